@@ -1,0 +1,1 @@
+"""The `mpdrg` command line: one module a verb."""

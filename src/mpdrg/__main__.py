@@ -1,0 +1,3 @@
+from mpdrg.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,53 @@
+"""Finds the verb, runs it, and turns a user's mistake into one message."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+VERBS = {
+    "convert": "turn any supported chat into JSON Lines",
+    "parse": "fill in reply links, confidences and threads",
+    "view": "write the threads as a web page",
+    "train": "train a response model, by EM or on given links",
+    "train-parser": "train the discourse parser on your own links",
+    "generate": "reply to a chosen message, or to each candidate",
+    "chat": "talk to a model in the terminal",
+    "evaluate": "score responses or links against references",
+    "prepare": "build the paper's pre-training corpus",
+    "experiment": "run a set of recipes and print the results table",
+    "rate": "export and score blind rating sheets",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `mpdrg VERB ...` and return the exit status."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="mpdrg",
+        usage="mpdrg VERB [options]",
+        description="Find who replies to what in a group chat, and answer a chosen message.",
+        epilog="verbs:\n" + "\n".join(f"  {verb:<14}{summary}" for verb, summary in VERBS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("verb", choices=VERBS, metavar="VERB", help="see `mpdrg VERB --help`")
+    verb = parser.parse_args(arguments[:1] or ["--help"]).verb
+    # Most verbs never touch transformers, and importing it takes seconds.
+    os.environ.setdefault("MPDRG_LAZY_IMPORT", "1")
+    try:
+        module = importlib.import_module(f"mpdrg.{verb.replace('-', '_')}")
+        module.run(module.build_parser().parse_args(arguments[1:]))
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again while flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        print(f"mpdrg {verb}: interrupted", file=sys.stderr)
+        return 130
+    except (ValueError, OSError, ImportError) as error:
+        if os.environ.get("MPDRG_DEBUG"):
+            raise
+        print(f"mpdrg {verb}: error: {error}", file=sys.stderr)
+        return 1
+    return 0

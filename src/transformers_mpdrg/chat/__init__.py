@@ -1,0 +1,1 @@
+"""Reading chats into the message table."""

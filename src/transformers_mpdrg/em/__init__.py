@@ -1,0 +1,1 @@
+"""EM training: examples, arguments, the trainer and its steps."""
