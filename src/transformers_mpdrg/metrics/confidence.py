@@ -46,7 +46,7 @@ def accuracy_by_confidence(correct: ArrayLike, confidence: ArrayLike) -> list[di
 
 
 def calibration_error(correct: ArrayLike, confidence: ArrayLike) -> float:
-    """Expected calibration error, 0 to 100: the gap between confidence and accuracy, averaged over the bins' answers."""
+    """Expected calibration error, 0 to 100: the gap between confidence and accuracy, averaged over the bins."""
     bins = accuracy_by_confidence(correct, confidence)
     gaps = [abs(row["accuracy"] - row["mean_confidence"]) for row in bins]
     return float(np.average(gaps, weights=[row["count"] for row in bins])) if bins else float("nan")

@@ -1,0 +1,124 @@
+"""Scores for generated responses, equal to those of pycocoevalcap, which the paper uses."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..models.versions import __version__
+from .java import meteor_counts, meteor_score, missing_java
+from .tokens import tokenize
+
+_ROUGE_BETA = 1.2
+# Columns of the per-sentence statistics. All of them add up over sentences.
+_COUNT, _ROUGE, _LENGTH, _REFERENCE_LENGTH = range(4)
+_MATCHED, _OFFERED, _METEOR = slice(4, 8), slice(8, 12), slice(12, None)
+
+
+def response_metrics(predictions: Iterable[str], references: Iterable[str], *, meteor: bool = True) -> dict[str, Any]:
+    """Score each prediction against its one reference. All but `mean_length`, in words, run from 0 to 100.
+
+    With Java and pycocoevalcap, the scores are pycocoevalcap's. With `meteor=False`, or when either is missing, no Java
+    runs: a Python tokenizer stands in and `meteor` is None. `meteor_unavailable` then says what to install.
+    """
+    remedy = missing_java() if meteor else None
+    java = meteor and not remedy
+    (predicted,), true = tokenize_systems([predictions], references, java=java)
+    (statistics,) = sentence_statistics([predicted], true, meteor=java)
+    scores = {name: float(score) for name, score in corpus_scores(statistics.sum(axis=0)).items()}
+    words = [sentence.split() for sentence in predicted]
+    return {
+        **scores,
+        "meteor": scores.get("meteor"),
+        "distinct_1": _distinct(words, 1),
+        "distinct_2": _distinct(words, 2),
+        "mean_length": float(statistics[:, _LENGTH].mean()),
+        "num_responses": len(true),
+        **({"meteor_unavailable": f"To get METEOR, {remedy}."} if remedy else {}),
+        "signature": signature(java),
+    }
+
+
+def signature(java: bool) -> str:
+    """The settings that a response score depends on."""
+    tools = "tok:ptb-java|meteor:1.5" if java else "tok:ptb-python|meteor:no"
+    return f"responses|refs:1|case:lower|{tools}|version:{__version__}"
+
+
+def tokenize_systems(
+    systems: Sequence[Iterable[str]], references: Iterable[str], *, java: bool
+) -> tuple[list[list[str]], list[str]]:
+    """Check that every system answers every reference, and tokenize them all in one go."""
+    true = _texts(references, "references")
+    texts = list(true)
+    for system in systems:
+        predicted = _texts(system, "predictions")
+        if len(predicted) != len(true):
+            raise ValueError(
+                f"There are {len(predicted)} predictions for {len(true)} references. Give one for each, in order."
+            )
+        texts += predicted
+    if not true:
+        raise ValueError("There are no responses to score.")
+    tokens = tokenize(texts, java=java)
+    first, *rest = (tokens[start : start + len(true)] for start in range(0, len(tokens), len(true)))
+    return rest, first
+
+
+def sentence_statistics(systems: Sequence[Sequence[str]], references: Sequence[str], *, meteor: bool) -> np.ndarray:
+    """Counts for tokenized responses, shape `(systems, sentences, columns)`, whose sums `corpus_scores` reads."""
+    predictions, repeated = [sentence for system in systems for sentence in system], [*references] * len(systems)
+    rows = np.array([_overlap(*pair) for pair in zip(predictions, repeated, strict=True)])
+    if meteor:
+        rows = np.hstack([rows, meteor_counts(predictions, repeated)])
+    return rows.reshape(len(systems), len(references), -1)
+
+
+def corpus_scores(totals: np.ndarray) -> dict[str, np.ndarray]:
+    """Scores of shape `(...)`, 0 to 100, from summed sentence statistics of shape `(..., columns)`."""
+    tiny, small = 1e-15, 1e-9  # pycocoevalcap's guards against dividing by zero.
+    precisions = (totals[..., _MATCHED] + tiny) / (totals[..., _OFFERED] + small)
+    brevity = np.exp(np.minimum(0, 1 - (totals[..., _REFERENCE_LENGTH] + small) / (totals[..., _LENGTH] + tiny)))
+    scores = {f"bleu_{n}": 100 * brevity * precisions[..., :n].prod(axis=-1) ** (1 / n) for n in range(1, 5)}
+    if totals[..., _METEOR].size:
+        scores["meteor"] = 100 * meteor_score(totals[..., _METEOR])
+    return scores | {"rouge_l": 100 * totals[..., _ROUGE] / totals[..., _COUNT]}
+
+
+def _texts(values: Iterable[str], what: str) -> list[str]:
+    if isinstance(values, str):
+        raise ValueError(f"The {what} are one string. Pass a list with one string a response.")
+    texts = list(values)
+    for index, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise ValueError(f"Item {index} of the {what} is {text!r:.60}. Pass one string a response.")
+    return texts
+
+
+def _ngrams(words: Sequence[str], n: int) -> Counter[tuple[str, ...]]:
+    return Counter(zip(*(words[offset:] for offset in range(n)), strict=False))
+
+
+def _distinct(sentences: Sequence[Sequence[str]], n: int) -> float:
+    counts: Counter[tuple[str, ...]] = Counter()
+    for words in sentences:
+        counts.update(_ngrams(words, n))
+    return 100 * len(counts) / max(1, counts.total())
+
+
+def _overlap(prediction: str, reference: str) -> list[float]:
+    predicted, true = prediction.split(), reference.split()
+    matched = [(_ngrams(predicted, n) & _ngrams(true, n)).total() for n in range(1, 5)]
+    offered = [max(0, len(predicted) - n) for n in range(4)]
+    # As in pycocoevalcap, ROUGE-L splits on plain spaces only, so two empty sentences match.
+    return [1, _rouge_l(prediction.split(" "), reference.split(" ")), len(predicted), len(true), *matched, *offered]
+
+
+def _rouge_l(predicted: Sequence[str], true: Sequence[str]) -> float:
+    longest = [0] * (len(true) + 1)
+    for word in predicted:
+        above = longest.copy()
+        for index, other in enumerate(true):
+            longest[index + 1] = above[index] + 1 if word == other else max(above[index + 1], longest[index])
+    return (1 + _ROUGE_BETA**2) * longest[-1] / (len(predicted) + _ROUGE_BETA**2 * len(true))
