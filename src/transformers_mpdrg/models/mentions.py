@@ -81,15 +81,15 @@ class Roster:
         opening = True
         for word in _WORD.finditer(text):
             start = word.start()
-            if found and start < found[-1].end:
-                continue
             folded = word[0].casefold()
+            if found and (start < found[-1].end or folded == "and"):
+                continue
             before = text[start - 1] if start else " "
             glued = start > 1 and text[start - 2].isascii() and text[start - 2].isalnum()
             tagged = before in "@＠\u2068" and not glued
             first = opening and _BETWEEN_ADDRESSES.fullmatch(text, address_end, start) is not None
             if not first:
-                opening = opening and folded == "and" and bool(found)
+                opening = False
                 in_path_or_email = before in "/@" and not tagged or before == "." and glued
                 if in_path_or_email or not (tagged or folded in self._aliases or not folded.isalpha()):
                     continue
