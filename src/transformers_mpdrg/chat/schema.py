@@ -3,10 +3,16 @@
 from typing import TypedDict
 
 GIVEN = "given"
+MESSAGE = "message"
+SYSTEM = "system"
+FORMAT_VERSION = 1
 
 
 class Message(TypedDict):
-    """One row of a chat. `reply_to` is None when the parent is unknown, and `[]` when the message starts a thread."""
+    """One row of a chat. `reply_to` is None when the parent is unknown, and `[]` when the message starts a thread.
+
+    A message whose `is_target` is false is context only: it is never a response to train on.
+    """
 
     conversation: str
     id: str
@@ -19,3 +25,37 @@ class Message(TypedDict):
     reply_source: str | None
     reply_confidence: float | None
     thread: str | None
+    is_target: bool
+
+
+COLUMNS = tuple(Message.__annotations__)
+
+
+def new_message(
+    conversation: str,
+    id: str,
+    speaker: str,
+    text: str,
+    *,
+    speaker_name: str | None = None,
+    time: float | None = None,
+    kind: str = MESSAGE,
+    reply_to: list[str] | None = None,
+    thread: str | None = None,
+    is_target: bool = True,
+) -> Message:
+    """A message with every column. Any `reply_to` but None counts as given."""
+    return {
+        "conversation": conversation,
+        "id": id,
+        "speaker": speaker,
+        "speaker_name": speaker_name if speaker_name and speaker_name != speaker else None,
+        "text": text,
+        "time": time,
+        "kind": kind,
+        "reply_to": reply_to,
+        "reply_source": None if reply_to is None else GIVEN,
+        "reply_confidence": None,
+        "thread": thread,
+        "is_target": is_target,
+    }

@@ -1,0 +1,53 @@
+"""The names that tables use for our columns."""
+
+from collections.abc import Iterable, Mapping
+
+from .records import plain_key
+
+# Best first. Each is compared without case, spaces and punctuation.
+_USUAL_NAMES = {
+    "conversation": "conversation conversation_id conv_id dialogue_id dialog_id chat_id channel_id room_id session_id "
+    "channel channel_name room room_name chat chat_name",
+    "id": "id message_id msg_id utterance_id comment_id post_id event_id",
+    "speaker": "speaker speaker_id author_id user_id sender_id from_id author user sender from username nick nickname "
+    "author_name sender_name speaker_name display_name screen_name name role",
+    "speaker_name": "speaker_name display_name nickname author_name sender_name username nick author user sender from "
+    "name",
+    "text": "text message content body msg utterance message_text message_content message_body comment contents value",
+    "time": "time timestamp datetime date_time created_at created_utc sent_at created ts date",
+    "kind": "kind",
+    "reply_to": "reply_to reply_to_id parent_id in_reply_to in_reply_to_id reply_to_message_id parent_message_id "
+    "replied_to parent",
+    "reply_source": "reply_source",
+    "reply_confidence": "reply_confidence",
+    "thread": "thread thread_id thread_ts",
+    "is_target": "is_target",
+}
+_PLAIN_NAMES = {column: [plain_key(name) for name in names.split()] for column, names in _USUAL_NAMES.items()}
+
+
+def match_columns(keys: Iterable[str], chosen: Mapping[str, str]) -> dict[str, list[str]]:
+    """For each of our columns, the keys that may hold it, best first. `chosen` maps our names to the user's."""
+    keys = list(keys)
+    by_plain_name = {plain_key(key): key for key in reversed(keys)}
+    taken = {plain_key(name) for name in chosen.values()}
+    matches = {}
+    for column, usual_names in _PLAIN_NAMES.items():
+        if chosen.get(column) in keys:
+            matches[column] = [chosen[column]]
+            continue
+        names = [plain_key(chosen[column])] if column in chosen else [n for n in usual_names if n not in taken]
+        if found := [by_plain_name[name] for name in names if name and name in by_plain_name]:
+            matches[column] = found
+    return matches
+
+
+def is_header(names: list[str], chosen: Mapping[str, str]) -> bool:
+    """Whether these names head a table that we can read."""
+    return is_dialogue_corpus(names) or {"speaker", "text"} <= match_columns(names, chosen).keys()
+
+
+def is_dialogue_corpus(names: Iterable[str]) -> bool:
+    """Whether these are the columns of the Ubuntu Dialogue Corpus v2."""
+    plain = set(map(plain_key, names))
+    return {"context", "utterance", "label"} <= plain or {"context", "groundtruthutterance"} <= plain

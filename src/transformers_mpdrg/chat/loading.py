@@ -1,0 +1,196 @@
+"""From whatever a user points at to the message table."""
+
+import codecs
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .cleaning import Cleaner
+from .documents import Document, FileDocument
+from .errors import ChatError
+from .ordering import arrange
+from .pseudonyms import with_pseudonyms
+from .readers import READERS, Reader, detect, is_companion, unknown_format
+from .reading import DATE_ORDERS, Reading
+from .schema import COLUMNS, Message
+from .sources import find_files
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_FILE_NAME = re.compile(r".*\.(txt|log|weechatlog|jsonl?|ndjson|[ct]sv|parquet|zip|gz|xlsx?|html?)", re.I)
+
+
+def load_chat(source: Any, **options: Any) -> "Dataset":
+    """Read a chat into a memory-mapped `datasets.Dataset`, one row a message.
+
+    It takes the arguments of `read_messages`. The source is read afresh on every call, and the table's file is removed
+    when Python exits; `save_chat` keeps a copy.
+    """
+    from .table import table_from_rows
+
+    return table_from_rows(read_messages(source, **options))
+
+
+def read_messages(
+    source: Any,
+    *,
+    format: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    date_order: str | None = None,
+    encoding: str | None = None,
+    split: str | None = None,
+    pseudonyms: bool = False,
+    quiet: bool = False,
+) -> Iterator[Message]:
+    """Stream a chat's messages, each with every column.
+
+    A conversation's messages are adjacent and oldest first. Every id in `reply_to` is an earlier message of the same
+    conversation, the oldest parent first. Bad input raises `ChatError`.
+
+    Args:
+        source: A file, folder, glob, zip or gzip, `-` for standard input, a Hub data set's name, a `datasets.Dataset`,
+            a list of any of those, or a list of message dicts.
+        format: One of `readers.READERS`. By default the content decides.
+        columns: Our column names to a table's own, as in `{"speaker": "who"}`.
+        date_order: `dmy`, `mdy` or `ymd`, for dates such as 01/02/24.
+        encoding: The text encoding, where it is not Unicode or Windows-1252.
+        split: Which split of a Hub data set or `DatasetDict` to read. By default `train`, or the only one.
+        pseudonyms: Replace speakers, and mentions of them, with `user1`, `user2` and so on.
+        quiet: Leave out the summary on standard error.
+    """
+    _check_options(format, columns or {}, date_order, encoding)
+    reading = Reading(columns or {}, date_order, encoding)
+    return _stream(source, READERS.get(format or ""), split, pseudonyms, quiet, reading)
+
+
+def _check_options(
+    format: str | None, columns: Mapping[str, str], date_order: str | None, encoding: str | None
+) -> None:
+    choices = [("format", format, READERS), ("date order", date_order, DATE_ORDERS)]
+    for what, value, allowed in [*choices, *(("column", column, COLUMNS) for column in columns)]:
+        if value is not None and value not in allowed:
+            raise ChatError(f"There is no {what} {value!r}. Choose from {', '.join(allowed)}.")
+    try:
+        codecs.lookup(encoding or "utf-8")
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise ChatError(f"There is no text encoding {encoding!r}. Use a name such as cp1251 or shift_jis.") from None
+
+
+def _stream(
+    source: Any, reader: Reader | None, split: str | None, pseudonyms: bool, quiet: bool, reading: Reading
+) -> Iterator[Message]:
+    with ExitStack() as resources:
+        documents = _documents(source, split, reading, resources)
+        messages = _read(documents, reader, reading)
+        yield from with_pseudonyms(messages) if pseudonyms else messages
+    if not reading.totals["messages"]:
+        named = source if isinstance(source, list | tuple) else [source]
+        where = ", ".join(os.fspath(item) for item in named[:3] if isinstance(item, str | os.PathLike)) or "The chat"
+        details = "".join(f" {warning}" for warning in list(reading.warnings)[:3])
+        raise ChatError(f"{where}: no messages found; it is empty, or holds no chat in a known format.{details}")
+    if not quiet and (reading.notes or reading.warnings or any(document.file for document in documents)):
+        print(reading.summary(), file=sys.stderr)
+
+
+def _read(documents: list[Document], chosen: Reader | None, reading: Reading) -> Iterator[Message]:
+    groups: dict[object, tuple[Reader, list[Document]]] = {}
+    for document in documents:
+        if reader := _reader_for(document, chosen):
+            groups.setdefault(reader.name if reader.spans_files else document, (reader, []))[1].append(document)
+    cleaner = Cleaner(reading)
+    for reader, group in groups.values():
+        reading.formats[reader.name] += len(group)
+        location = group[0].location + (" or a file beside it" if len(group) > 1 else "")
+        yield from cleaner.clean(arrange(reader.read_all(group), reader.order, reading), location)
+
+
+def _reader_for(document: Document, chosen: Reader | None) -> Reader | None:
+    if not isinstance(document, FileDocument):
+        return chosen or detect(document) or READERS["table"]
+    if is_companion(document.file) or document.container == "empty":
+        return None
+    if document.container == "binary" and not document.file.named_by_user:
+        document.reading.count("files skipped, as they are not text")
+        return None
+    if chosen and document.file.named_by_user and document.container != "binary":
+        return chosen
+    if found := detect(document):
+        return chosen or found
+    if document.container == "json" and next(document.records(), None) is None:
+        return None
+    if document.file.named_by_user:
+        raise unknown_format(document)
+    if chosen:
+        return chosen
+    document.reading.warn(f"{document.location}: skipped, as it is in no known chat format.")
+    return None
+
+
+def _documents(source: Any, split: str | None, reading: Reading, resources: ExitStack) -> list[Document]:
+    if isinstance(source, str | os.PathLike):
+        return _path_documents(source, split, reading, resources)
+    if _is_dataset(source):
+        return [_dataset_document(source, "chat", split, reading)]
+    if hasattr(source, "to_dict") and hasattr(source, "columns"):
+        source = source.to_dict("records")
+    if not isinstance(source, Iterable) or isinstance(source, bytes):
+        raise ChatError(f"Cannot read a chat from {type(source).__name__}. Pass a path, a data set or a list of dicts.")
+    items = [source] if isinstance(source, Mapping) else list(source)
+    if not all(isinstance(item, str | os.PathLike) or _is_dataset(item) for item in items):
+        return [Document("chat", "The messages", reading, lambda: items)]
+    documents = list(chain.from_iterable(_documents(item, split, reading, resources) for item in items))
+    return list({document.location if document.file else document: document for document in documents}.values())
+
+
+def _path_documents(
+    source: str | os.PathLike[str], split: str | None, reading: Reading, resources: ExitStack
+) -> list[Document]:
+    if any(os.path.isfile(os.path.join(source, name)) for name in ("dataset_dict.json", "dataset_info.json")) and any(
+        glob.iglob("**/data-*.arrow", root_dir=source, recursive=True)
+    ):
+        from datasets import load_from_disk
+
+        return [_dataset_document(load_from_disk(os.fspath(source)), Path(source).name, split, reading)]
+    try:
+        return [FileDocument(file, reading) for file in find_files(source, resources)]
+    except FileNotFoundError:
+        if not isinstance(source, str) or not _is_hub_name(source):
+            raise
+    from datasets import load_dataset
+
+    try:
+        dataset = load_dataset(source, split=split)
+    except Exception as error:
+        raise ChatError(f"{source}: no such file or folder, and no such data set could be loaded ({error}).") from error
+    return [_dataset_document(dataset, source, split, reading)]
+
+
+def _is_hub_name(name: str) -> bool:
+    """A mistyped path should not go out to the network."""
+    return bool(_HUB_NAME.fullmatch(name)) and not _FILE_NAME.fullmatch(name) and not os.path.isdir(name.split("/")[0])
+
+
+def _is_dataset(source: Any) -> bool:
+    return hasattr(source, "with_format")
+
+
+def _dataset_document(dataset: Any, name: str, split: str | None, reading: Reading) -> Document:
+    from .table import iter_rows
+
+    if isinstance(dataset, Mapping):
+        chosen = split or (next(iter(dataset)) if len(dataset) == 1 else "train")
+        if chosen not in dataset:
+            raise ChatError(f"{name}: there is no split {chosen!r}. Pass --split with one of {', '.join(dataset)}.")
+        if split is None and len(dataset) > 1:
+            reading.warn(f"{name}: read only the split {chosen!r} of {', '.join(dataset)}; see --split.")
+        dataset = dataset[chosen]
+    return Document(name, f"The data set {name!r}", reading, lambda: iter_rows(dataset))

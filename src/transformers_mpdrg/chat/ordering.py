@@ -1,0 +1,121 @@
+"""Bringing each conversation's messages together, oldest first, without holding them in memory."""
+
+import marshal
+import math
+import tempfile
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
+from itertools import pairwise
+
+from .reading import Reading
+from .schema import Message
+
+_IN_MEMORY_BYTES = 32 << 20
+
+
+class Order(Enum):
+    """What a format promises about the order of its messages."""
+
+    FINAL = auto()  # conversations are adjacent and in order
+    AS_WRITTEN = auto()  # only reply links can show that the order is wrong
+    EITHER_WAY = auto()  # oldest or newest first
+    NONE = auto()  # times and links decide
+
+
+class Spool:
+    """Messages set aside in memory or, when there are many, in a nameless temporary file."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._offsets = array("q", [0])
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def append(self, message: Message) -> None:
+        """Add a message. Every call comes before the first `read`."""
+        self._offsets.append(self._offsets[-1] + self._file.write(marshal.dumps(message)))  # type: ignore[arg-type]
+
+    def read(self, positions: Iterable[int]) -> Iterator[Message]:
+        """The messages at these positions."""
+        for position in positions:
+            start = self._offsets[position]
+            self._file.seek(start)
+            yield marshal.loads(self._file.read(self._offsets[position + 1] - start))
+
+    def close(self) -> None:
+        """Free the memory or the file."""
+        self._file.close()
+
+
+def arrange(messages: Iterable[Message], order: Order, reading: Reading) -> Iterator[Message]:
+    """The messages by conversation, in order of first appearance, each oldest first."""
+    if order is Order.FINAL:
+        yield from messages
+        return
+    spool, times = Spool(), array("d")
+    conversations: dict[str, array[int]] = {}
+    try:
+        for message in messages:
+            if message["conversation"] not in conversations:
+                conversations[message["conversation"]] = array("q")
+            conversations[message["conversation"]].append(len(spool))
+            times.append(math.nan if message["time"] is None else message["time"])
+            spool.append(message)
+        for positions in conversations.values():
+            yield from spool.read(_oldest_first(positions, times, spool, order, reading))
+    finally:
+        spool.close()
+
+
+def _oldest_first(
+    positions: Sequence[int], times: Sequence[float], spool: Spool, order: Order, reading: Reading
+) -> Sequence[int]:
+    known = [times[position] for position in positions if not math.isnan(times[position])]
+    falls = sum(earlier > later for earlier, later in pairwise(known))
+    rises = sum(earlier < later for earlier, later in pairwise(known))
+    all_timed = len(known) == len(positions)
+    if order is Order.NONE:
+        positions = positions[::-1] if falls > rises else positions
+        return sorted(positions, key=times.__getitem__) if all_timed else _parents_first(positions, spool)
+    if not falls:
+        return positions
+    forward = _forward_links(positions, spool)
+    if falls > rises and (forward or order is Order.EITHER_WAY) and _forward_links(positions[::-1], spool) <= forward:
+        reading.count("newest-first conversations turned round")
+        return positions[::-1]
+    if forward and all_timed:
+        by_time = sorted(positions, key=times.__getitem__)
+        if _forward_links(by_time, spool) < forward:
+            reading.count("conversations sorted by time, as replies came before their parents")
+            return by_time
+    reading.count("messages dated before the one above them, left in place", falls)
+    return positions
+
+
+def _forward_links(positions: Sequence[int], spool: Spool) -> int:
+    later: set[str] = set()
+    count = 0
+    for message in spool.read(reversed(positions)):
+        count += sum(parent in later for parent in message["reply_to"] or ())
+        later.add(message["id"])
+    return count
+
+
+def _parents_first(positions: Sequence[int], spool: Spool) -> list[int]:
+    """The same order, but with each parent moved ahead of its first reply."""
+    links = [(message["id"], message["reply_to"]) for message in spool.read(positions)]
+    index_of = {id: index for index, (id, _) in enumerate(links)}
+    placed: set[int] = set()
+    result = []
+    for start in range(len(links)):
+        ancestors = []
+        index: int | None = start
+        while index is not None and index not in placed:
+            placed.add(index)
+            ancestors.append(positions[index])
+            parents = links[index][1]
+            index = index_of.get(parents[0]) if parents else None
+        result.extend(reversed(ancestors))
+    return result

@@ -1,0 +1,114 @@
+"""Replacing speakers' names, in their columns and where the text mentions them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+from .ordering import Spool
+from .schema import SYSTEM, Message
+
+_TOKEN = re.compile(r"\w+|\S")
+_ADDRESS_END = re.compile(r"\s*[:,]")
+_JOINS = re.compile(r"(\S+) +(?:[\[(]\S+[\])] +)?(?:has (?:joined|left|quit)|entered the room|left the room)")
+_RENAMES = re.compile(r"(\S+) is now known as (\S+)")
+_HOST = re.compile(r"[\[(]\S+@\S+[\])]")
+_PARTY = re.compile(r"(?:Joins|Parts|Quits): (\S+)")
+_LONGEST_NAME = 12
+# People do take such words as nicks. Replacing every use would wreck the text, so only an address counts.
+_COMMON_WORDS = frozenset(
+    "a about all also am an and any are as at be but by can do for from get go good has have he hello help here hey hi "  # noqa: SIM905
+    "how i if in is it its just know like may me my new no not now of ok on one or out so some test thanks that the "
+    "then there they this time to too up us use user was we what when who why will with work yes you your".split()
+)
+
+
+def with_pseudonyms(messages: Iterable[Message]) -> Iterator[Message]:
+    """The messages with speakers as `user1`, `user2` and so on, numbered by first appearance in the whole input."""
+    aliases: dict[str, str] = {}
+    everyone = _Names()
+    conversations: dict[str, list[tuple[str, str]]] = {}
+    with closing(Spool()) as spool:
+        seen: set[tuple[str, str, str]] = set()
+        for message in messages:
+            for key, name in _people(message):
+                if (message["conversation"], key, name) not in seen:
+                    seen.add((message["conversation"], key, name))
+                    alias = aliases.setdefault(key, f"user{len(aliases) + 1}")
+                    conversations.setdefault(message["conversation"], []).append((name, alias))
+                    everyone.add(name, alias)
+            spool.append(message)
+        current, present = None, _Names()
+        for message in spool.read(range(len(spool))):
+            if message["conversation"] != current:
+                current, present = message["conversation"], _Names(conversations.get(message["conversation"], ()))
+            text = _HOST.sub("[host]", message["text"]) if message["kind"] == SYSTEM else message["text"]
+            message["text"] = _replace(text, present, everyone)
+            message["speaker"], message["speaker_name"] = aliases.get(message["speaker"], ""), None
+            yield message
+
+
+class _Names:
+    """Names as runs of tokens, so that looking one up costs the same however many there are."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
+        self.aliases: dict[tuple[str, ...], str] = {}
+        self.longest: dict[str, int] = {}
+        pairs = list(pairs)
+        for name, alias in pairs:
+            self.add(name, alias)
+        # After the whole names, so that "Ana" is Ana where there is also an Ana Lopez.
+        for name, alias in pairs:
+            words = name.split()
+            if len(words) > 1 and words[0].istitle() and len(words[0]) > 2:
+                self.add(words[0], alias)
+
+    def add(self, name: str, alias: str) -> None:
+        if tokens := tuple(_TOKEN.findall(name.casefold()))[:_LONGEST_NAME]:
+            self.aliases.setdefault(tokens, alias)
+            self.longest[tokens[0]] = max(self.longest.get(tokens[0], 0), len(tokens))
+
+    def match(self, words: list[str], start: int) -> tuple[int, str] | None:
+        """The end and the alias of the longest name at `start`."""
+        for end in range(min(len(words), start + self.longest.get(words[start], 0)), start, -1):
+            if alias := self.aliases.get(tuple(words[start:end])):
+                return end, alias
+        return None
+
+
+def _people(message: Message) -> Iterator[tuple[str, str]]:
+    """Each person's key with a name that the text may call them by."""
+    if speaker := message["speaker"]:
+        yield speaker, speaker
+        if message["speaker_name"]:
+            yield speaker, message["speaker_name"]
+        if matrix_id := re.fullmatch(r"@([^:]+):.+", speaker):
+            yield speaker, matrix_id[1]
+        if re.fullmatch(r"\+[\d ()-]{7,}", speaker):
+            yield speaker, re.sub(r"\D", "", speaker)
+    elif message["kind"] == SYSTEM:
+        text = message["text"][:300]
+        event = _JOINS.match(text) or _RENAMES.match(text) or _PARTY.match(text)
+        yield from ((nick, nick) for nick in (event.groups() if event else ()))
+
+
+def _replace(text: str, present: _Names, everyone: _Names) -> str:
+    """Replace the names of those in the conversation anywhere, and anyone's name where it is an address."""
+    tokens = list(_TOKEN.finditer(text))
+    words = [token[0].casefold() for token in tokens]
+    pieces, copied_to, index = [], 0, 0
+    while index < len(tokens):
+        local = present.match(words, index)
+        if found := local or everyone.match(words, index):
+            end, alias = found
+            start, stop = tokens[index].start(), tokens[end - 1].end()
+            is_address = text[start - 1 : start] == "@" or (index == 0 and _ADDRESS_END.match(text, stop))
+            word = words[index]
+            is_common = end == index + 1 and (
+                word in _COMMON_WORDS or len(word) == 1 or (word.isdigit() and len(word) < 6)
+            )
+            if is_address or (local and not is_common):
+                pieces += [text[copied_to:start], alias]
+                copied_to, index = stop, end
+                continue
+        index += 1
+    return "".join(pieces) + text[copied_to:]

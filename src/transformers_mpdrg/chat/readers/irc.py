@@ -1,0 +1,157 @@
+"""IRC logs: Ubuntu's archive, irssi, WeeChat, ZNC, and any other of the shape `time <nick> text`."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..decoding import read_lines
+from ..documents import Document
+from ..errors import ChatError
+from ..schema import MESSAGE, SYSTEM, Message, new_message
+from ..sources import ChatFile
+from ..times import DAY, Clock, TimeReader, clock_seconds, day_seconds
+
+_FORMATTING = re.compile(
+    r"\x03(?:\d\d?(?:,\d\d?)?)?|\x04(?:[0-9a-fA-F]{6}(?:,[0-9a-fA-F]{6})?)?|\x1b\[[\d;]*m|[\x02\x0f\x11\x16\x1d-\x1f]"
+)
+_NAMED = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_DATE_WORD = rf"(?:{_NAMED}|\d{{1,4}}(?:[./-](?:\d{{1,4}}|{_NAMED})){{0,2}})"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:\s?[AaPp]\.?\s?[Mm]\b\.?)?(?:\s?(?:Z\b|UTC|GMT|[+-]\d\d:?\d\d))?"
+_STAMPED = re.compile(
+    r"\s{0,8}(?:(?P<channel>[#&]\S{1,60}|[a-z][\w.+-]{1,60})\s(?=\[?\d{4}-\d\d-\d\d))?"
+    rf"[\[(]?(?P<stamp>(?:{_DATE_WORD}[\])]?[\s,T._-]{{1,3}}[\[(]?){{0,4}}?{_TIME}(?: \d{{4}})?"
+    r"|\d{1,4}[./-]\d\d?[./-]\d{1,4}|\d{10}(?:\d{3}|\.\d+)?)[\])]?:?(?=[\s<]|$)(?P<body>.*)",
+    re.S,
+)
+_BRACKETS = str.maketrans("[]()_", "     ")
+_SPEECH = re.compile(r"\s*(?:[|-] )?<(?!-)[ ~&@%+]?([^<>]{1,64})>:?(?:[ \t]|$)?(.*)", re.S)
+_NOTICE = re.compile(r"\s*(?:-([^\s:(!<>-][^\s:(]{0,63})(?:[:(]\S*)?-|\(([^\s/]+)/#\S+\))(?: |$)(.*)", re.S)
+_EVENT = re.compile(r"\s*(?:={3}|-!-|\*{3,4}|-->|<--|---?|=!=)(?:\s+|$)(.*)", re.S)
+_ACTION = re.compile(r"\s*\*\s+(\S+) ?(.*)", re.S)
+_STARRED_EVENT = re.compile(r"(?:\(\S+\) )?(?:has (?:joined|left|quit)\b|is now known as |sets mode)")
+_WEECHAT = re.compile(r"\t[~&@%+]?([^\t]{0,64})\t(.*)", re.S)
+_DAY_LINE = re.compile(r"(?:--- (?:Log opened|Day changed)|\*{4} BEGIN LOGGING AT|Session (?:Start|Time):) (.*)")
+_DATE_IN_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_/.]?(\d\d)[-_/.]?(\d\d)(?!\d)")
+_ANNOTATION = re.compile(r"(?:\S+:)?([0-9]{1,12})\s+([0-9]{1,12})(?:\s+-)?")
+_ANNOTATION_SUFFIX = ".annotation.txt"
+
+
+class _Line(NamedTuple):
+    channel: str | None
+    stamp: str | None
+    kind: str | None  # None for a line of no known shape
+    nick: str
+    text: str
+
+
+def knows_line(line: str) -> bool:
+    """Whether a line is plainly from an IRC log."""
+    parsed = _parse(line)
+    if parsed.stamp:
+        return parsed.kind is not None
+    is_event = line.startswith("=== ") and not line.rstrip().endswith("=")
+    return is_event or bool(_DAY_LINE.match(line)) or (bool(re.match(r"<[^\s<>!?/]+> [^<]", line)) and "</" not in line)
+
+
+def is_companion(file: ChatFile) -> bool:
+    """Annotations, and the corpus's further copies of a log, are not chats of their own."""
+    name = file.path.name.removesuffix(".gz")
+    if name.endswith(_ANNOTATION_SUFFIX):
+        return True
+    better = {".ascii.txt": [".raw.txt"], ".tok.txt": [".raw.txt", ".ascii.txt"]}.get(name[len(file.stem) :], [])
+    return not file.named_by_user and any(file.neighbour(file.stem + suffix) for suffix in better)
+
+
+def read(document: Document) -> Iterator[Message]:
+    """One message a line, its id the line's number from 0."""
+    links = _read_annotation(document)
+    times = TimeReader(document.location, document.reading, lambda: (_parse(line).stamp for line in document.lines()))
+    period = _clock_period(document)
+    times.clock = Clock(_date_in_path(document), period)
+    spellings: dict[str, str] = {}
+    last_stamp, last_time, known_lines = None, None, 0
+    for number, line in enumerate(document.lines()):
+        if not line.strip():
+            continue
+        _, stamp, kind, nick, text = _parse(line)
+        if stamp and stamp != last_stamp:
+            last_stamp, last_time = stamp, times.read(stamp, f"line {number + 1}")
+        elif not stamp and (day_line := _DAY_LINE.match(line)):
+            kind, last_stamp = SYSTEM, None
+            try:
+                times.clock = Clock((times.read(day_line[1], "") or 0) // DAY * DAY)
+            except ChatError:
+                document.reading.count("dates in an unknown language ignored")
+        if kind is None:
+            document.reading.count("lines of no known shape kept as system lines")
+        else:
+            known_lines += 1
+        reply_to = links.pop(number, None)
+        yield new_message(
+            document.name,
+            str(number),
+            spellings.setdefault(nick.lower(), nick),
+            text,
+            speaker_name=nick,
+            time=last_time if stamp else None,
+            kind=kind or SYSTEM,
+            reply_to=None if reply_to is None else [str(parent) for parent in reply_to if parent != number],
+        )
+    if spellings and not known_lines:
+        raise document.error("line 1", "no line looks like `[12:34] <nick> text`. Check --format.")
+    document.reading.count("annotations of a line that is not in the log dropped", len(links))
+
+
+def _parse(line: str) -> _Line:
+    if not line.isprintable():
+        line = _FORMATTING.sub("", line)
+    channel, stamp, body = None, None, line
+    if stamped := _STAMPED.match(line):
+        channel, stamp, body = stamped["channel"], stamped["stamp"].translate(_BRACKETS), stamped["body"]
+    if speech := _SPEECH.match(body):
+        return _Line(channel, stamp, MESSAGE, speech[1].strip(), speech[2])
+    if event := _EVENT.match(body):
+        return _Line(channel, stamp, SYSTEM, "", event[1])
+    if action := _ACTION.match(body):
+        if _STARRED_EVENT.match(action[2]):
+            return _Line(channel, stamp, SYSTEM, "", f"{action[1]} {action[2]}")
+        return _Line(channel, stamp, MESSAGE, action[1], action[2])
+    if stamp and (columns := _WEECHAT.match(body)):
+        return _Line(channel, stamp, MESSAGE if columns[1].strip() else SYSTEM, columns[1].strip(), columns[2])
+    if stamp and (notice := _NOTICE.match(body)):
+        return _Line(channel, stamp, MESSAGE, notice[1] or notice[2], notice[3])
+    return _Line(channel, stamp, None, "", body.strip())
+
+
+def _clock_period(document: Document) -> int:
+    """Half a day if every time could be from a 12-hour clock with no am or pm."""
+    for line in document.lines():
+        if stamp := _parse(line).stamp:
+            try:
+                if re.search("[a-zA-Z]", stamp) or not 3600 <= clock_seconds(stamp) < 13 * 3600:
+                    return DAY
+            except ValueError:
+                return DAY
+    return DAY // 2
+
+
+def _date_in_path(document: Document) -> float:
+    path = "/".join(document.file.path.parts[-4:]) if document.file else ""
+    # A date in a folder's name counts only in the archive's layout, 2024/01/31/#channel.txt.
+    dates = [match for match in _DATE_IN_PATH.finditer(path) if "/" in match[0] or "/" not in path[match.end() :]]
+    return (day_seconds(dates[-1].groups(), "ymd") or 0.0) if dates else 0.0
+
+
+def _read_annotation(document: Document) -> dict[int, list[int]]:
+    """Each annotated line's parents. A line that starts a thread is its own."""
+    links: dict[int, list[int]] = {}
+    if not (log := document.file):
+        return links
+    file = log.neighbour(log.stem + _ANNOTATION_SUFFIX) or log.neighbour(f"{log.stem}{_ANNOTATION_SUFFIX}.gz")
+    for number, line in enumerate(read_lines(file, document.reading) if file else (), 1):
+        if match := _ANNOTATION.fullmatch(line.strip()):
+            parent, child = sorted(map(int, match.groups()))
+            links.setdefault(child, []).append(parent)
+        elif file and line.strip():
+            raise ChatError(f"{file.location}, line {number}: expected two line numbers, as in `1002 1003 -`. Mend it.")
+    return links

@@ -1,0 +1,221 @@
+"""One message a record: our own JSON Lines, tables with the usual column names, and nested `messages` lists."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..columns import match_columns
+from ..documents import Document
+from ..errors import ChatError
+from ..records import NO_HEADER, Record, as_text, first_text, joined_parts, plain_key
+from ..schema import FORMAT_VERSION, MESSAGE, SYSTEM, Message, new_message
+from ..times import TimeReader
+
+_NO_VALUE = frozenset(("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "\\n", "-"))
+_BOOLEANS = dict.fromkeys(("true", "1", "yes", "y", "t", ""), True) | dict.fromkeys(
+    ("false", "0", "no", "n", "f"), False
+)
+_NOT_SPEAKERS = ("system", "developer", "tool", "function")
+_WHOLE_NUMBER = re.compile(r"-?\d+\.0+")
+_ROUNDED_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d")
+_SHAPES_REMEMBERED = 1000
+
+
+def is_our_own(record: Record) -> bool:
+    """Whether `mpdrg` wrote this record."""
+    return {"conversation", "speaker", "text", "reply_source"} <= record.fields.keys()
+
+
+def knows_record(record: Record, chosen: Mapping[str, str]) -> bool:
+    """Whether a record has a speaker and a text."""
+    return {"speaker", "text"} <= match_columns(record.fields, chosen).keys()
+
+
+def missing_columns(document: Document, record: Record) -> ChatError:
+    """The error for a record that lacks a speaker or a text."""
+    _check_version(document, record)
+    if "" in record.fields and len(record.fields) == 1:
+        return document.error(record.place, "a message must be an object with `speaker` and `text`. Mend or remove it.")
+    found = match_columns(record.fields, document.reading.columns)
+    missing = [
+        column for column in dict.fromkeys(("speaker", "text", *document.reading.columns)) if column not in found
+    ]
+    return document.error(
+        record.place,
+        f"no column for {' or '.join(missing)} among {', '.join(map(str, record.fields))[:300] or 'none'}. "
+        f"Add it, or name it with {' '.join(f'--column {column}=NAME' for column in missing)}.",
+    )
+
+
+def read(document: Document) -> Iterator[Message]:
+    """One message a record. A record with its own list of messages is a conversation."""
+    table = _Table(document)
+    record = None
+    for record in document.records():
+        if message := table.message(record):
+            yield message
+    if record is None and document.first_lines():
+        raise document.error("line 1", "no header row names a speaker and a text. Name them with --column.")
+    if record is not None and (table.unseen_columns or not table.positions):
+        raise missing_columns(document, record)
+
+
+class _Table:
+    def __init__(self, document: Document) -> None:
+        self._document, self._chosen = document, document.reading.columns
+        self._shapes: dict[tuple[str, ...], dict[str, list[str]]] = {}
+        self._times = TimeReader(document.location, document.reading, self._all_stamps)
+        self._header, self._conversation = NO_HEADER, document.name
+        self._list_names: Counter[str] = Counter()
+        self.positions: Counter[str] = Counter()
+        self.unseen_columns = set(self._chosen)
+
+    def message(self, record: Record) -> Message | None:
+        fields, header, place = record
+        keys = self._keys(fields)
+        if "format_version" in fields:
+            _check_version(self._document, record)
+        if "text" not in keys and "speaker" not in keys and "" not in fields:
+            self._document.reading.count("records with neither speaker nor text skipped")
+            return None
+        values = {column: fields[names[0]] for column, names in keys.items()}
+        role = as_text(fields.get("role"))
+        is_system = as_text(values.get("kind")).strip().lower() == SYSTEM or role in _NOT_SPEAKERS
+        if ("speaker" not in keys and not is_system) or ("text" not in keys and not self.positions and not role):
+            raise missing_columns(self._document, record)
+        if "text" not in keys:
+            self._document.reading.count("messages with no text kept empty")
+        if header is not self._header:
+            self._header, self._conversation = header, self._list_name(header)
+        conversation = self._key(values.get("conversation"), place) or self._conversation
+        speaker, speaker_name = _speaker(fields, keys)
+        if not speaker and not is_system:
+            self._document.reading.count("messages with no speaker")
+        # Links in a table without ids can only mean its rows' positions.
+        id = self._key(values.get("id"), place) or (str(self.positions[conversation]) if "reply_to" in keys else "")
+        self.positions[conversation] += 1
+        message = new_message(
+            conversation,
+            id,
+            speaker,
+            _text(values.get("text"), fields),
+            speaker_name=speaker_name,
+            time=self._times.read(_stamp(fields, keys), place) if "time" in keys else None,
+            kind=SYSTEM if is_system else MESSAGE,
+            reply_to=self._parents(values.get("reply_to"), place),
+            thread=self._key(values.get("thread"), place) or None,
+            is_target=self._is_target(values.get("is_target"), place),
+        )
+        if message["reply_to"] is not None:
+            self._add_prediction(message, values, place)
+        return message
+
+    def _keys(self, fields: Mapping[str, Any]) -> dict[str, list[str]]:
+        shape = tuple(fields)
+        if shape not in self._shapes:
+            if len(self._shapes) > _SHAPES_REMEMBERED:
+                self._shapes.clear()
+            self._shapes[shape] = match_columns(shape, self._chosen)
+            self.unseen_columns -= self._shapes[shape].keys()
+        return self._shapes[shape]
+
+    def _all_stamps(self) -> Iterator[Any]:
+        for fields, _, _ in self._document.records():
+            if "time" in (keys := self._keys(fields)):
+                yield _stamp(fields, keys)
+
+    def _list_name(self, header: Mapping[str, Any]) -> str:
+        keys = self._keys(header)
+        own = first_text(header, *keys.get("conversation", ()), *keys.get("id", ()), "name", "title")
+        name = own or self._document.name
+        self._list_names[name] += 1
+        return name if self._list_names[name] == 1 else f"{name}/{self._list_names[name]}"
+
+    def _key(self, value: Any, place: str) -> str:
+        """An id as text, the same whether it was stored as 7, 7.0 or "7"."""
+        if value is None:
+            return ""
+        text = as_text(value.get("id", value.get("name")) if isinstance(value, dict) else value).strip()
+        if _ROUNDED_NUMBER.fullmatch(text) or (isinstance(value, float) and abs(value) > 2**53):
+            raise self._document.error(place, f"the id {value} has lost digits to rounding. Export ids as text.")
+        return text.partition(".")[0] if _WHOLE_NUMBER.fullmatch(text) and len(text.partition(".")[2]) < 3 else text
+
+    def _parents(self, value: Any, place: str) -> list[str] | None:
+        if isinstance(value, str) and value.strip().startswith("[") and value.strip().endswith("]"):
+            value = re.findall(r"""[^\s,'"]+""", value.strip()[1:-1])
+        if hasattr(value, "tolist"):
+            value = value.tolist()
+        if isinstance(value, list | tuple):
+            parents = [parent for item in value if (parent := self._key(item, place))]
+            return parents if parents or not value else None
+        parent = self._key(value, place)
+        return None if parent.lower() in _NO_VALUE else [parent]
+
+    def _is_target(self, value: Any, place: str) -> bool:
+        if isinstance(value, bool):
+            return value
+        answer = _BOOLEANS.get(as_text(value).strip().lower())
+        if answer is None:
+            raise self._document.error(place, f"is_target is {as_text(value)[:40]!r}. Write true or false.")
+        return answer
+
+    def _add_prediction(self, message: Message, values: Mapping[str, Any], place: str) -> None:
+        if source := as_text(values.get("reply_source")).strip():
+            message["reply_source"] = source
+        elif message["kind"] == SYSTEM:
+            message["reply_source"] = None
+        text = as_text(values.get("reply_confidence")).strip()
+        if text.lower() in _NO_VALUE:
+            return
+        try:
+            confidence = float(text.replace(",", "."))
+        except ValueError:
+            confidence = -1.0
+        if not 0 <= confidence <= 1.001:
+            raise self._document.error(place, f"reply_confidence is {text[:40]!r}. Write a number from 0 to 1.")
+        message["reply_confidence"] = confidence
+
+
+def _check_version(document: Document, record: Record) -> None:
+    version = as_text(record.fields.get("format_version")).strip()
+    if version not in ("", str(FORMAT_VERSION)):
+        raise document.error(
+            record.place,
+            f"format_version is {version[:20]}, and this release reads {FORMAT_VERSION}. Upgrade transformers-mpdrg.",
+        )
+
+
+def _speaker(fields: Mapping[str, Any], keys: Mapping[str, list[str]]) -> tuple[str, str]:
+    """The speaker's key and name. Either may be in an object, as in `"author": {"id": 7, "name": "Ana"}`."""
+    speaker = name = ""
+    for key in keys.get("speaker", ()):
+        value = fields[key]
+        if isinstance(value, dict):
+            name = first_text(value, "display_name", "nickname", "name", "username")
+            value = first_text(value, "id") or name
+        if speaker := as_text(value).strip():
+            break
+    return speaker, name or first_text(fields, *keys.get("speaker_name", ())).strip()
+
+
+def _text(value: Any, fields: Mapping[str, Any]) -> str:
+    if isinstance(value, dict):
+        value = first_text(value, "text", "body", "content") or value.get("parts") or json.dumps(value, default=str)
+    if isinstance(value, list):
+        # Arrow gives every part every key, so an image has a null `text`.
+        parts = [{k: v for k, v in part.items() if v is not None} if isinstance(part, dict) else part for part in value]
+        return "\n".join(joined_parts([part]) for part in parts)
+    return as_text(value) or (
+        "[tool call]" if fields.get("tool_calls") else "[file]" if fields.get("Attachments") else ""
+    )
+
+
+def _stamp(fields: Mapping[str, Any], keys: Mapping[str, list[str]]) -> Any:
+    """The time, joined with the date where that has a column of its own."""
+    names = keys["time"]
+    stamp = fields[names[0]]
+    if len(names) > 1 and re.match(r"\s*\d\d?[:.]\d\d(?!\d)(?![./-]\d{4})", as_text(stamp)):
+        return f"{as_text(fields[names[-1]])} {stamp}" if plain_key(names[-1]) == "date" else fields[names[1]]
+    return stamp

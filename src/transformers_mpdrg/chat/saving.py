@@ -1,0 +1,55 @@
+"""Writing messages as JSON Lines."""
+
+import gzip
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, Any
+
+from .files import atomic_write
+
+# JSON allows these raw, but terminals act on some and many programs end a line at the others.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def write_messages(messages: Iterable[Mapping[str, Any]], file: IO[str]) -> None:
+    """Write one JSON object a line to an open text file. Columns beyond those of the message table are kept."""
+    if hasattr(messages, "with_format"):
+        from .table import iter_rows
+
+        messages = iter_rows(messages)
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    for message in messages:
+        file.write(_UNSAFE.sub(_escaped, encode(message)) + "\n")
+
+
+def save_chat(messages: Iterable[Mapping[str, Any]], path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Save a chat, or any iterable of messages, as JSON Lines; gzipped if `path` ends in `.gz`.
+
+    A failure leaves no partial file, and an existing file is replaced only with `overwrite`.
+    """
+    with open_text_output(path, overwrite=overwrite) as file:
+        write_messages(messages, file)
+
+
+@contextmanager
+def open_text_output(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[IO[str]]:
+    """Open a text file for atomic writing, through gzip if its name ends in `.gz`."""
+    if os.path.isdir(path):
+        raise IsADirectoryError(f"{os.fspath(path)} is a folder. Name a file to write.")
+    if not os.fspath(path).endswith(".gz"):
+        with atomic_write(path, overwrite=overwrite) as file:
+            yield file
+        return
+    with (
+        atomic_write(path, "wb", overwrite=overwrite) as stored,
+        io.TextIOWrapper(gzip.GzipFile("", "wb", 6, stored, mtime=0), encoding="utf-8", newline="") as text,
+    ):
+        yield text
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return f"\\u{ord(character[0]):04x}"

@@ -1,0 +1,180 @@
+"""Finding the files behind a path, folder, glob or archive. Archives are read in place."""
+
+import glob
+import gzip
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, cast
+
+from . import limits
+from .errors import ChatError
+
+_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_GZIP_MAGIC = b"\x1f\x8b"
+_EXTENSIONS = re.compile(
+    r"(?<=.)(\.(raw|ascii|tok))?(\.(txt|log|weechatlog|jsonl?|ndjson|[ct]sv|parquet))?(\.gz)?$", re.I
+)
+
+
+@dataclass
+class ChatFile:
+    """A file on disk or in a zip.
+
+    `location` is for error messages, `name` is the default conversation name, and `neighbour` finds another file by
+    its path from this one's folder.
+    """
+
+    location: str
+    name: str
+    path: PurePosixPath
+    size: int
+    open_stored: Callable[[], IO[bytes]]
+    neighbour: Callable[[str], "ChatFile | None"]
+    named_by_user: bool = False
+
+    def open(self) -> IO[bytes]:
+        """The file's bytes, through gzip where it is compressed."""
+        stored = self.open_stored()
+        compressed = stored.read(2) == _GZIP_MAGIC
+        stored.seek(0)
+        return cast(IO[bytes], _LimitedGzip(stored, self.location)) if compressed else stored
+
+    @property
+    def stem(self) -> str:
+        """The file's name without the extensions that only tell its format."""
+        return _without_extensions(self.path.name)
+
+
+class _LimitedGzip(gzip.GzipFile):
+    """A gzip file does not state its size, so the limit is checked while reading."""
+
+    def __init__(self, stored: IO[bytes], location: str) -> None:
+        super().__init__(fileobj=stored, mode="rb")
+        self._stored, self._location = stored, location
+
+    def read1(self, size: int = -1) -> bytes:
+        _check_unpacked_size(self._location, self.tell(), self._stored.tell())
+        return super().read1(size)
+
+    def close(self) -> None:
+        super().close()
+        self._stored.close()
+
+
+def find_files(source: str | os.PathLike[str], resources: ExitStack) -> list[ChatFile]:
+    """The files that `source` names, in a stable order. Open archives are left to `resources` to close."""
+    text = os.path.expanduser(source)
+    if text == "-":
+        return _open_file(_copy_stream(sys.stdin.buffer, resources), "standard input", "stdin", resources, True)
+    path = Path(text)
+    if os.path.isdir(text):
+        found, root = list(_walk(path)), path
+    elif os.path.isfile(text):
+        return _open_file(path, text, _without_extensions(path.name), resources, True)
+    elif os.path.exists(text):
+        with open(path, "rb") as pipe:
+            return _open_file(_copy_stream(pipe, resources), text, path.name, resources, True)
+    else:
+        matches = [Path(match).absolute() for match in sorted(glob.glob(text, recursive=True), key=_natural_order)]
+        if not matches:
+            raise FileNotFoundError(f"{text}: no such file or folder. Check the path.")
+        found = list(dict.fromkeys(file for match in matches for file in (_walk(match) if match.is_dir() else [match])))
+        root = Path(os.path.commonpath([match.parent for match in matches]))
+    names = {file: _without_extensions(file.relative_to(root).as_posix()) for file in found}
+    return [member for file in found for member in _open_file(file, str(file), names[file], resources, False)]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted((name for name in folders if not _is_clutter(name)), key=_natural_order)
+        paths = (Path(parent, name) for name in sorted(names, key=_natural_order) if not _is_clutter(name))
+        yield from filter(Path.is_file, paths)
+
+
+def _open_file(path: Path, location: str, name: str, resources: ExitStack, named_by_user: bool) -> list[ChatFile]:
+    with open(path, "rb") as file:
+        is_zip = file.read(4) in _ZIP_MAGIC
+    # Office documents are zips too, and exports hold them as attachments.
+    if is_zip and (named_by_user or path.suffix.lower() == ".zip"):
+        return _zip_members(path, location, name.removesuffix(".zip"), resources)
+    return [_disk_file(path, location, name, named_by_user)]
+
+
+def _disk_file(path: Path, location: str, name: str, named_by_user: bool = False) -> ChatFile:
+    def neighbour(relative: str) -> ChatFile | None:
+        other = Path(os.path.abspath(path.parent / relative))
+        return _disk_file(other, str(other), relative) if os.path.isfile(other) else None
+
+    whole_path = PurePosixPath(Path(os.path.abspath(path)).as_posix())
+    return ChatFile(
+        location, name, whole_path, path.stat().st_size, partial(open, path, "rb"), neighbour, named_by_user
+    )
+
+
+def _zip_members(path: Path, location: str, archive_name: str, resources: ExitStack) -> list[ChatFile]:
+    try:
+        archive = resources.enter_context(zipfile.ZipFile(path))
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
+        raise ChatError(f"{location}: the zip is damaged ({error}). Download or export it again.") from error
+    entries = archive.infolist()
+    if len(entries) > limits.ARCHIVE_ENTRIES:
+        raise ChatError(f"{location}: over the limit of {limits.ARCHIVE_ENTRIES:,} entries. Split the archive.")
+    _check_unpacked_size(location, sum(entry.file_size for entry in entries), path.stat().st_size)
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise ChatError(f"{location}: the zip has a password. Unpack it, and pass the folder.")
+    members: dict[str, ChatFile] = {}
+
+    def neighbour(folder: PurePosixPath, relative: str) -> ChatFile | None:
+        return members.get(os.path.normpath(folder / relative).replace(os.sep, "/"))
+
+    for entry in sorted(entries, key=lambda entry: _natural_order(entry.filename)):
+        inner = PurePosixPath(entry.filename.replace("\\", "/"))
+        if not inner.name or entry.is_dir() or any(map(_is_clutter, inner.parts)):
+            continue
+        # Every iPhone export calls its text _chat.txt; the zip's name says which chat it is.
+        name = archive_name if inner.name == "_chat.txt" else _without_extensions(str(inner))
+        opener, finder = partial(archive.open, entry), partial(neighbour, inner.parent)
+        members[str(inner)] = ChatFile(f"{location}/{inner}", name, inner, entry.file_size, opener, finder)
+    return list(members.values())
+
+
+def _check_unpacked_size(location: str, unpacked: int, packed: int) -> None:
+    if unpacked > limits.UNPACKED_BYTES:
+        limit = f"{limits.UNPACKED_BYTES:,} bytes"
+    elif unpacked > max(limits.COMPRESSION_RATIO_ABOVE_BYTES, packed * limits.COMPRESSION_RATIO):
+        limit = f"{limits.COMPRESSION_RATIO} times its size"
+    else:
+        return
+    raise ChatError(f"{location}: it unpacks to over the limit of {limit}. If you trust it, unpack it yourself first.")
+
+
+def _copy_stream(stream: IO[bytes], resources: ExitStack) -> Path:
+    """A pipe can be read only once, and finding the format takes a second reading."""
+    path = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="mpdrg-pipe-")), "input")
+    with open(path, "wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return path
+
+
+def _is_clutter(name: str) -> bool:
+    return name == "__MACOSX" or (name.startswith(".") and name != "..")
+
+
+def _without_extensions(name: str) -> str:
+    return _EXTENSIONS.sub("", name, count=1)
+
+
+def _natural_order(name: str) -> list[str]:
+    return [part.zfill(20) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
