@@ -48,7 +48,7 @@ def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         type=_column_pair,
         metavar="OURS=YOURS",
-        help="what a table calls one of our columns, as in speaker=who; repeat for more",
+        help="what a table calls one of our columns, as in speaker=who; time= ignores a column; repeat for more",
     )
     group.add_argument("--date_order", choices=("dmy", "mdy", "ymd"), help="how to read a date such as 01/02/24")
     group.add_argument("--encoding", help="the text encoding, where it is not Unicode or Windows-1252")
@@ -99,7 +99,7 @@ def open_output(args: argparse.Namespace) -> Iterator[IO[str]]:
 
 
 def _column_pair(text: str) -> tuple[str, str]:
-    ours, _, yours = text.partition("=")
-    if not ours or not yours:
+    ours, equals, yours = text.partition("=")
+    if not ours or not equals:
         raise argparse.ArgumentTypeError(f"expected OURS=YOURS, as in speaker=who, not {text!r}")
     return ours, yours

@@ -105,7 +105,7 @@ def _read(documents: list[Document], chosen: Reader | None, reading: Reading) ->
     groups: dict[object, tuple[Reader, list[Document]]] = {}
     for document in documents:
         if reader := _reader_for(document, chosen):
-            groups.setdefault(reader.name if reader.spans_files else document, (reader, []))[1].append(document)
+            groups.setdefault((reader, reader.part_of(document)), (reader, []))[1].append(document)
     cleaner = Cleaner(reading)
     for reader, group in groups.values():
         reading.formats[reader.name] += len(group)

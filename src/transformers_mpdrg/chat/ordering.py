@@ -6,7 +6,7 @@ import tempfile
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from .reading import Reading
 from .schema import Message
@@ -20,7 +20,8 @@ class Order(Enum):
     FINAL = auto()  # conversations are adjacent and in order
     AS_WRITTEN = auto()  # only reply links can show that the order is wrong
     EITHER_WAY = auto()  # oldest or newest first
-    NONE = auto()  # times and links decide
+    BY_TIME = auto()  # the times are exact, and decide
+    TREE = auto()  # any order, perhaps with no times; a parent goes before its replies
 
 
 class Spool:
@@ -75,23 +76,29 @@ def _oldest_first(
     known = [times[position] for position in positions if not math.isnan(times[position])]
     falls = sum(earlier > later for earlier, later in pairwise(known))
     rises = sum(earlier < later for earlier, later in pairwise(known))
-    all_timed = len(known) == len(positions)
-    if order is Order.NONE:
-        positions = positions[::-1] if falls > rises else positions
-        return sorted(positions, key=times.__getitem__) if all_timed else _parents_first(positions, spool)
+    if order in (Order.BY_TIME, Order.TREE):
+        if falls:
+            positions = _by_time(positions[::-1] if falls > rises else positions, times)
+        return _parents_first(positions, spool) if order is Order.TREE else positions
     if not falls:
         return positions
     forward = _forward_links(positions, spool)
     if falls > rises and (forward or order is Order.EITHER_WAY) and _forward_links(positions[::-1], spool) <= forward:
         reading.count("newest-first conversations turned round")
         return positions[::-1]
-    if forward and all_timed:
-        by_time = sorted(positions, key=times.__getitem__)
+    if forward:
+        by_time = _by_time(positions, times)
         if _forward_links(by_time, spool) < forward:
             reading.count("conversations sorted by time, as replies came before their parents")
             return by_time
     reading.count("messages dated before the one above them, left in place", falls)
     return positions
+
+
+def _by_time(positions: Sequence[int], times: Sequence[float]) -> list[int]:
+    """A message with no time stays after the one above it."""
+    filled = list(accumulate((times[p] for p in positions), lambda a, b: a if math.isnan(b) else b, initial=-math.inf))
+    return [positions[index] for index in sorted(range(len(positions)), key=lambda index: filled[index + 1])]
 
 
 def _forward_links(positions: Sequence[int], spool: Spool) -> int:

@@ -21,6 +21,8 @@ class Reading:
     totals: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
     warnings: dict[str, None] = field(default_factory=dict)
+    # By the user list's location, so that thousands of day files share one reading of it.
+    user_names: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def count(self, what: str, times: int = 1) -> None:
         """Tally something that was skipped or mended."""

@@ -45,11 +45,12 @@ def new_message(
     is_target: bool = True,
 ) -> Message:
     """A message with every column. Any `reply_to` but None counts as given."""
+    speaker, speaker_name = speaker.strip(), (speaker_name or "").strip()
     return {
         "conversation": conversation,
         "id": id,
         "speaker": speaker,
-        "speaker_name": speaker_name if speaker_name and speaker_name != speaker else None,
+        "speaker_name": speaker_name if speaker and speaker_name not in ("", speaker) else None,
         "text": text,
         "time": time,
         "kind": kind,

@@ -18,7 +18,7 @@ _BOOLEANS = dict.fromkeys(("true", "1", "yes", "y", "t", ""), True) | dict.fromk
     ("false", "0", "no", "n", "f"), False
 )
 _NOT_SPEAKERS = ("system", "developer", "tool", "function")
-_WHOLE_NUMBER = re.compile(r"-?\d+\.0+")
+_WHOLE_NUMBER = re.compile(r"-?\d+\.00?")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d")
 _SHAPES_REMEMBERED = 1000
 
@@ -39,9 +39,8 @@ def missing_columns(document: Document, record: Record) -> ChatError:
     if "" in record.fields and len(record.fields) == 1:
         return document.error(record.place, "a message must be an object with `speaker` and `text`. Mend or remove it.")
     found = match_columns(record.fields, document.reading.columns)
-    missing = [
-        column for column in dict.fromkeys(("speaker", "text", *document.reading.columns)) if column not in found
-    ]
+    chosen = [column for column, name in document.reading.columns.items() if name]
+    missing = [column for column in dict.fromkeys(("speaker", "text", *chosen)) if column not in found]
     return document.error(
         record.place,
         f"no column for {' or '.join(missing)} among {', '.join(map(str, record.fields))[:300] or 'none'}. "
@@ -70,7 +69,8 @@ class _Table:
         self._header, self._conversation = NO_HEADER, document.name
         self._list_names: Counter[str] = Counter()
         self.positions: Counter[str] = Counter()
-        self.unseen_columns = set(self._chosen)
+        self.unseen_columns = {column for column, name in self._chosen.items() if name}
+        self._is_csv = bool(document.first_lines())
 
     def message(self, record: Record) -> Message | None:
         fields, header, place = record
@@ -81,8 +81,10 @@ class _Table:
             self._document.reading.count("records with neither speaker nor text skipped")
             return None
         values = {column: fields[names[0]] for column, names in keys.items()}
-        role = as_text(fields.get("role"))
-        is_system = as_text(values.get("kind")).strip().lower() == SYSTEM or role in _NOT_SPEAKERS
+        role = first_text(fields, "role", "from") if "value" in fields else as_text(fields.get("role"))
+        is_system = as_text(values.get("kind")).strip().lower() == SYSTEM or (
+            role in _NOT_SPEAKERS and "speaker" not in fields
+        )
         if ("speaker" not in keys and not is_system) or ("text" not in keys and not self.positions and not role):
             raise missing_columns(self._document, record)
         if "text" not in keys:
@@ -137,10 +139,11 @@ class _Table:
         """An id as text, the same whether it was stored as 7, 7.0 or "7"."""
         if value is None:
             return ""
-        text = as_text(value.get("id", value.get("name")) if isinstance(value, dict) else value).strip()
-        if _ROUNDED_NUMBER.fullmatch(text) or (isinstance(value, float) and abs(value) > 2**53):
+        text = as_text(value.get("id", value.get("name")) if isinstance(value, dict) else value)
+        text = text.strip() if self._is_csv else text
+        if (self._is_csv and _ROUNDED_NUMBER.fullmatch(text)) or (isinstance(value, float) and abs(value) > 2**53):
             raise self._document.error(place, f"the id {value} has lost digits to rounding. Export ids as text.")
-        return text.partition(".")[0] if _WHOLE_NUMBER.fullmatch(text) and len(text.partition(".")[2]) < 3 else text
+        return text.partition(".")[0] if self._is_csv and _WHOLE_NUMBER.fullmatch(text) else text
 
     def _parents(self, value: Any, place: str) -> list[str] | None:
         if isinstance(value, str) and value.strip().startswith("[") and value.strip().endswith("]"):

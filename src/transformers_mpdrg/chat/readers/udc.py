@@ -1,0 +1,39 @@
+"""The Ubuntu Dialogue Corpus v2: two speakers' turns, and a true or a false response."""
+
+from collections.abc import Iterator
+
+from ..columns import is_dialogue_corpus
+from ..documents import Document
+from ..records import Record, as_text, first_text, plain_key
+from ..schema import Message, new_message
+
+_SPEAKERS = ("1", "2")
+
+
+def knows_record(record: Record) -> bool:
+    """Whether this row has the corpus's columns."""
+    return is_dialogue_corpus(record.fields)
+
+
+def read(document: Document) -> Iterator[Message]:
+    """One conversation a row. A true response ends it and is its only target; false ones are never read."""
+    for number, record in enumerate(document.records()):
+        if not knows_record(record):
+            raise document.error(record.place, "expected the columns Context, Utterance and Label. Check --format.")
+        row = {plain_key(key): value for key, value in record.fields.items()}
+        label = as_text(row.get("label", 1)).strip().lower().replace(",", ".").partition(".")
+        if label[0] not in ("0", "1", "false", "true") or label[2].strip("0"):
+            raise document.error(record.place, f"the label is {''.join(label)[:40]!r}. It must be 0 or 1.")
+        turns = as_text(row["context"]).split("__eot__")
+        name = f"{document.name}/{number}"
+        for turn_number, turn in enumerate(turns):
+            for text in _messages(turn):
+                yield new_message(name, "", _SPEAKERS[turn_number % 2], text, is_target=False)
+        if label[0] in ("0", "false"):
+            document.reading.count("false responses skipped")
+        elif response := " ".join(_messages(first_text(row, "groundtruthutterance", "utterance"))):
+            yield new_message(name, "", _SPEAKERS[(len(turns) - 1) % 2], response)
+
+
+def _messages(turn: str) -> list[str]:
+    return [text for part in turn.replace("__eot__", "").split("__eou__") if (text := part.strip())]
