@@ -11,10 +11,10 @@ from ..models.versions import __version__
 from .confidence import CONFIDENCE_BINS, accuracy_by_confidence, calibration_error, top_share_accuracy
 from .threads import connect, f1_score, thread_metrics
 
-__all__ = ["link_metrics", "top_share_accuracy"]
+__all__ = ["LINK_COLUMNS", "link_metrics", "top_share_accuracy"]
 
 _Key = tuple[str, str]
-_COLUMNS = ("conversation", "id", "kind", "reply_to", "reply_source", "reply_confidence")
+LINK_COLUMNS = ("conversation", "id", "kind", "reply_to", "reply_source", "reply_confidence")
 
 
 class _Link(NamedTuple):
@@ -71,7 +71,7 @@ def _rows(messages: Any) -> Iterator[Mapping[str, Any]]:
         yield from messages
         return
     # A Dataset decodes a batch many times faster than its rows one by one.
-    columns = [name for name in _COLUMNS if name in (messages.column_names or _COLUMNS)]
+    columns = [name for name in LINK_COLUMNS if name in (messages.column_names or LINK_COLUMNS)]
     for batch in messages.select_columns(columns).with_format(None).iter(10_000):
         for values in zip(*batch.values(), strict=True):
             yield dict(zip(batch, values, strict=True))
