@@ -1,7 +1,7 @@
 """Who replies to what in a group chat, and how to answer a chosen message.
 
 Importing this package registers its model, processor and pipelines with transformers. With `MPDRG_LAZY_IMPORT=1` that
-waits until one of the names below is used, so that reading a chat does not cost an import of torch.
+waits until a model is needed, so that reading a chat does not cost an import of torch.
 """
 
 import importlib
@@ -11,22 +11,75 @@ from typing import TYPE_CHECKING, Any
 from .models.versions import __version__
 
 if TYPE_CHECKING:
-    pass
+    from .chat.errors import ChatError
+    from .chat.loading import load_chat
+    from .chat.saving import save_chat
+    from .em.arguments import EMTrainingArguments
+    from .em.examples import make_examples
+    from .em.splitting import split_chat
+    from .em.trainer import EMTrainer
+    from .metrics.links import link_metrics
+    from .metrics.modules import metric_path
+    from .metrics.responses import response_metrics
+    from .models.configuration import AddresseeBartConfig
+    from .models.loading import load_model
+    from .models.modeling import AddresseeBartForConditionalGeneration
+    from .models.processing import AddresseeProcessor
+    from .parsing.parser import DiscourseParser
+
+__all__ = [
+    "AddresseeBartConfig",
+    "AddresseeBartForConditionalGeneration",
+    "AddresseeProcessor",
+    "ChatError",
+    "DiscourseParser",
+    "EMTrainer",
+    "EMTrainingArguments",
+    "__version__",
+    "link_metrics",
+    "load_chat",
+    "load_model",
+    "make_examples",
+    "metric_path",
+    "response_metrics",
+    "save_chat",
+    "split_chat",
+]
 
 _HOMES = {
+    "AddresseeBartConfig": "models.configuration",
+    "AddresseeBartForConditionalGeneration": "models.modeling",
+    "AddresseeProcessor": "models.processing",
     "ChatError": "chat.errors",
-    "load_chat": "chat.loading",
-    "save_chat": "chat.saving",
     "DiscourseParser": "parsing.parser",
+    "EMTrainer": "em.trainer",
+    "EMTrainingArguments": "em.arguments",
+    "link_metrics": "metrics.links",
+    "load_chat": "chat.loading",
+    "load_model": "models.loading",
+    "make_examples": "em.examples",
+    "metric_path": "metrics.modules",
+    "response_metrics": "metrics.responses",
+    "save_chat": "chat.saving",
+    "split_chat": "em.splitting",
 }
-__all__ = ["__version__", *_HOMES]
+
+
+def _register() -> None:
+    importlib.import_module(".models.registration", __name__)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _HOMES[name].startswith(("models.", "em.trainer")):
+        _register()
     return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
 
 
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
 if os.environ.get("MPDRG_LAZY_IMPORT") != "1":
-    pass
+    _register()

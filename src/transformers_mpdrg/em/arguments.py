@@ -1,0 +1,56 @@
+"""The settings of an EM run."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+from transformers import Seq2SeqTrainingArguments
+from transformers.utils import is_torch_xla_available
+
+from .options import EMOptions, option
+
+
+@dataclass
+class EMTrainingArguments(EMOptions, Seq2SeqTrainingArguments):
+    """`Seq2SeqTrainingArguments`, plus the settings of EM. One round is one epoch.
+
+    The defaults suit real chat; `EMOptions` lists the settings. `prior="uniform"` alone makes it the paper's method.
+    """
+
+    save_strategy: str = option("epoch", "A checkpoint ends each round unless this is 'no'; 'steps' adds more.")
+    save_total_limit: int | None = option(2, "Checkpoints to keep. The best and the latest are always kept.")
+    load_best_model_at_end: bool = option(True, "End with the checkpoint that did best on validation data, if any.")
+    metric_for_best_model: str | None = option("loss", "Such as loss, accuracy, top30_accuracy or bleu_4.")
+
+    def __post_init__(self) -> None:
+        self._check()
+        if self.new_thread_candidate is None:
+            self.new_thread_candidate = self.prior == "structure"
+        if self.greater_is_better is None and self.metric_for_best_model:
+            self.greater_is_better: bool = not self.metric_for_best_model.endswith(("loss", "perplexity"))
+        self.num_train_epochs: float = self.num_em_rounds
+        # Each round orders its own examples, and workers that outlived it would go on serving its labels.
+        self.train_sampling_strategy = "sequential"
+        self.dataloader_persistent_workers = False
+        self.remove_unused_columns = False
+        launched = int(os.environ.get("WORLD_SIZE", 1))
+        if launched == 1 and not (torch.accelerator.is_available() or is_torch_xla_available() or self.deepspeed):
+            self.use_cpu = True  # without which transformers refuses bf16 on a CPU
+        # Every round ends with an evaluation and a save, so the base class's check that they line up does not apply.
+        keep_best, self.load_best_model_at_end = self.load_best_model_at_end, False
+        super().__post_init__()
+        self.load_best_model_at_end = keep_best and self.metric_for_best_model is not None
+        if launched != self.world_size:
+            raise ValueError(
+                f"{launched} processes were launched, but they are not connected, and each would train alone into the "
+                "same folder. On CPUs pass --use_cpu (use_cpu=True); on GPUs check that every process can see one."
+            )
+
+    def _check(self) -> None:
+        self._check_em_options()
+        if self.num_train_epochs not in (Seq2SeqTrainingArguments.num_train_epochs, self.num_em_rounds):
+            raise ValueError("One round is one epoch: set num_em_rounds in place of num_train_epochs.")
+        if self.save_strategy == "best":
+            raise ValueError("save_strategy='best' could not be resumed. Use 'epoch' with save_total_limit=1.")
+        if self.fsdp or self.auto_find_batch_size:
+            raise ValueError("fsdp and auto_find_batch_size are not supported. To save memory, use DeepSpeed ZeRO-3.")

@@ -1,0 +1,57 @@
+"""Tells the user, a few steps into a run, how long it will take."""
+
+import logging
+import time
+from typing import Any
+
+from transformers import TrainerCallback
+
+from .trainer import EMTrainer
+
+logger = logging.getLogger(__name__)
+
+WARM_UP_STEPS, TIMED_STEPS = 2, 3
+PROBE_EXAMPLES = {"cpu": 8}
+ACCELERATOR_PROBE_EXAMPLES = 512
+
+
+class TimeEstimate(TrainerCallback):
+    """Times some training steps and the scoring of a few examples, and scales both to what remains."""
+
+    def __init__(self, trainer: EMTrainer) -> None:
+        self._trainer, self._steps, self._started = trainer, 0, 0.0
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._steps += 1
+        if self._steps == WARM_UP_STEPS:
+            self._started = time.perf_counter()
+        if self._steps != WARM_UP_STEPS + TIMED_STEPS:
+            return
+        training = (time.perf_counter() - self._started) / TIMED_STEPS * (state.max_steps - state.global_step)
+        rounds, validation = self._trainer.rounds, self._trainer.validation
+        later_rounds = state.num_train_epochs - len(rounds.state.rounds)
+        unlabelled = 1 - rounds.corpus.is_given[rounds.pool].mean() if args.do_e_step else 0
+        scoring = self._time_to_score(later_rounds * rounds.shard_size * unlabelled, prune=True)
+        scoring += self._time_to_score((later_rounds + 1) * len(validation.rows) if validation else 0, prune=False)
+        logger.info(
+            f"This run should take about {duration(training + scoring)} more: {duration(training)} to train and "
+            f"{duration(scoring)} to score, plus saving and any generation. For a shorter one, lower --shard_size "
+            "or --num_em_rounds."
+        )
+
+    def _time_to_score(self, examples: float, prune: bool) -> float:
+        if not examples:
+            return 0.0
+        trainer, rounds = self._trainer, self._trainer.rounds
+        size = PROBE_EXAMPLES.get(trainer.args.device.type, ACCELERATOR_PROBE_EXAMPLES) * trainer.args.world_size
+        rows = rounds.pool[len(rounds.pool) // 2 :][:size]
+        started = time.perf_counter()
+        trainer.e_step.score(rounds.corpus, rows, rounds.known, prune=prune, description=None)
+        return (time.perf_counter() - started) / len(rows) * examples
+
+
+def duration(seconds: float) -> str:
+    """A length of time in round words."""
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,106 @@
+"""The settings that we add to transformers' own. Free of heavy imports, so that `mpdrg train --help` is instant."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def option(default: Any, description: str, **more: Any) -> Any:
+    """A dataclass field that `HfArgumentParser` turns into a documented flag."""
+    return field(default=default, metadata={"help": description, **more})
+
+
+@dataclass
+class EMOptions:
+    """How EM labels and selects. Part of `EMTrainingArguments`."""
+
+    num_em_rounds: int = option(
+        6, "Rounds. The first trains on the first labels; each later one begins with an E-step."
+    )
+    do_e_step: bool = option(True, "False never relabels: the run is ordinary training on the labels it was given.")
+    hard_em: bool = option(True, "Take the most probable addressee. False draws one from the posterior.")
+    alpha: float | None = option(
+        None, "The most confident share to train on. By default it is set each round from validation links, else 0.5."
+    )
+    alpha_target: float = option(0.8, "Alpha is the largest share whose validation accuracy is over this.")
+    alpha_floor: float = option(0.1, "The least that validation may set alpha to.")
+    prior: str = option(
+        "structure", "The structural model, or the paper's uniform prior.", choices=["structure", "uniform"]
+    )
+    new_thread_candidate: bool | None = option(
+        None, "Whether a message may answer nothing. By default it may with the structural prior only."
+    )
+    likelihood_weight: float | None = option(
+        None, "The log-likelihood's weight. By default 1 with the uniform prior, else fitted on validation links."
+    )
+    update_structure: bool = option(True, "Train the structural model too, after each E-step.")
+    shard_size: int | None = option(None, "Examples a round, fresh each time while they last. By default, all.")
+    m_step_size: int | None = option(
+        None, "Examples trained on in a round, the selected ones repeated as needed. By default, the shard's size."
+    )
+    prune_top_k: int | None = option(None, "Score only this many of the structural model's best candidates.")
+    prune_mass: float | None = option(
+        None, "Score only the candidates that hold this much of the prior, and skip an example if one does."
+    )
+    e_step_token_budget: int | None = option(None, "Tokens in a scoring batch. By default it suits the device.")
+    e_step_part_size: int = option(4096, "Examples between the points from which an E-step can resume.")
+    addressee_learning_rate: float = option(2e-3, "The learning rate of the addressee table, which starts at zero.")
+    max_eval_examples: int | None = option(None, "Validate on a fixed sample of this size. By default, on all.")
+    use_lora: bool = option(False, "Train LoRA adapters and the addressee table, and freeze the rest. Needs peft.")
+    lora_rank: int = option(16, "The rank of those adapters.")
+    overwrite_output_dir: bool = option(False, "Replace an earlier run in output_dir.")
+
+    def _check_em_options(self) -> None:
+        for name in ("alpha", "alpha_floor", "prune_mass"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value <= 1:
+                raise ValueError(f"{name} is {value}. It is a share: give a value above 0 and at most 1.")
+        if not 0 <= self.alpha_target < 1:
+            raise ValueError(f"alpha_target is {self.alpha_target}. Give an accuracy from 0 to below 1, such as 0.8.")
+        counts = ("num_em_rounds", "shard_size", "m_step_size", "e_step_token_budget", "e_step_part_size")
+        for name in (*counts, "max_eval_examples", "lora_rank"):
+            value = getattr(self, name)
+            if value is not None and value < 1:
+                raise ValueError(f"{name} is {value}. Give at least 1.")
+        if self.prune_top_k is not None and self.prune_top_k < 2:
+            raise ValueError(
+                f"prune_top_k is {self.prune_top_k}, which leaves nothing to choose from. Give at least 2."
+            )
+        if self.likelihood_weight is not None and self.likelihood_weight < 0:
+            raise ValueError(f"likelihood_weight is {self.likelihood_weight}. Give 0 or more.")
+        if self.prior not in ("structure", "uniform"):
+            raise ValueError(f"prior is {self.prior!r}. Choose 'structure' or 'uniform'.")
+        if self.prior == "uniform" and (self.prune_top_k or self.prune_mass):
+            raise ValueError("Pruning ranks candidates by the structural model. Drop it, or set prior='structure'.")
+
+
+@dataclass
+class RunOptions:
+    """What `mpdrg train` reads, and which model it starts from."""
+
+    train_file: list[str] | None = option(None, "The chats to train on: files, folders, globs, zips or a Hub data set.")
+    validation_file: list[str] | None = option(None, "The chats to validate on. Their links are used where given.")
+    validation_share: float = option(0.0, "Without validation_file, hold out this share of the training chats.")
+    window: int = option(8, "Earlier messages in a context. Each is a candidate addressee.")
+    first_labels: str = option(
+        "parser", "What labels unknown links for round 1.", choices=["parser", "previous", "mention", "none"]
+    )
+    parser: str | None = option(
+        None, "The folder of a parser to start from, in place of the model's or the shipped one."
+    )
+    hide_given_links: float = option(
+        0.0, "Treat given training links as unknown: all of them, or this share.", nargs="?", const=1.0
+    )
+    model_name_or_path: str = option("facebook/bart-base", "BART or any causal model, by Hub name or folder.")
+    scratch_model: str | None = option(
+        None, "A configuration as JSON: train a random model of that shape, with a tokenizer learned from the chat."
+    )
+    addressee_mode: str | None = option(
+        None, "For stock BART: 'input' is the paper's model, 'shared' scores faster.", choices=["input", "shared"]
+    )
+    trust_remote_code: bool = option(False, "Allow a causal model that brings its own code.")
+    max_context_length: int | None = option(None, "Tokens for the context: 384, or the checkpoint's own.")
+    max_response_length: int | None = option(None, "Tokens for the response: 50, or the checkpoint's own.")
+    replace_names: bool | None = option(None, "Turn mentions into 'Speaker #n'. On, or the checkpoint's own.")
+    mark_addressee: bool | None = option(None, "False hides the addressee from the model, for a baseline.")
+    show_links: bool | None = option(None, "Show the model the links that the context already has. Off by default.")
+    bf16_if_supported: bool = option(False, "Turn on --bf16 where the processor or GPU has instructions for it.")

@@ -1,0 +1,37 @@
+"""Pure functions that decide which examples a round sees, and in what order."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .corpus import Rows
+
+BATCHES_SORTED_TOGETHER = 32
+
+
+def shuffled_runs(pool: Rows, size: int, rng: np.random.Generator) -> Rows:
+    """`pool` in a random order that keeps neighbours together, such that `size` rows hold some dozens of runs.
+
+    The structural model reads what came before an example, which costs little when examples come in runs.
+    """
+    run = int(np.clip(size // 64, 1, 512))
+    place_of_run = rng.permutation(-(-len(pool) // run))
+    return pool[np.argsort(place_of_run[np.arange(len(pool)) // run], kind="stable")]
+
+
+def shard_for_round(pool: Rows, size: int, round_number: int, seed: int) -> Rows:
+    """The rows of one round, in rising order. No row comes again until all of `pool` has been used."""
+    if size >= len(pool):
+        return pool
+    order = shuffled_runs(pool, size, np.random.default_rng(seed))
+    return np.sort(order.take(np.arange(size) + (round_number - 1) * size, mode="wrap"))
+
+
+def training_order(lengths: NDArray[np.integer], total: int, batch_size: int, rng: np.random.Generator) -> Rows:
+    """`total` positions in `lengths`, each as often as the others, in shuffled batches of similar length."""
+    passes = -(-total // len(lengths))
+    order = np.concatenate([rng.permutation(len(lengths)) for _ in range(passes)])[:total]
+    # Sorting across passes would put the copies of one example into one batch.
+    span = max(1, min(BATCHES_SORTED_TOGETHER, len(lengths) // batch_size)) * batch_size
+    order = order[np.lexsort((lengths[order], np.arange(total) // span))]
+    whole = total - total % batch_size
+    return np.concatenate([rng.permutation(order[:whole].reshape(-1, batch_size)).ravel(), order[whole:]])

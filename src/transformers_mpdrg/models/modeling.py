@@ -1,0 +1,202 @@
+"""BART that is told which earlier message it answers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import BartForConditionalGeneration, GenerationConfig, initialization
+from transformers.modeling_outputs import BaseModelOutput
+from transformers.models.bart.modeling_bart import BartEncoder
+from transformers.utils import can_return_tuple
+
+from .configuration import AddresseeBartConfig
+from .modeling_candidates import SharedAddressee, decode_packed, token_log_probs
+
+IGNORED = -100
+
+
+class AddresseeBartEncoder(BartEncoder):
+    """BART's encoder with the addressee table: row 1 on the addressed message's tokens, row 0 elsewhere."""
+
+    config_class = AddresseeBartConfig
+
+    def __init__(self, config: AddresseeBartConfig) -> None:
+        super().__init__(config)
+        self.addressee_embeddings = AddresseeTable(2, config.d_model)
+        if config.shares_encoder:
+            self.addressee_bias = AddresseeBias(2, config.decoder_attention_heads)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        # Loading a stock checkpoint fills missing weights from here, and from nowhere else.
+        if isinstance(module, AddresseeTable):
+            initialization.zeros_(module.weight)
+        elif isinstance(module, AddresseeBias):
+            start = torch.tensor([[0.0], [self.config.addressee_bias_init]]).expand(2, module.embedding_dim)
+            initialization.copy_(module.weight, start)
+        else:
+            super()._init_weights(module)
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        addressee_ids: Tensor | None = None,
+        **kwargs: Any,
+    ) -> BaseModelOutput:
+        """Encode `input_ids` [batch, length]; `addressee_ids` has the same shape, and all zeros when left out."""
+        if (input_ids is None) == (inputs_embeds is None):
+            raise ValueError("Pass exactly one of input_ids and inputs_embeds.")
+        words = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
+        if addressee_ids is None:
+            addressee_ids = words.new_zeros(words.shape[:2], dtype=torch.long)
+        if addressee_ids.shape != words.shape[:2]:
+            raise ValueError(
+                f"addressee_ids has shape {list(addressee_ids.shape)} but the input has {list(words.shape[:2])}. "
+                "It marks tokens, not messages: build it with AddresseeProcessor."
+            )
+        addressee = self.addressee_embeddings(addressee_ids)
+        if not self.config.shares_encoder:
+            return super().forward(inputs_embeds=words + addressee, attention_mask=attention_mask, **kwargs)
+        output = super().forward(inputs_embeds=words, attention_mask=attention_mask, return_dict=True, **kwargs)
+        output.last_hidden_state = output.last_hidden_state + addressee
+        return output
+
+
+class AddresseeTable(nn.Embedding):
+    """What is added to a token outside (row 0) and inside (row 1) the addressed message."""
+
+
+class AddresseeBias(nn.Embedding):
+    """What each decoder head adds to its attention score for a token outside and inside the addressed message."""
+
+
+class AddresseeBartForConditionalGeneration(BartForConditionalGeneration):
+    """Models p(response | context, addressee). Loads from a stock BART checkpoint, with the addressee table at zero."""
+
+    config_class = AddresseeBartConfig
+    accepts_loss_kwargs = True
+
+    def __init__(self, config: AddresseeBartConfig) -> None:
+        super().__init__(config)
+        self.model.encoder = AddresseeBartEncoder(config)
+        self.model.post_init()
+        self.post_init()
+        self.generation_config = self._reply_generation_config()
+
+    @classmethod
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
+        """As in transformers. A stock checkpoint's decoding settings give way to the paper's."""
+        loaded = super().from_pretrained(*args, **kwargs)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        if cls.__name__ not in (model.config.architectures or []) and kwargs.get("generation_config") is None:
+            model.generation_config = model._reply_generation_config()
+        return loaded
+
+    def _reply_generation_config(self) -> GenerationConfig:
+        names = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
+        return GenerationConfig(
+            **{name: getattr(self.config, name) for name in names},
+            forced_bos_token_id=self.config.bos_token_id,
+            forced_eos_token_id=self.config.eos_token_id,
+            num_beams=4,
+            min_length=5,
+            max_length=50,
+            no_repeat_ngram_size=5,
+            use_cache=True,
+        )
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        decoder_attention_mask: Tensor | None = None,
+        encoder_outputs: Any = None,
+        cache: Any = None,
+        inputs_embeds: Tensor | None = None,
+        decoder_inputs_embeds: Tensor | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        addressee_ids: Tensor | None = None,
+        num_items_in_batch: Tensor | int | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """BART's forward pass, with `addressee_ids` [batch, length]: 1 on the addressed message's tokens, else 0.
+
+        Returns a `Seq2SeqLMOutput` whose logits are [batch, response length, vocabulary]. With `num_items_in_batch`
+        the loss is summed and divided by it, which keeps gradient accumulation exact.
+        """
+        if encoder_outputs is None:
+            encoder_outputs = self.model.encoder(
+                input_ids, attention_mask, inputs_embeds, addressee_ids, return_dict=True, **kwargs
+            )
+        if self.config.shares_encoder:
+            attention_mask = self._biased_cross_attention_mask(encoder_outputs[0], attention_mask, addressee_ids)
+        output = super().forward(
+            input_ids=input_ids,
+            attention_mask=attention_mask,
+            decoder_input_ids=decoder_input_ids,
+            decoder_attention_mask=decoder_attention_mask,
+            encoder_outputs=encoder_outputs,
+            cache=cache,
+            decoder_inputs_embeds=decoder_inputs_embeds,
+            labels=labels,
+            use_cache=use_cache,
+            return_dict=True,
+            **kwargs,
+        )
+        if labels is not None and num_items_in_batch is not None:
+            output.loss = output.loss * (labels != IGNORED).sum() / num_items_in_batch
+        return output
+
+    def _biased_cross_attention_mask(
+        self, encoded: Tensor, attention_mask: Tensor | None, addressee_ids: Tensor | None
+    ) -> Tensor:
+        if self.config._attn_implementation not in ("sdpa", "eager"):
+            raise ValueError('addressee_mode="shared" biases attention: load it with attn_implementation="sdpa".')
+        if addressee_ids is None:
+            addressee_ids = encoded.new_zeros(encoded.shape[:2], dtype=torch.long)
+        bias = self.model.encoder.addressee_bias(addressee_ids)
+        if attention_mask is not None:
+            # Finite in every float type, as autocast may narrow it.
+            bias = bias.masked_fill(attention_mask[..., None] == 0, -30000.0)
+        return bias.transpose(1, 2)[:, :, None].contiguous()
+
+    def score_addressees(
+        self, input_ids: Tensor, attention_mask: Tensor, addressee_ids: Tensor, labels: Tensor, is_candidate: Tensor
+    ) -> Tensor:
+        """log p(response | context, addressee) for several addressees of each context, in evaluation mode.
+
+        Args:
+            input_ids, attention_mask: [batch, length]
+            addressee_ids: [batch, candidates, length]
+            labels: [batch, response length], padded with -100
+            is_candidate: [batch, candidates], false where a context has fewer candidates
+
+        Returns:
+            Summed fp32 token log-probabilities, one for each true entry of `is_candidate`, in order.
+        """
+        encoder = self.model.encoder
+        if self.config.shares_encoder:
+            both_rows = torch.arange(2, device=input_ids.device)
+            shared = SharedAddressee(
+                addressee_ids, encoder.addressee_embeddings(both_rows), encoder.addressee_bias(both_rows)
+            )
+            targets = labels[:, None].masked_fill(~is_candidate[..., None], IGNORED)
+            encoded = encoder(input_ids, attention_mask)[0]
+        else:
+            shared = None
+            context = is_candidate.nonzero()[:, 0]
+            targets, attention_mask = labels[context, None], attention_mask[context]
+            encoded = encoder(input_ids[context], attention_mask, addressee_ids=addressee_ids[is_candidate])[0]
+
+        real = targets != IGNORED
+        previous_tokens = self.prepare_decoder_input_ids_from_labels(targets.flatten(0, 1))
+        hidden = decode_packed(self.model.decoder, previous_tokens, real, encoded, attention_mask, shared)
+        log_probs = torch.zeros(real.shape, device=real.device)
+        log_probs[real] = token_log_probs(self.lm_head, self.final_logits_bias, hidden, targets[real])
+        return log_probs.sum(-1)[real.any(-1)]

@@ -1,0 +1,183 @@
+"""Turns messages into a model's inputs, and carries everything else a checkpoint needs to read a chat."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from transformers import BatchFeature, ProcessorMixin
+from transformers.utils import cached_file
+
+from .backbone import Backbone, Dialogue, Encoding, Turn
+from .loading import BACKBONES, find_backbone, hub_options
+from .posterior import DEFAULT_LIKELIHOOD_WEIGHT
+from .speakers import SpeakerLabels
+from .structure import PARSER_FILE, StructureModel
+from .versions import FORMAT_VERSION, check_format_version
+from .windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
+
+Example = Mapping[str, Any]
+
+
+class AddresseeProcessor(ProcessorMixin):
+    """Prepares a context, its next speaker and the message they answer, for BART or for a causal model.
+
+    An example is a mapping with `messages` (each with `speaker` and `text`) and `speaker`. It may have `addressee`, a
+    position in `messages` from 0 (None: no message is addressed), and `response`.
+
+    Args:
+        tokenizer: The model's tokenizer.
+        backbone_name: How the addressee is said: `"embedding"` for BART, `"prompt"` for causal models.
+            `from_pretrained` tells from the checkpoint.
+        max_context_length: Tokens for the context. The longest messages are cut first, and none is dropped.
+        max_response_length: Tokens for the response.
+        window: How many messages the pipelines show the model. Training sets it from the examples.
+        replace_names: Whether mentions of the window's speakers become `Speaker #n` too.
+        mark_addressee: False hides the addressee from the model, for a baseline.
+        show_links: Whether the context shows the reply links that its messages already have.
+        prior: `"structure"` or `"uniform"`: what the likelihood is combined with to parse replies. Training sets it.
+        likelihood_weight: The weight of the log-likelihood in that combination. Training sets it.
+        new_thread_candidate: Whether the model has learned messages that start a thread. Training sets it.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        backbone_name: str = "embedding",
+        max_context_length: int = 384,
+        max_response_length: int = 50,
+        window: int = DEFAULT_WINDOW,
+        replace_names: bool = True,
+        mark_addressee: bool = True,
+        show_links: bool = False,
+        prior: str = "structure",
+        likelihood_weight: float = DEFAULT_LIKELIHOOD_WEIGHT,
+        new_thread_candidate: bool = False,
+        format_version: int = FORMAT_VERSION,
+        **kwargs: Any,
+    ) -> None:
+        check_format_version(format_version, "This processor")
+        if backbone_name not in BACKBONES:
+            raise ValueError(f"backbone_name is {backbone_name!r}. Choose one of {', '.join(BACKBONES)}.")
+        if max_response_length < 3:
+            raise ValueError(f"max_response_length is {max_response_length}. A response needs at least 3 tokens.")
+        super().__init__(tokenizer, **kwargs)
+        self.backbone_name = backbone_name
+        self.max_context_length = max_context_length
+        self.max_response_length = max_response_length
+        self.window = window
+        self.replace_names = replace_names
+        self.mark_addressee = mark_addressee
+        self.show_links = show_links
+        self.prior = prior
+        self.likelihood_weight = likelihood_weight
+        self.new_thread_candidate = new_thread_candidate
+        self.format_version = format_version
+        self.backbone: Backbone = BACKBONES[backbone_name](tokenizer)
+        self._structure: StructureModel | None = None
+
+    @property
+    def structure(self) -> StructureModel:
+        """The structural model: the checkpoint's own, else the one that ships with the package."""
+        if self._structure is None:
+            self._structure = StructureModel.from_pretrained()
+        return self._structure
+
+    @structure.setter
+    def structure(self, structure: StructureModel) -> None:
+        self._structure = structure
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> "AddresseeProcessor":
+        """Load from one of our checkpoints, or from a stock BART or causal one. Keywords override its settings."""
+        name = os.fspath(pretrained_model_name_or_path)
+        where = hub_options(kwargs)
+        saved, _ = cls.get_processor_dict(name, **where)
+        if "backbone_name" not in {**saved, **kwargs}:
+            kwargs["backbone_name"] = find_backbone(name, **kwargs).name
+        processor = super().from_pretrained(name, **kwargs)
+        if "backbone_name" in saved and cached_file(
+            name, PARSER_FILE, _raise_exceptions_for_missing_entries=False, **where
+        ):
+            processor.structure = StructureModel.from_pretrained(name, **where)
+        return processor
+
+    def save_pretrained(self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any) -> Any:
+        """Write the settings, the tokenizer and the structural model."""
+        os.makedirs(save_directory, exist_ok=True)
+        self.structure.save_pretrained(save_directory)
+        return super().save_pretrained(os.fspath(save_directory), push_to_hub=push_to_hub, **kwargs)
+
+    def __call__(self, examples: Example | Sequence[Example] | None = None, **example: Any) -> BatchFeature:
+        """The model's inputs for one example, for a list of them, or for one given as keywords.
+
+        Returns tensors [examples, length]: `input_ids`, `attention_mask` and, for BART, `addressee_ids`; and `labels`
+        when the examples have a `response`.
+        """
+        if example.pop("return_tensors", "pt") != "pt":
+            raise ValueError('AddresseeProcessor returns PyTorch tensors only: leave return_tensors at "pt".')
+        given = example if examples is None else examples
+        rows = [given] if isinstance(given, Mapping) else list(given)
+        if not rows:
+            raise ValueError("There are no examples to process.")
+        encodings = [self.encode(row, [row.get("addressee") if isinstance(row, Mapping) else None]) for row in rows]
+        if len({bool(encoding.response) for encoding in encodings}) > 1:
+            raise ValueError("Only some of the examples have a response. Give one for all of them, or for none.")
+        return BatchFeature(self.backbone.batch(encodings))
+
+    def encode(self, example: Example, addressees: Sequence[int | None]) -> Encoding:
+        """Tokenize an example once for several addressees, which all see the same truncated context."""
+        dialogue = self._dialogue(example)
+        positions = self._positions(addressees, len(dialogue.turns))
+        return self.backbone.encode(dialogue, positions, self.max_context_length, self.max_response_length)
+
+    def prompt(self, example: Example) -> str:
+        """The text that a causal model continues for this example, to send to any inference server."""
+        if not hasattr(self.backbone, "prompts"):
+            raise ValueError("Only causal models read a prompt. This model takes the addressee as `addressee_ids`.")
+        dialogue = self._dialogue(example)
+        positions = self._positions([example.get("addressee")], len(dialogue.turns))
+        return self.backbone.prompts(dialogue, positions, self.max_context_length)[0]
+
+    def restore_names(self, example: Example, reply: str) -> str:
+        """Put the speakers' real names into a reply that was generated for `example`."""
+        return SpeakerLabels([*example["messages"], example]).restore_names(reply).strip()
+
+    def _positions(self, addressees: Sequence[int | None], messages: int) -> list[int]:
+        positions = [NEW_THREAD if addressee is None else addressee for addressee in addressees]
+        for position in positions:
+            if isinstance(position, bool) or position not in range(NEW_THREAD, messages):
+                raise ValueError(
+                    f"addressee is {position!r}, but the context has {messages} messages. "
+                    f"Give a position from 0 to {messages - 1}, or None to address no message."
+                )
+        return [int(position) if self.mark_addressee else NEW_THREAD for position in positions]
+
+    def _dialogue(self, example: Example) -> Dialogue:
+        _check_example(example)
+        messages = example["messages"]
+        labels = SpeakerLabels([*messages, example])
+
+        def shown(text: str) -> str:
+            # One line, so that no message can pose as another. Half a surrogate pair would crash the tokenizer.
+            line = " ".join(text.split()).encode(errors="replace").decode()
+            return labels.hide_names(line) if self.replace_names else line
+
+        turns = []
+        for position, message in enumerate(messages):
+            header = labels[message["speaker"]]
+            if self.show_links:
+                parent = (parent_positions(messages, message.get("reply_to")) or [NEW_THREAD])[-1]
+                header = f"[{position + 1}] {header}" + (f" re [{parent + 1}]" if parent >= 0 else "")
+            turns.append(Turn(header, shown(message["text"])))
+        response = example.get("response")
+        return Dialogue(turns, labels[example["speaker"]], None if response is None else shown(response))
+
+
+def _check_example(example: Example) -> None:
+    if not isinstance(example, Mapping) or "messages" not in example or "speaker" not in example:
+        raise ValueError('An example needs "messages", the context, and "speaker", who writes next.')
+    if not example["messages"]:
+        raise ValueError('"messages" is empty. Give at least one earlier message to answer.')
+    for position, message in enumerate(example["messages"]):
+        if not isinstance(message, Mapping) or "speaker" not in message or not isinstance(message.get("text"), str):
+            raise ValueError(f'Message {position} must be a dict with a "speaker" and a "text" string.')

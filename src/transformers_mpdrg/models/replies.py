@@ -1,0 +1,31 @@
+"""Generates replies to chosen addressees."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .cpu_kernels import fast_linear_layers
+from .processing import AddresseeProcessor, Example
+
+
+@torch.no_grad()
+def generate_replies(
+    model: Any,
+    processor: AddresseeProcessor,
+    examples: Sequence[Example],
+    addressees: Sequence[Sequence[int | None]],
+    **options: Any,
+) -> list[str]:
+    """One reply for each listed addressee of each example, in order and in one batch, with real names restored.
+
+    `options` go to `generate`. With `num_return_sequences`, each addressee has that many replies in a row.
+    """
+    pairs = list(zip(examples, addressees, strict=True))
+    encodings = [processor.encode({**example, "response": None}, chosen) for example, chosen in pairs]
+    inputs = {name: tensor.to(model.device) for name, tensor in processor.backbone.batch(encodings).items()}
+    with fast_linear_layers(model):
+        texts = processor.backbone.generate(model, inputs, **options)
+    owners = [example for example, chosen in pairs for _ in chosen]
+    repeats = len(texts) // len(owners)
+    return [processor.restore_names(owners[row // repeats], text) for row, text in enumerate(texts)]
