@@ -80,6 +80,7 @@ def test_scores(sheet, score):
     [
         {"delimiter": ";", "encoding": "cp1252", "spell": "{},00".format},
         {"delimiter": "\t", "encoding": "utf-16", "spell": {"1": "TRUE", "0": "FALSE"}.get},
+        {"lineterminator": "\r", "quoting": csv.QUOTE_ALL},
         {"above": "sep=,\r\nMy ratings,,\r\n\r\n", "quoting": csv.QUOTE_ALL, "spell": {"1": " Yes", "0": "no"}.get},
     ],
 )

@@ -63,6 +63,7 @@ def test_meteor_keeps_rows_apart(needs_java):
 def test_the_tokenizers_agree_on_chat(needs_java):
     lines = (Path(__file__).parents[2] / "examples/data/help-channel.log").read_text(encoding="utf-8").splitlines()
     lines += ["I can’t “see” it… 😀 (gonna pay €5) :-)", "mail a@example.org or see https://example.org/a?b=1."]
+    lines += ["नमस्ते दुनिया", "Привет, мир!", "สวัสดี ครับ", "你好 世界"]
     assert tokenize(lines, java=False) == tokenize(lines, java=True)
 
 
@@ -77,6 +78,10 @@ def test_bleu_and_rouge_equal_pycocoevalcap(pairs):
     expected = [*bleu.Bleu().compute_score(true, predicted, 0)[0], rouge.Rouge().compute_score(true, predicted)[0]]
     scores = response_metrics(*zip(*pairs, strict=True), meteor=False)
     assert [scores[key] for key in PUBLISHED] == pytest.approx(100 * np.array(expected), abs=1e-6)
+
+
+def test_an_accent_counts_the_same_however_it_is_stored():
+    assert response_metrics(["cafe\u0301"], ["caf\u00e9"], meteor=False)["rouge_l"] == pytest.approx(100)
 
 
 def test_diversity_and_length():

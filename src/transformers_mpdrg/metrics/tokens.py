@@ -1,6 +1,7 @@
 """Cutting responses into words as pycocoevalcap does, with its Java tokenizer or with a close copy in Python."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from .java import java_tokens
@@ -15,7 +16,9 @@ _PLAIN_SIGNS = str.maketrans(
 # Java skips what it does not know: control characters, joiners, variation selectors and most emoji.
 _UNKNOWN = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b-\u200f\ufe00-\ufe0f\ufeff\ufffd\U00010000-\U0010ffff]")
 
-_LETTER, _ALNUM = r"[^\W\d_]", r"[^\W_]"
+# Python's \w leaves out accents and the vowel signs of Hebrew, Arabic, Indic scripts and Thai.
+_MARK = r"[\u0300-\u036f\u0591-\u05bd\u064b-\u065e\u0900-\u0963\u0981-\u0d4d\u0e31-\u0e3a\u0e47-\u0e4e]"
+_LETTER, _ALNUM = rf"(?:[^\W\d_]|(?=\W){_MARK})", rf"(?:[^\W_]|(?=\W){_MARK})"
 _URL_TAIL = r"""[^\s"<>|()]+[^\s"<>|.!?(){},-]"""
 _CLITIC = r"'(?:[smd]|re|ve|ll)"
 _ABBREVIATIONS = "etc|vs|mrs?|ms|dr|prof|st|jr|inc|ltd|co|corp|al|cf|alt|sys|ext|est|dept|ft|mt|jan|feb|aug|oct|nov|dec"
@@ -81,6 +84,7 @@ def _normalize(token: str) -> str:
 
 def tokenize(texts: Sequence[str], *, java: bool) -> list[str]:
     """Each text as lower-case PTB tokens without punctuation, joined by spaces."""
-    lines = [" ".join(text.split()) for text in texts]  # Also removes everything that Java takes for a line break.
+    # Splitting also removes everything that Java takes for a line break.
+    lines = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
     rows = java_tokens(lines) if java else map(_python_tokens, lines)
     return [" ".join(token for token in row if token not in _DROPPED) for row in rows]

@@ -119,11 +119,12 @@ def _plain(cells: Sequence[str]) -> list[str]:
 
 def _sheet_rows(path: _Path) -> Iterator[tuple[str, dict[str, str]]]:
     """The place and the needed cells of each row under the header, whichever separator the file was saved with."""
-    lines = [f"{line}\n" for line in read_text_lines(path)]
+    # Older Mac spreadsheets end rows with a carriage return, and lines within a cell with a line feed.
+    lines = [f"{part}\n" for line in read_text_lines(path) for part in line.split("\r")]
     try:
         for start, line in enumerate(lines):
             for separator in ",;\t|":
-                names = _plain(next(csv.reader([line.replace("\r", " ")], delimiter=separator), []))
+                names = _plain(next(csv.reader([line], delimiter=separator), []))
                 if set(_NEEDED) <= set(names):
                     yield from _rows_under(names, lines[start + 1 :], separator, path, start + 2)
                     return
