@@ -13,6 +13,8 @@ _ALWAYS_CANDIDATES = 8  # the latest messages, whatever else is known
 _RECENT = 30
 _REPEATS = 6  # a word is matched with this many of its earlier uses
 _TRAIT = {name: index for index, name in enumerate(Traits._fields)}
+_HABITS = ("mentions", "length", "few_words", "asks", "unknown_words", "capitalized", "tokenized", "spaced_mark")
+_STYLE = [_TRAIT[name] for name in _HABITS]
 
 
 class Features(NamedTuple):
@@ -263,6 +265,10 @@ class Stretch:
         own_last = np.where(self.own_last[rows] >= 0, self.own_last[rows], rows)
         mine = self.spoke.count(me, rows - WINDOW, rows)
 
+        totals = np.cumsum(np.pad(self.traits[:, _STYLE], ((1, 0), (0, 0))), axis=0, dtype=np.float64)
+        ahead = (self.remaining[rows] + 1) * seen
+        style = (totals[rows + ahead] - totals[rows - known]) / (known + ahead + 1)[:, None]
+
         def rate(values: np.ndarray) -> np.ndarray:
             return (values[earlier] * exists).sum(1) / (known + 1)
 
@@ -276,7 +282,7 @@ class Stretch:
             amount(last_words.sum(1)),
             rate(self.silent_for == 1),
             rate(self.silent_for > _RECENT),
-            *(rate(self.traits[:, _TRAIT[name]]) for name in ("mentions", "length", "asks", "unknown_words")),
+            *style.T,
             np.isfinite(self.time[rows]),
             rate(self.pause) * 2,
             self.pause[rows],

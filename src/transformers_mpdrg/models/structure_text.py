@@ -22,6 +22,7 @@ _APOSTROPHE = re.compile(r" (?=n't\b)| ?['’](?=(?:s|m|t|d|re|ll|ve)\b)")
 _URL = re.compile(r"https?://\S+|www\.\S+")
 _EMOTICON = re.compile(r"(?<!\w)[:;=]-?[()dp/|](?!\w)|\^_*\^|[\u2600-\u27bf\U0001f300-\U0001faff]+")
 _ADDRESS = re.compile(r"@\w|[^\s:]{2,20} ?: ")
+_TOKENIZED = re.compile(r"\w (?:[,.](?: |$)|'(?:s|m|d|re|ll|ve)\b|n't)")
 _DIGIT = re.compile(r"\d")
 
 
@@ -55,6 +56,8 @@ class Traits(NamedTuple):
     command: float
     link: float
     capitalized: float
+    tokenized: float
+    spaced_mark: float
     digits: float
     emoticon: float
     correction: float
@@ -155,6 +158,8 @@ def _traits(text: str, body: str, words: list[int], tokens: list[str], mentions:
         command=body.startswith("!"),
         link="url" in tokens,
         capitalized=body[:1].isupper(),
+        tokenized=_TOKENIZED.search(body) is not None,
+        spaced_mark=" ?" in body or " !" in body,
         digits=_DIGIT.search(body) is not None,
         emoticon="emoji" in tokens,
         correction=body.startswith(("*", "s/")) or body.endswith("*"),

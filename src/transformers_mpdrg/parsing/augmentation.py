@@ -11,6 +11,7 @@ from ..models.structure_text import given_parents
 from .lessons import Row, is_labelled
 
 _CLAUSE_END = re.compile(r"(?<=\w[,.?!])\s+(?=\S)|(?<=\w [,.?!])\s+(?=\S)|\s+(?=(?:but|so|because|and i|if)\s|:[()DP])")
+_SPACE_BEFORE_MARK = re.compile(r" (?=[,.?!:)](?: |$)|'\w|n't)")
 _BUSY = 40  # a longer conversation is a channel with many threads rather than one dialogue
 
 
@@ -21,7 +22,10 @@ class Augmentation:
     few_threads: float = 0.35
     thinned: float = 0.3
     no_names: float = 0.5
+    small_cast: float = 0.3
     clauses: float = 0.3
+    terse: float = 0.15
+    chorus: float = 0.2
     no_times: float = 0.35
     slower: float = 0.5
     foreign: float = 0.12
@@ -33,7 +37,7 @@ def variants(conversation: Sequence[Row], chances: Augmentation, rng: random.Ran
     rows = list(conversation)
     if rng.random() < chances.no_names:
         rows = drop_names(rows, rng.choice([0.5, 0.9, 1, 1]), rng)
-    parts = [rows]
+    parts, answers = [rows], short_answers(rows)
     if len(rows) > _BUSY:
         draw = rng.random()
         if draw < chances.few_threads:
@@ -41,8 +45,14 @@ def variants(conversation: Sequence[Row], chances: Augmentation, rng: random.Ran
         elif draw < chances.few_threads + chances.thinned:
             parts = deal_threads(rows, rng.choice([2, 3, 5, 8]), rng)
     for part in parts:
+        if len(parts) > 1 and rng.random() < chances.small_cast:
+            part = recast(part, rng)
+        if answers and rng.random() < chances.chorus:
+            part = add_answers(part, answers, rng)
         if rng.random() < chances.clauses:
             part = split_clauses(part, rng.uniform(0.3, 1), rng)
+        if rng.random() < chances.terse:
+            part = shorten(part, rng)
         if rng.random() < chances.no_times:
             part = [{**row, "time": None} for row in part]
         elif rng.random() < chances.slower:
@@ -97,6 +107,70 @@ def crop(rows: list[Row], rng: random.Random) -> list[list[Row]]:
     """Short excerpts, half of the time."""
     size = rng.randint(6, 25) if rng.random() < 0.5 else len(rows)
     return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def recast(rows: Sequence[Row], rng: random.Random) -> list[Row]:
+    """A circle of friends: the same few people take the parts in every thread, and use no names."""
+    rows, size = drop_names(rows, 1, rng), rng.randint(2, 6)
+    for thread in threads_of(rows):
+        parts = list(dict.fromkeys(rows[position]["speaker"] for position in thread))
+        cast = dict(zip(parts, rng.sample(range(max(size, len(parts))), len(parts)), strict=True))
+        for position in thread:
+            rows[position] = {**rows[position], "speaker": str(cast[rows[position]["speaker"]]), "speaker_name": None}
+    return rows
+
+
+def _answered_questions(rows: Sequence[Row]) -> list[Row | None]:
+    """For each message, someone else's question that it answers."""
+    questions = {row["id"]: row for row in rows if "?" in row["text"]}
+    asked = (questions.get((given_parents(row) or [""])[-1]) for row in rows)
+    return [q if q and q["speaker"] != row["speaker"] else None for row, q in zip(rows, asked, strict=True)]
+
+
+def short_answers(rows: Sequence[Row]) -> list[str]:
+    """The opening clauses of answers to questions."""
+    pairs = zip(drop_names(rows, 1, random.Random(0)), _answered_questions(rows), strict=True)
+    openings = (_CLAUSE_END.split(row["text"], maxsplit=1)[0] for row, question in pairs if question)
+    return [opening for opening in openings if 0 < len(opening.split()) <= 6]
+
+
+def add_answers(rows: Sequence[Row], answers: Sequence[str], rng: random.Random) -> list[Row]:
+    """Questions put to everyone: after the first answer, other people answer too."""
+    people = list(dict.fromkeys([*(row["speaker"] for row in rows), "0", "1"]))
+    rewritten: list[Row] = []
+    answered = set()
+    for row, question in zip(rows, _answered_questions(rows), strict=True):
+        rewritten.append(row)
+        if question and question["id"] not in answered and rng.random() < 0.6:
+            others = [person for person in people if person not in (row["speaker"], question["speaker"])][:3]
+            for person in rng.sample(others, min(rng.randint(1, 2), len(others))):
+                echo = {"id": f"{row['id']}/{person}", "speaker": person, "speaker_name": None}
+                rewritten.append({**row, **echo, "text": rng.choice(answers), "reply_to": [question["id"]]})
+        answered.update([question["id"]] if question else [])
+    return rewritten
+
+
+def shorten(rows: Sequence[Row], rng: random.Random) -> list[Row]:
+    """Only the first few words of each message, and its question mark."""
+    openings = (" ".join(row["text"].split()[: rng.randint(2, 8)]) for row in rows)
+    return [
+        {**row, "text": opening + "?" * ("?" in row["text"] and "?" not in opening)}
+        for row, opening in zip(rows, openings, strict=True)
+    ]
+
+
+def as_typed(rows: Sequence[Row], rng: random.Random) -> list[Row]:
+    """Undo Molweni's tokenization, and its habit of never linking a message to the same speaker's one just before."""
+    rewritten: list[Row] = []
+    capitals = rng.random() * 0.6
+    for row in rows:
+        text = _SPACE_BEFORE_MARK.sub("", row["text"]).replace("EMOJI", ":)")
+        typed = {**row, "text": text.capitalize() if rng.random() < capitals else text}
+        if rewritten and rewritten[-1]["speaker"] == row["speaker"]:
+            if given_parents(row) == given_parents(rewritten[-1]) or not given_parents(rewritten[-1]):
+                typed["reply_to"] = [rewritten[-1]["id"]]
+        rewritten.append(typed)
+    return rewritten
 
 
 def split_clauses(rows: Sequence[Row], share: float, rng: random.Random) -> list[Row]:

@@ -17,7 +17,6 @@ from ..models.structure_text import NO_WORD, UNKNOWN_WORD
 from .lessons import Lesson
 
 _RUN = 8  # neighbours share their candidates, so a batch is made of short runs of messages
-_HISTORY_RENEWED_AT = (0.1, 0.4, 0.7)  # shares of the steps
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Schedule:
     dropout: float = 0.1
     word_dropout: float = 0.15
     weight_decay: float = 0.0
+    history_renewed_at: tuple[float, ...] = (0.0, 0.5)  # shares of the steps
 
 
 def random_weights(
@@ -74,7 +74,7 @@ def fit(
     }
     labelled = np.flatnonzero(np.concatenate([lesson.weight for lesson in lessons]))
     steps = math.ceil(schedule.epochs * len(labelled) / schedule.batch_size)
-    renewals = {0, *(int(share * steps) for share in _HISTORY_RENEWED_AT)}
+    renewals = {int(share * steps) for share in schedule.history_renewed_at}
     generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
     optimizer = _AdamW(list(weights.values()), schedule.weight_decay)
 
