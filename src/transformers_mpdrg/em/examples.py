@@ -51,6 +51,7 @@ def make_examples(
     *,
     first_labels: str | DiscourseParser | None = "parser",
     hide_given_links: bool | float = False,
+    reply_chain_only: bool = False,
 ) -> Dataset:
     """One example for each message that has something before it to answer, as a memory-mapped `Dataset`.
 
@@ -61,6 +62,8 @@ def make_examples(
             `"previous"`, `"mention"` or None.
         hide_given_links: True, or a share from 0 to 1, treats given links as unknown. They remain in
             `gold_addressees`, which only ever measures accuracy.
+        reply_chain_only: Keep of each window only the response's parent, its parent, and so on. A message with no
+            parent in its window then gives no example.
 
     Each row is the target message, plus `messages` (its context), `response` (its text without a leading name),
     `addressee` (a position in `messages`; -1 starts a thread, -2 lies outside the window, null is unknown),
@@ -73,7 +76,7 @@ def make_examples(
     counts: Counter[object] = Counter()
 
     def examples() -> Iterator[dict[str, Any]]:
-        for example in _examples(_labelled(messages, first_labels, float(hide_given_links)), window):
+        for example in _examples(_labelled(messages, first_labels, float(hide_given_links)), window, reply_chain_only):
             counts.update(("all", example["addressee"]))
             yield example
         if not counts:
@@ -113,8 +116,19 @@ def _labelled(
         }
 
 
-def _examples(messages: Iterable[Mapping[str, Any]], window: int) -> Iterator[dict[str, Any]]:
+def _reply_chain(example: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    chain, wanted = [], example["reply_to"]
+    for message in reversed(example["messages"]):
+        if message["id"] in (wanted or ()):
+            chain.append(message)
+            wanted = message["reply_to"]
+    return chain[::-1]
+
+
+def _examples(messages: Iterable[Mapping[str, Any]], window: int, chain_only: bool) -> Iterator[dict[str, Any]]:
     for example in slide_window(messages, window):
+        if chain_only:
+            example["messages"] = _reply_chain(example)
         context = example["messages"]
         if not context or not example["response"].strip() or example.get("is_target") is False:
             continue

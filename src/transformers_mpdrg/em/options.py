@@ -90,6 +90,13 @@ class RunOptions:
     hide_given_links: float = option(
         0.0, "Treat given training links as unknown: all of them, or this share.", nargs="?", const=1.0
     )
+    reply_chain_only: bool = option(False, "Cut each context down to the chain of replies that leads to the response.")
+    objective: str = option(
+        "response", "Learn to reply, or to restore a corrupted dialogue as BART did.", choices=["response", "denoising"]
+    )
+    start_from: str | None = option(
+        None, "The name of a finished run beside output_dir, whose model replaces model_name_or_path."
+    )
     model_name_or_path: str = option("facebook/bart-base", "BART or any causal model, by Hub name or folder.")
     scratch_model: str | None = option(
         None, "A configuration as JSON: train a random model of that shape, with a tokenizer learned from the chat."
@@ -104,3 +111,6 @@ class RunOptions:
     mark_addressee: bool | None = option(None, "False hides the addressee from the model, for a baseline.")
     show_links: bool | None = option(None, "Show the model the links that the context already has. Off by default.")
     bf16_if_supported: bool = option(False, "Turn on --bf16 where the processor or GPU has instructions for it.")
+    test_file: list[str] | None = option(None, "For `mpdrg experiment`: the chats to report on. They need links.")
+    max_test_examples: int | None = option(None, "For `mpdrg experiment`: report on a fixed sample of this size.")
+    published_as: str | None = option(None, "For `mpdrg experiment`: the row of the paper's table to show beside it.")

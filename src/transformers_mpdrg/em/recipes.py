@@ -15,7 +15,7 @@ from transformers import HfArgumentParser
 from .arguments import EMTrainingArguments
 from .options import RunOptions
 
-FILE_KEYS = ("train_file", "validation_file")
+FILE_KEYS = ("train_file", "validation_file", "test_file")
 
 
 def read_recipe(path: str | os.PathLike[str], _extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -62,8 +62,8 @@ class _Parser(HfArgumentParser):
         raise ValueError(f"{message}. See `mpdrg train --help`.")
 
 
-def parse_flags(flags: Sequence[str]) -> tuple[RunOptions, EMTrainingArguments]:
-    """The settings that `flags` give. A later flag overrides an earlier one, and `null` restores a default."""
+def parse_settings(flags: Sequence[str]) -> dict[str, Any]:
+    """Every setting's value under `flags`, by name. Unlike `parse_flags`, it does not look at the hardware."""
     parser = _Parser((RunOptions, EMTrainingArguments), allow_abbrev=False)
     values, unknown = parser.parse_known_args(_normalised(flags))
     settings = vars(values)
@@ -72,6 +72,12 @@ def parse_flags(flags: Sequence[str]) -> tuple[RunOptions, EMTrainingArguments]:
         close = difflib.get_close_matches(name, settings, 1)
         hint = f"Did you mean {close[0]}?" if close else "See `mpdrg train --help`."
         raise ValueError(f"There is no setting {name}, in a recipe or as a flag. {hint}")
+    return settings
+
+
+def parse_flags(flags: Sequence[str]) -> tuple[RunOptions, EMTrainingArguments]:
+    """The settings that `flags` give. A later flag overrides an earlier one, and `null` restores a default."""
+    settings = parse_settings(flags)
     run = RunOptions(**{field.name: settings.pop(field.name) for field in fields(RunOptions)})
     if not run.train_file or not settings["output_dir"]:
         raise ValueError("Give --train_file, the chat to learn from, and --output_dir, the folder for the model.")

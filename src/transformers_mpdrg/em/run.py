@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..models.structure import StructureModel
 from ..parsing.parser import DiscourseParser
 from .arguments import EMTrainingArguments
 from .checkpoints import refuse_occupied
+from .denoising import DenoisingCollator
 from .estimate import TimeEstimate
 from .examples import make_examples
 from .options import RunOptions
@@ -60,19 +62,33 @@ def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple
 def examples_for(run: RunOptions, chat: Dataset, processor: AddresseeProcessor, hide_given_links: float) -> Dataset:
     """The examples of a chat, with the run's window and first labels."""
     method: Any = {"none": None, "parser": DiscourseParser(processor.structure)}.get(run.first_labels, run.first_labels)
-    return make_examples(chat, run.window, first_labels=method, hide_given_links=hide_given_links)
+    return make_examples(
+        chat, run.window, first_labels=method, hide_given_links=hide_given_links, reply_chain_only=run.reply_chain_only
+    )
+
+
+def starting_from(run: RunOptions, folder: Path) -> RunOptions:
+    """The same options, with the model that a finished run left in `folder`."""
+    if not (folder / "config.json").is_file():
+        raise ValueError(f"There is no trained model in {folder}. Train that run first, or copy its model there.")
+    return replace(run, model_name_or_path=str(folder), scratch_model=None)
 
 
 def build_trainer(run: RunOptions, args: EMTrainingArguments, reader_options: Mapping[str, Any]) -> EMTrainer:
     """Read the chats and load the model."""
     if not (args.resume_from_checkpoint or args.overwrite_output_dir):
         refuse_occupied(Path(args.output_dir))  # now, rather than after minutes of reading
+    if run.start_from:
+        run = starting_from(run, Path(args.output_dir).absolute().parent / run.start_from)
+    if run.objective == "denoising" and args.do_e_step:
+        raise ValueError("The denoising objective has no addressee to infer. Set do_e_step to false.")
     chat, held_out = load_chats(run, args.seed, reader_options)
     model, processor = load_model_and_processor(run, chat, args.seed)
+    collator = DenoisingCollator(processor, args.seed) if run.objective == "denoising" else None
     train = examples_for(run, chat, processor, run.hide_given_links)
     # Where training sees no links in its contexts, nor may validation.
     validation = None if held_out is None else examples_for(run, held_out, processor, run.hide_given_links)
-    trainer = EMTrainer(model, args, train_dataset=train, eval_dataset=validation, processing_class=processor)
+    trainer = EMTrainer(model, args, collator, train_dataset=train, eval_dataset=validation, processing_class=processor)
     trainer.add_callback(TimeEstimate(trainer))
     return trainer
 
