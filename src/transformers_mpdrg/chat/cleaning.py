@@ -59,7 +59,10 @@ class Cleaner:
                 message["reply_to"] = []
                 totals["system"] += 1
             elif message["reply_to"]:
-                parents = {renamed.get(parent, parent) for parent in map(_whole_characters, message["reply_to"])}
+                parents = {
+                    renamed.get(parent, parent)
+                    for parent in (_whole_characters(p.strip()) for p in message["reply_to"])
+                }
                 if id in parents:
                     reading.count("links from a message to itself, read as no parent")
                     parents.remove(id)

@@ -1,6 +1,8 @@
 """The names that tables use for our columns."""
 
-from collections.abc import Iterable, Mapping
+import csv
+import re
+from collections.abc import Iterable, Iterator, Mapping
 
 from .records import plain_key
 
@@ -31,6 +33,9 @@ def match_columns(keys: Iterable[str], chosen: Mapping[str, str]) -> dict[str, l
     keys = list(keys)
     by_plain_name = {plain_key(key): key for key in reversed(keys)}
     taken = {plain_key(name) for name in chosen.values()}
+    if "from" not in by_plain_name and "value" not in taken:
+        # Only ShareGPT's `from` and `value` make a chat; `name` and `value` make a list of settings.
+        by_plain_name.pop("value", None)
     matches = {}
     for column, usual_names in _PLAIN_NAMES.items():
         if chosen.get(column) in keys:
@@ -40,6 +45,13 @@ def match_columns(keys: Iterable[str], chosen: Mapping[str, str]) -> dict[str, l
         if found := [by_plain_name[name] for name in names if name and name in by_plain_name]:
             matches[column] = found
     return matches
+
+
+def header_readings(line: str) -> Iterator[tuple[str, list[str]]]:
+    """Each usual delimiter, with the names that it would make of a line."""
+    line = re.sub("[\0\r\n]", "", line)
+    for delimiter in ",;\t|":
+        yield delimiter, next(csv.reader([line], delimiter=delimiter), [])
 
 
 def is_header(names: list[str], chosen: Mapping[str, str]) -> bool:

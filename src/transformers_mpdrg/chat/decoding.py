@@ -51,8 +51,8 @@ def read_lines(file: ChatFile, reading: Reading) -> Iterator[str]:
     """The lines without their ends. Unlike `str.splitlines`, IRC formatting codes and U+2028 end no line."""
     rest, line_end = "", ""
     for chunk in read_chunks(file, reading):
-        line_end = line_end or ("\n" if "\n" in chunk else "\r" if "\r" in chunk[:-1] else "")
-        *lines, rest = (rest + chunk).split(line_end or "\n")
+        line_end = line_end or line_end_of(chunk)
+        *lines, rest = (rest + chunk).split(line_end)
         for line in lines:
             yield line.rstrip("\r").lstrip("\ufeff")
         if len(rest) > 4 * limits.MESSAGE_CHARACTERS:
@@ -62,6 +62,11 @@ def read_lines(file: ChatFile, reading: Reading) -> Iterator[str]:
             )
     if rest:
         yield rest.rstrip("\r").lstrip("\ufeff")
+
+
+def line_end_of(text: str) -> str:
+    """A carriage return alone ends lines only in a file where that is the rule, as on an old Mac."""
+    return "\r" if len(re.findall("\r(?![\r\n])", text)) > text.count("\n") else "\n"
 
 
 def _as_windows_1252(stray: re.Match[str]) -> str:

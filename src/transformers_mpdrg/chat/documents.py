@@ -1,7 +1,6 @@
 """One file or in-memory table, as readers see it: lines of text, or records."""
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -10,15 +9,15 @@ from itertools import chain, islice
 from typing import Any
 
 from . import limits
-from .columns import is_header
-from .decoding import open_bytes, read_chunks, read_lines
+from .columns import header_readings, is_header
+from .decoding import line_end_of, open_bytes, read_chunks, read_lines
 from .errors import ChatError
 from .json_records import read_json_records
 from .reading import Reading
 from .records import NO_HEADER, Record, unnest
-from .sources import ChatFile
+from .sources import ChatFile, check_compression
 
-_JSON_START = re.compile(r'[\s\ufeff]*(\{\s*["}]|\[\s*(\[\s*)*(\{|\]|$))')
+_JSON_START = re.compile(r'[\s\ufeff]*(\{\s*["}]|\[\s*([\[{\]]|$))')
 _HEADER_WITHIN_ROWS = 30
 
 
@@ -63,6 +62,7 @@ class FileDocument(Document):
         with open_bytes(self.file) as stream:
             if stream.read(4) == b"PAR1":
                 return "parquet"
+            check_compression(stream)
         try:
             head = self._head()
         except ChatError as error:
@@ -109,9 +109,9 @@ class FileDocument(Document):
         delimiter, header_line, names = found
         csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.MESSAGE_CHARACTERS))
         lines = (line + "\n" for line in islice(self.lines(), header_line, None))
-        quoting = csv.QUOTE_NONE if delimiter == "\t" and not self._has_sound_quotes(header_line) else csv.QUOTE_MINIMAL
+        quote = None if delimiter == "\t" and not self._has_sound_quotes(header_line) else '"'
         padded = bool(names[-1].startswith(" "))
-        rows = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=padded)
+        rows = csv.reader(lines, delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=padded)
         place = f"line {header_line + 1}"
         try:
             for cells in rows:
@@ -126,9 +126,9 @@ class FileDocument(Document):
 
     def _csv_header(self) -> tuple[str, int, list[str]] | None:
         """The delimiter, the line and the names of the first row that names the columns we need."""
-        for number, line in enumerate(islice(io.StringIO(self._head(), newline=None), _HEADER_WITHIN_ROWS), 1):
-            for delimiter in ",;\t|":
-                names = next(csv.reader([line.replace("\0", "")], delimiter=delimiter), [])
+        head = self._head()
+        for number, line in enumerate(head.split(line_end_of(head))[:_HEADER_WITHIN_ROWS], 1):
+            for delimiter, names in header_readings(line):
                 if is_header(names, self.reading.columns):
                     return delimiter, number, names
         return None

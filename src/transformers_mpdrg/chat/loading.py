@@ -1,6 +1,5 @@
 """From whatever a user points at to the message table."""
 
-import codecs
 import glob
 import os
 import re
@@ -12,11 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .cleaning import Cleaner
+from .detection import assign_readers
 from .documents import Document, FileDocument
 from .errors import ChatError
 from .ordering import arrange
 from .pseudonyms import with_pseudonyms
-from .readers import READERS, Reader, detect, is_companion, unknown_format
+from .readers import READERS, Reader
 from .reading import DATE_ORDERS, Reading
 from .schema import COLUMNS, Message
 from .sources import find_files
@@ -79,7 +79,6 @@ def _check_options(
         if value is not None and value not in allowed:
             raise ChatError(f"There is no {what} {value!r}. Choose from {', '.join(allowed)}.")
     try:
-        codecs.lookup(encoding or "utf-8")
         "".encode(encoding or "utf-8")
     except LookupError:
         raise ChatError(f"There is no text encoding {encoding!r}. Use a name such as cp1251 or shift_jis.") from None
@@ -103,36 +102,14 @@ def _stream(
 
 def _read(documents: list[Document], chosen: Reader | None, reading: Reading) -> Iterator[Message]:
     groups: dict[object, tuple[Reader, list[Document]]] = {}
-    for document in documents:
-        if reader := _reader_for(document, chosen):
-            groups.setdefault((reader, reader.part_of(document)), (reader, []))[1].append(document)
+    for document, reader in assign_readers(documents, chosen):
+        groups.setdefault((reader, reader.part_of(document)), (reader, []))[1].append(document)
     cleaner = Cleaner(reading)
     for reader, group in groups.values():
-        reading.formats[reader.name] += len(group)
+        reading.formats[reader.name] = None
         location = group[0].location + (" or a file beside it" if len(group) > 1 else "")
-        yield from cleaner.clean(arrange(reader.read_all(group), reader.order, reading), location)
-
-
-def _reader_for(document: Document, chosen: Reader | None) -> Reader | None:
-    if not isinstance(document, FileDocument):
-        return chosen or detect(document) or READERS["table"]
-    if is_companion(document.file) or document.container == "empty":
-        return None
-    if document.container == "binary" and not document.file.named_by_user:
-        document.reading.count("files skipped, as they are not text")
-        return None
-    if chosen and document.file.named_by_user and document.container != "binary":
-        return chosen
-    if found := detect(document):
-        return chosen or found
-    if document.container == "json" and next(document.records(), None) is None:
-        return None
-    if document.file.named_by_user:
-        raise unknown_format(document)
-    if chosen:
-        return chosen
-    document.reading.warn(f"{document.location}: skipped, as it is in no known chat format.")
-    return None
+        messages = chain.from_iterable(map(reader.read, group))
+        yield from cleaner.clean(arrange(messages, reader.order, reading), location)
 
 
 def _documents(source: Any, split: str | None, reading: Reading, resources: ExitStack) -> list[Document]:

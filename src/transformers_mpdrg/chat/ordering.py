@@ -115,7 +115,7 @@ def _parents_first(positions: Sequence[int], spool: Spool) -> list[int]:
     links = [(message["id"], message["reply_to"]) for message in spool.read(positions)]
     index_of = {id: index for index, (id, _) in enumerate(links)}
     placed: set[int] = set()
-    result = []
+    result: list[int] = []
     for start in range(len(links)):
         ancestors = []
         index: int | None = start

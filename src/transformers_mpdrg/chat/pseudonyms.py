@@ -1,8 +1,10 @@
 """Replacing speakers' names, in their columns and where the text mentions them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 
 from .ordering import Spool
 from .schema import SYSTEM, Message
@@ -11,7 +13,7 @@ _TOKEN = re.compile(r"\w+|\S")
 _ADDRESS_END = re.compile(r"\s*[:,]")
 _JOINS = re.compile(r"(\S+) +(?:[\[(]\S+[\])] +)?(?:has (?:joined|left|quit)|entered the room|left the room)")
 _RENAMES = re.compile(r"(\S+) is now known as (\S+)")
-_HOST = re.compile(r"[\[(]\S+@\S+[\])]")
+_HOST = re.compile(r"[\[(][^\s@]{1,64}@\S{1,255}[\])]")
 _PARTY = re.compile(r"(?:Joins|Parts|Quits): (\S+)")
 _LONGEST_NAME = 12
 # People do take such words as nicks. Replacing every use would wreck the text, so only an address counts.
@@ -26,21 +28,26 @@ def with_pseudonyms(messages: Iterable[Message]) -> Iterator[Message]:
     """The messages with speakers as `user1`, `user2` and so on, numbered by first appearance in the whole input."""
     aliases: dict[str, str] = {}
     everyone = _Names()
-    conversations: dict[str, list[tuple[str, str]]] = {}
+    # For each conversation, its people's keys and names, in order and without repeats.
+    speakers: defaultdict[str, dict[tuple[str, str], None]] = defaultdict(dict)
+    passers_by: defaultdict[str, dict[str, None]] = defaultdict(dict)
     with closing(Spool()) as spool:
-        seen: set[tuple[str, str, str]] = set()
         for message in messages:
-            for key, name in _people(message):
-                if (message["conversation"], key, name) not in seen:
-                    seen.add((message["conversation"], key, name))
-                    alias = aliases.setdefault(key, f"user{len(aliases) + 1}")
-                    conversations.setdefault(message["conversation"], []).append((name, alias))
-                    everyone.add(name, alias)
+            speakers[message["conversation"]].update(dict.fromkeys((message["speaker"], n) for n in _names_of(message)))
+            if nicks := _nicks_in_event(message):
+                passers_by[message["conversation"]].update(dict.fromkeys(nicks))
             spool.append(message)
+        for key, name in chain.from_iterable(speakers.values()):
+            everyone.add(name, aliases.setdefault(key, f"user{len(aliases) + 1}"))
+        for nick in chain.from_iterable(passers_by.values()):
+            if not everyone.alias_of(nick):
+                everyone.add(nick, aliases.setdefault(nick, f"user{len(aliases) + 1}"))
         current, present = None, _Names()
         for message in spool.read(range(len(spool))):
             if message["conversation"] != current:
-                current, present = message["conversation"], _Names(conversations.get(message["conversation"], ()))
+                current = message["conversation"]
+                people = [(name, aliases[key]) for key, name in speakers[current]]
+                present = _Names(people + [(nick, everyone.alias_of(nick)) for nick in passers_by.get(current, ())])
             text = _HOST.sub("[host]", message["text"]) if message["kind"] == SYSTEM else message["text"]
             message["text"] = _replace(text, present, everyone)
             message["speaker"], message["speaker_name"] = aliases.get(message["speaker"], ""), None
@@ -63,9 +70,12 @@ class _Names:
                 self.add(words[0], alias)
 
     def add(self, name: str, alias: str) -> None:
-        if tokens := tuple(_TOKEN.findall(name.casefold()))[:_LONGEST_NAME]:
+        if tokens := _tokens(name):
             self.aliases.setdefault(tokens, alias)
             self.longest[tokens[0]] = max(self.longest.get(tokens[0], 0), len(tokens))
+
+    def alias_of(self, name: str) -> str:
+        return self.aliases.get(_tokens(name), "")
 
     def match(self, words: list[str], start: int) -> tuple[int, str] | None:
         """The end and the alias of the longest name at `start`."""
@@ -75,20 +85,26 @@ class _Names:
         return None
 
 
-def _people(message: Message) -> Iterator[tuple[str, str]]:
-    """Each person's key with a name that the text may call them by."""
-    if speaker := message["speaker"]:
-        yield speaker, speaker
-        if message["speaker_name"]:
-            yield speaker, message["speaker_name"]
-        if matrix_id := re.fullmatch(r"@([^:]+):.+", speaker):
-            yield speaker, matrix_id[1]
-        if re.fullmatch(r"\+[\d ()-]{7,}", speaker):
-            yield speaker, re.sub(r"\D", "", speaker)
-    elif message["kind"] == SYSTEM:
-        text = message["text"][:300]
-        event = _JOINS.match(text) or _RENAMES.match(text) or _PARTY.match(text)
-        yield from ((nick, nick) for nick in (event.groups() if event else ()))
+def _tokens(name: str) -> tuple[str, ...]:
+    return tuple(token.casefold() for token in _TOKEN.findall(name)[:_LONGEST_NAME])
+
+
+def _names_of(message: Message) -> list[str]:
+    """What the text may call a message's speaker."""
+    speaker = message["speaker"]
+    names = [speaker, message["speaker_name"] or ""]
+    if matrix_id := re.fullmatch(r"@([^:]+):.+", speaker):
+        names.append(matrix_id[1])
+    if re.fullmatch(r"\+[\d ()-]{7,}", speaker):
+        names.append(re.sub(r"\D", "", speaker))
+    return list(filter(None, names))
+
+
+def _nicks_in_event(message: Message) -> tuple[str, ...]:
+    """Who an IRC line says came, went or changed nick."""
+    text = message["text"][:300] if message["kind"] == SYSTEM else ""
+    event = _JOINS.match(text) or _RENAMES.match(text) or _PARTY.match(text)
+    return event.groups() if event else ()
 
 
 def _replace(text: str, present: _Names, everyone: _Names) -> str:

@@ -17,7 +17,7 @@ class Reading:
     columns: Mapping[str, str] = field(default_factory=dict)
     date_order: str | None = None
     encoding: str | None = None
-    formats: Counter[str] = field(default_factory=Counter)
+    formats: dict[str, None] = field(default_factory=dict)
     totals: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
     warnings: dict[str, None] = field(default_factory=dict)

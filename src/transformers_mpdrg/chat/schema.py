@@ -47,8 +47,8 @@ def new_message(
     """A message with every column. Any `reply_to` but None counts as given."""
     speaker, speaker_name = speaker.strip(), (speaker_name or "").strip()
     return {
-        "conversation": conversation,
-        "id": id,
+        "conversation": conversation.strip() or "chat",
+        "id": id.strip(),
         "speaker": speaker,
         "speaker_name": speaker_name if speaker and speaker_name not in ("", speaker) else None,
         "text": text,
@@ -57,6 +57,6 @@ def new_message(
         "reply_to": reply_to,
         "reply_source": None if reply_to is None else GIVEN,
         "reply_confidence": None,
-        "thread": thread,
+        "thread": (thread or "").strip() or None,
         "is_target": is_target,
     }

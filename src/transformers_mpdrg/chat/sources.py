@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -70,6 +70,13 @@ class _LimitedGzip(gzip.GzipFile):
         self._stored.close()
 
 
+def check_compression(stream: IO[bytes]) -> None:
+    """Refuse a gzip bomb at the speed of unpacking, which is far above that of parsing."""
+    if isinstance(stream, _LimitedGzip):
+        stream.seek(limits.COMPRESSION_RATIO_ABOVE_BYTES + 1)
+        stream.read1(1)
+
+
 def find_files(source: str | os.PathLike[str], resources: ExitStack) -> list[ChatFile]:
     """The files that `source` names, in a stable order. Open archives are left to `resources` to close."""
     text = os.path.expanduser(source)
@@ -77,7 +84,7 @@ def find_files(source: str | os.PathLike[str], resources: ExitStack) -> list[Cha
         return _open_file(_copy_stream(sys.stdin.buffer, resources), "standard input", "stdin", resources, True)
     path = Path(text)
     if os.path.isdir(text):
-        found, root = list(_walk(path)), path
+        found, root = _walk(path), path
     elif os.path.isfile(text):
         return _open_file(path, text, _without_extensions(path.name), resources, True)
     elif os.path.exists(text):
@@ -93,14 +100,15 @@ def find_files(source: str | os.PathLike[str], resources: ExitStack) -> list[Cha
     return [member for file in found for member in _open_file(file, str(file), names[file], resources, False)]
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
+    paths = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted((name for name in folders if not _is_clutter(name)), key=_natural_order)
-        paths = (Path(parent, name) for name in sorted(names, key=_natural_order) if not _is_clutter(name))
-        yield from filter(Path.is_file, paths)
+        folders[:] = [name for name in folders if not _is_clutter(name)]
+        paths += [Path(parent, name) for name in names if not _is_clutter(name)]
+    return sorted(filter(Path.is_file, paths), key=lambda path: _natural_order(path.as_posix()))
 
 
 def _open_file(path: Path, location: str, name: str, resources: ExitStack, named_by_user: bool) -> list[ChatFile]:
@@ -118,9 +126,7 @@ def _disk_file(path: Path, location: str, name: str, named_by_user: bool = False
         return _disk_file(other, str(other), relative) if os.path.isfile(other) else None
 
     whole_path = PurePosixPath(Path(os.path.abspath(path)).as_posix())
-    return ChatFile(
-        location, name, whole_path, path.stat().st_size, partial(open, path, "rb"), neighbour, named_by_user
-    )
+    return ChatFile(location, name, whole_path, path.stat().st_size, lambda: path.open("rb"), neighbour, named_by_user)
 
 
 def _zip_members(path: Path, location: str, archive_name: str, resources: ExitStack) -> list[ChatFile]:
@@ -134,6 +140,8 @@ def _zip_members(path: Path, location: str, archive_name: str, resources: ExitSt
     _check_unpacked_size(location, sum(entry.file_size for entry in entries), path.stat().st_size)
     if any(entry.flag_bits & 1 for entry in entries):
         raise ChatError(f"{location}: the zip has a password. Unpack it, and pass the folder.")
+    if "[Content_Types].xml" in archive.namelist():
+        raise ChatError(f"{location}: this is an Office document. Save the sheet as CSV, and pass that.")
     members: dict[str, ChatFile] = {}
 
     def neighbour(folder: PurePosixPath, relative: str) -> ChatFile | None:

@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -69,6 +69,9 @@ _CLOCK = re.compile(
     r"(?:(?:z|utc|gmt)|(?:utc|gmt)?([+-])(\d\d?):?(\d\d)?)?"
 )
 _DIRECTION_MARKS = dict.fromkeys([0x200E, 0x200F, 0x061C, 0xFEFF, *range(0x202A, 0x202F), *range(0x2066, 0x206A)])
+_SERIAL_DATE = re.compile(r"\s*[3-5]\d{4}(?:[.,](\d+))?\s*")
+_SERIAL_OF_EPOCH = 25_569
+_COMPACT_DATE = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d[0-5]\d[0-5]\d)?")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?(e[+-]?\d+)?", re.I)
 
 
@@ -119,6 +122,8 @@ def machine_time(value: Any) -> float | None:
     try:
         if isinstance(value, str):
             value = value.strip()
+            if compact := _COMPACT_DATE.fullmatch(value):
+                value = f"{compact[1]}T{compact[2] or '00'}"
             is_number = _NUMBER.fullmatch(value)
             value = float(value.replace(",", ".")) if is_number else datetime.fromisoformat(value)
         if isinstance(value, date):
@@ -133,6 +138,10 @@ def machine_time(value: Any) -> float | None:
     return None
 
 
+class UnreadableTime(ChatError):
+    """A value is not a time in any spelling that we know."""
+
+
 class Clock:
     """Turns times of day into rising seconds, across midnight and on a 12-hour clock with no am or pm."""
 
@@ -145,7 +154,10 @@ class Clock:
         if self._last is not None:
             step = seconds - self._last
             # A step back of up to an hour is lag or the end of summer time, not a new day.
-            self._base += (step + 3600) % self._period - 3600 - step if step < 0 or self._period < DAY else 0
+            if step < -3600:
+                self._base += step % self._period - step
+            elif self._period < DAY and step > self._period - 300:
+                self._base -= self._period
         self._last = seconds
         return self._base + seconds
 
@@ -161,7 +173,8 @@ class TimeReader:
     def read(self, stamp: Any, place: str) -> float | None:
         """Seconds since the epoch; None for an empty value."""
         if (seconds := machine_time(stamp)) is not None:
-            return seconds
+            is_serial = isinstance(stamp, str) and _SERIAL_DATE.fullmatch(stamp) and self._has_serial_dates
+            return float(round((seconds - _SERIAL_OF_EPOCH) * DAY)) if is_serial else seconds
         text = "" if stamp is None else _tidy(str(stamp))
         if text.lower() in ("", "nan", "nat", "null", "none", "na", "n/a", "#n/a", "-", "\\n"):
             return None
@@ -170,10 +183,22 @@ class TimeReader:
         except ChatError:
             raise
         except (ValueError, OverflowError, ArithmeticError, Warning):
-            raise ChatError(
+            raise UnreadableTime(
                 f"{self._location}, {place}: cannot read the time {text[:60]!r}. Write it like 2024-01-31 17:45, "
-                "or check --date_order."
+                "check --date_order, or ignore a table's times with --column time=."
             ) from None
+
+    @cached_property
+    def _has_serial_dates(self) -> bool:
+        """Spreadsheets count days. Seconds after midnight can be as large, but are whole or have few decimals."""
+        has_long_fraction = False
+        for stamp in filter(None, self._all_stamps()):
+            if not (match := _SERIAL_DATE.fullmatch(str(stamp))):
+                return False
+            has_long_fraction |= len(match[1] or "") > 3
+        outcome = "days, as a spreadsheet counts them" if has_long_fraction else "seconds; write dates as 2024-01-31"
+        self._reading.warn(f"{self._location}: the times are plain numbers, and were read as {outcome}.")
+        return has_long_fraction
 
     def _read_text(self, text: str, place: str) -> float:
         if len(text) > 80:
@@ -201,9 +226,8 @@ class TimeReader:
             if match and len(match[1]) <= 2 and dates[-1:] != [match.groups()[:3]]:
                 dates.append(match.groups()[:3])
         # No country writes the month first with dots.
-        orders = (
-            ("dmy", "ymd") if re.search(r"\d\. ?\d+\. ?\d", example[:16].split(":")[0][:12]) else ("dmy", "mdy", "ymd")
-        )
+        is_dotted = re.search(r"\d\. ?\d+\. ?\d", example[:16]) and "/" not in example
+        orders = ("dmy", "ymd") if is_dotted else ("dmy", "mdy", "ymd")
         days = {order: [day_seconds(parts, order) for parts in dates] for order in orders}
         possible = [order for order in orders if None not in days[order]]
         if not possible:

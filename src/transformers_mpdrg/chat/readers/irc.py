@@ -9,7 +9,7 @@ from ..documents import Document
 from ..errors import ChatError
 from ..schema import MESSAGE, SYSTEM, Message, new_message
 from ..sources import ChatFile
-from ..times import DAY, Clock, TimeReader, clock_seconds, day_seconds
+from ..times import DAY, Clock, TimeReader, UnreadableTime, day_seconds
 
 _FORMATTING = re.compile(
     r"\x03(?:\d\d?(?:,\d\d?)?)?|\x04(?:[0-9a-fA-F]{6}(?:,[0-9a-fA-F]{6})?)?|\x1b\[[\d;]*m|[\x02\x0f\x11\x16\x1d-\x1f]"
@@ -18,26 +18,33 @@ _NAMED = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oc
 _DATE_WORD = rf"(?:{_NAMED}|\d{{1,4}}(?:[./-](?:\d{{1,4}}|{_NAMED})){{0,2}})"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:\s?[AaPp]\.?\s?[Mm]\b\.?)?(?:\s?(?:Z\b|UTC|GMT|[+-]\d\d:?\d\d))?"
 _STAMPED = re.compile(
-    r"\s{0,8}(?:(?P<channel>[#&]\S{1,60}|[a-z][\w.+-]{1,60})\s(?=\[?\d{4}-\d\d-\d\d))?"
+    r"\s{0,8}(?:(?:[#&]\S{1,60}|[a-z][\w.+-]{1,60})\s(?=\[?\d{4}-\d\d-\d\d))?"
     rf"[\[(]?(?P<stamp>(?:{_DATE_WORD}[\])]?[\s,T._-]{{1,3}}[\[(]?){{0,4}}?{_TIME}(?: \d{{4}})?"
     r"|\d{1,4}[./-]\d\d?[./-]\d{1,4}|\d{10}(?:\d{3}|\.\d+)?)[\])]?:?(?=[\s<]|$)(?P<body>.*)",
     re.S,
 )
+# Where the date is in a spelling of its own, the time of day still keeps the gaps.
+_LOOSELY_STAMPED = re.compile(
+    r"(?![=*-])[^<>:]{0,40}?(?<![\d.])(?P<stamp>\d\d?[:.]\d\d(?:[:.]\d\d)?)(?:[\])]| \d{4}\]?)?"
+    r"(?P<body>\s+(?:<\S+> |[*=]{3} |-!- |\* ).*)",
+    re.S,
+)
 _BRACKETS = str.maketrans("[]()_", "     ")
-_SPEECH = re.compile(r"\s*(?:[|-] )?<(?!-)[ ~&@%+]?([^<>]{1,64})>:?(?:[ \t]|$)?(.*)", re.S)
+_SPEECH = re.compile(r"\s*(?:[|-] )?<(?!-)[ ~&@%+]?([^<>]{1,64})>:?\s?(.*)", re.S)
 _NOTICE = re.compile(r"\s*(?:-([^\s:(!<>-][^\s:(]{0,63})(?:[:(]\S*)?-|\(([^\s/]+)/#\S+\))(?: |$)(.*)", re.S)
 _EVENT = re.compile(r"\s*(?:={3}|-!-|\*{3,4}|-->|<--|---?|=!=)(?:\s+|$)(.*)", re.S)
 _ACTION = re.compile(r"\s*\*\s+(\S+) ?(.*)", re.S)
-_STARRED_EVENT = re.compile(r"(?:\(\S+\) )?(?:has (?:joined|left|quit)\b|is now known as |sets mode)")
+_STARRED_EVENT = re.compile(r"(?:\(\S+\) )?(?:has (?:joined|left|quit)\b|is now known as |sets mode: )")
 _WEECHAT = re.compile(r"\t[~&@%+]?([^\t]{0,64})\t(.*)", re.S)
 _DAY_LINE = re.compile(r"(?:--- (?:Log opened|Day changed)|\*{4} BEGIN LOGGING AT|Session (?:Start|Time):) (.*)")
+_TWELVE_HOUR = re.compile(r"(?:[^:]*\s)?(0?\d|1[0-2])(?:[:.]\d\d){1,2}")
+_HAS_DATE = re.compile(r"\d{4}-|\d/\d|\d\.\d\d?\.\d{2,4}\s")
 _DATE_IN_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_/.]?(\d\d)[-_/.]?(\d\d)(?!\d)")
 _ANNOTATION = re.compile(r"(?:\S+:)?([0-9]{1,12})\s+([0-9]{1,12})(?:\s+-)?")
 _ANNOTATION_SUFFIX = ".annotation.txt"
 
 
 class _Line(NamedTuple):
-    channel: str | None
     stamp: str | None
     kind: str | None  # None for a line of no known shape
     nick: str
@@ -65,23 +72,16 @@ def is_companion(file: ChatFile) -> bool:
 def read(document: Document) -> Iterator[Message]:
     """One message a line, its id the line's number from 0."""
     links = _read_annotation(document)
-    times = TimeReader(document.location, document.reading, lambda: (_parse(line).stamp for line in document.lines()))
-    period = _clock_period(document)
-    times.clock = Clock(_date_in_path(document), period)
+    times = _LogTimes(document)
     spellings: dict[str, str] = {}
-    last_stamp, last_time, known_lines = None, None, 0
+    known_lines = 0
     for number, line in enumerate(document.lines()):
         if not line.strip():
             continue
-        _, stamp, kind, nick, text = _parse(line)
-        if stamp and stamp != last_stamp:
-            last_stamp, last_time = stamp, times.read(stamp, f"line {number + 1}")
-        elif not stamp and (day_line := _DAY_LINE.match(line)):
-            kind, last_stamp = SYSTEM, None
-            try:
-                times.clock = Clock((times.read(day_line[1], "") or 0) // DAY * DAY)
-            except ChatError:
-                document.reading.count("dates in an unknown language ignored")
+        stamp, kind, nick, text = _parse(line)
+        if not stamp and (day_line := _DAY_LINE.match(line)):
+            kind = SYSTEM
+            times.start_day(day_line[1], number)
         if kind is None:
             document.reading.count("lines of no known shape kept as system lines")
         else:
@@ -93,7 +93,7 @@ def read(document: Document) -> Iterator[Message]:
             spellings.setdefault(nick.lower(), nick),
             text,
             speaker_name=nick,
-            time=last_time if stamp else None,
+            time=times.read(stamp, number) if stamp else None,
             kind=kind or SYSTEM,
             reply_to=None if reply_to is None else [str(parent) for parent in reply_to if parent != number],
         )
@@ -105,34 +105,70 @@ def read(document: Document) -> Iterator[Message]:
 def _parse(line: str) -> _Line:
     if not line.isprintable():
         line = _FORMATTING.sub("", line)
-    channel, stamp, body = None, None, line
+    stamp, body = None, line
     if stamped := _STAMPED.match(line):
-        channel, stamp, body = stamped["channel"], stamped["stamp"].translate(_BRACKETS), stamped["body"]
+        stamp, body = stamped["stamp"].translate(_BRACKETS), stamped["body"]
+    if not stamp and (loose := _LOOSELY_STAMPED.match(line)):
+        stamp, body = loose["stamp"], loose["body"]
     if speech := _SPEECH.match(body):
-        return _Line(channel, stamp, MESSAGE, speech[1].strip(), speech[2])
+        return _Line(stamp, MESSAGE, speech[1].strip(), speech[2])
     if event := _EVENT.match(body):
-        return _Line(channel, stamp, SYSTEM, "", event[1])
+        return _Line(stamp, SYSTEM, "", event[1])
     if action := _ACTION.match(body):
         if _STARRED_EVENT.match(action[2]):
-            return _Line(channel, stamp, SYSTEM, "", f"{action[1]} {action[2]}")
-        return _Line(channel, stamp, MESSAGE, action[1], action[2])
+            return _Line(stamp, SYSTEM, "", f"{action[1]} {action[2]}")
+        return _Line(stamp, MESSAGE, action[1], action[2])
     if stamp and (columns := _WEECHAT.match(body)):
-        return _Line(channel, stamp, MESSAGE if columns[1].strip() else SYSTEM, columns[1].strip(), columns[2])
+        return _Line(stamp, MESSAGE if columns[1].strip() else SYSTEM, columns[1].strip(), columns[2])
     if stamp and (notice := _NOTICE.match(body)):
-        return _Line(channel, stamp, MESSAGE, notice[1] or notice[2], notice[3])
-    return _Line(channel, stamp, None, "", body.strip())
+        return _Line(stamp, MESSAGE, notice[1] or notice[2], notice[3])
+    return _Line(stamp, None, "", body.strip())
 
 
-def _clock_period(document: Document) -> int:
-    """Half a day if every time could be from a 12-hour clock with no am or pm."""
-    for line in document.lines():
-        if stamp := _parse(line).stamp:
-            try:
-                if re.search("[a-zA-Z]", stamp) or not 3600 <= clock_seconds(stamp) < 13 * 3600:
-                    return DAY
-            except ValueError:
-                return DAY
-    return DAY // 2
+class _LogTimes:
+    """Rising times, whether the date is on each line, on a line of its own, in the file's name or nowhere."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._reader = TimeReader(document.location, document.reading, self._stamps)
+        self._period = DAY // 2 if _could_be_twelve_hour(self._stamps()) else DAY
+        self._reader.clock = Clock(_date_in_path(document), self._period)
+        self._day: float | None = None
+        self._last: tuple[str, float | None] = ("", None)
+
+    def read(self, stamp: str, number: int) -> float | None:
+        if stamp != self._last[0]:
+            time = self._parse(stamp, number)
+            if time is not None and _HAS_DATE.search(stamp):
+                if time // DAY != self._day:
+                    self._day, self._reader.clock = time // DAY, Clock(time // DAY * DAY, self._period)
+                time = self._reader.clock.at(time % DAY)
+            self._last = stamp, time
+        return self._last[1]
+
+    def start_day(self, date: str, number: int) -> None:
+        if (time := self._parse(date, number)) is not None:
+            self._reader.clock, self._last = Clock(time // DAY * DAY, self._period), ("", None)
+
+    def _stamps(self) -> Iterator[str]:
+        return filter(None, (_parse(line).stamp for line in self._document.lines()))
+
+    def _parse(self, stamp: str, number: int) -> float | None:
+        try:
+            return self._reader.read(stamp, f"line {number + 1}")
+        except UnreadableTime:
+            self._document.reading.count("times that could not be read, left empty")
+            return None
+
+
+def _could_be_twelve_hour(stamps: Iterator[str]) -> bool:
+    """Whether the hours, with no am or pm, all lie from 1 to 12, or from 0 to 11."""
+    hours = set()
+    for stamp in stamps:
+        if not (match := _TWELVE_HOUR.fullmatch(stamp)):
+            return False
+        hours.add(int(match[1]))
+    return not {0, 12} <= hours
 
 
 def _date_in_path(document: Document) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 from ..documents import Document
 from ..records import Record, as_object, as_text, first_text
 from ..schema import MESSAGE, SYSTEM, Message, new_message
+from ..times import machine_time
 
 _SPOKEN_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker")
 _MEDIA = ("m.image", "m.file", "m.audio", "m.video", "m.location")
@@ -89,7 +90,9 @@ def _relation(event: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _seconds(event: Mapping[str, Any]) -> float | None:
     milliseconds = as_text(event.get("origin_server_ts"))
-    return int(milliseconds) / 1000 if milliseconds.isdecimal() and len(milliseconds) < 15 else None
+    # No Matrix event is from January 1970, so ten digits are seconds.
+    is_short = milliseconds.isdecimal() and len(milliseconds) < 10
+    return int(milliseconds) / 1000 if is_short else machine_time(event.get("origin_server_ts"))
 
 
 def _text(event_type: str, content: Mapping[str, Any]) -> str:

@@ -28,7 +28,10 @@ _SYSTEM_SUBTYPE = re.compile(
 
 def knows_record(record: Record) -> bool:
     """Whether this is a Slack message."""
-    return record.fields.get("type") == "message" and "ts" in record.fields
+    fields = record.fields
+    has_own_links = not fields.keys().isdisjoint(("id", "reply_to", "parent_id"))
+    is_stamped = re.fullmatch(r"\d{10}\.\d{6}", as_text(fields.get("ts"))) and "user" in fields and "text" in fields
+    return not has_own_links and (bool(is_stamped) or (fields.get("type") == "message" and "ts" in fields))
 
 
 def is_companion(file: ChatFile) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..columns import match_columns
+from ..columns import header_readings, is_header, match_columns
 from ..documents import Document
 from ..errors import ChatError
 from ..records import NO_HEADER, Record, as_text, first_text, joined_parts, plain_key
@@ -20,6 +20,7 @@ _BOOLEANS = dict.fromkeys(("true", "1", "yes", "y", "t", ""), True) | dict.fromk
 _NOT_SPEAKERS = ("system", "developer", "tool", "function")
 _WHOLE_NUMBER = re.compile(r"-?\d+\.00?")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d")
+_PLACEHOLDERS = {"toolcalls": "[tool call]", "functioncall": "[tool call]", "attachments": "[file]", "files": "[file]"}
 _SHAPES_REMEMBERED = 1000
 
 
@@ -48,6 +49,23 @@ def missing_columns(document: Document, record: Record) -> ChatError:
     )
 
 
+def has_header(document: Document) -> bool:
+    """Whether a text file has a header row that we can use, with rows below it or not."""
+    return any(is_header(names, document.reading.columns) for names in _possible_headers(document))
+
+
+def missing_header(document: Document) -> ChatError | None:
+    """The error for a text file whose header names some columns we know, but not all that we need."""
+    for names in _possible_headers(document):
+        if len(names) > 1 and match_columns(names, document.reading.columns):
+            return missing_columns(document, Record(dict.fromkeys(names), NO_HEADER, "header"))
+    return None
+
+
+def _possible_headers(document: Document) -> Iterator[list[str]]:
+    return (names for line in document.first_lines()[:5] for _, names in header_readings(line))
+
+
 def read(document: Document) -> Iterator[Message]:
     """One message a record. A record with its own list of messages is a conversation."""
     table = _Table(document)
@@ -55,8 +73,8 @@ def read(document: Document) -> Iterator[Message]:
     for record in document.records():
         if message := table.message(record):
             yield message
-    if record is None and document.first_lines():
-        raise document.error("line 1", "no header row names a speaker and a text. Name them with --column.")
+    if record is None and document.first_lines() and not has_header(document):
+        raise missing_header(document) or document.error("line 1", "no header row. Name the columns with --column.")
     if record is not None and (table.unseen_columns or not table.positions):
         raise missing_columns(document, record)
 
@@ -77,22 +95,25 @@ class _Table:
         keys = self._keys(fields)
         if "format_version" in fields:
             _check_version(self._document, record)
-        if "text" not in keys and "speaker" not in keys and "" not in fields:
-            self._document.reading.count("records with neither speaker nor text skipped")
-            return None
         values = {column: fields[names[0]] for column, names in keys.items()}
+        speaker, speaker_name = _speaker(fields, keys)
+        if not speaker and _is_column(values.get("speaker")):
+            raise self._document.error(place, "the speaker is a whole column. Give one record for each message.")
+        is_preamble = not self.positions and keys.keys().isdisjoint(("speaker", "text")) and "" not in fields
+        if is_preamble or (self._is_csv and not speaker and not values.get("text") and not values.get("kind")):
+            self._document.reading.count("rows with neither speaker nor text skipped")
+            return None
         role = first_text(fields, "role", "from") if "value" in fields else as_text(fields.get("role"))
-        is_system = as_text(values.get("kind")).strip().lower() == SYSTEM or (
-            role in _NOT_SPEAKERS and "speaker" not in fields
-        )
-        if ("speaker" not in keys and not is_system) or ("text" not in keys and not self.positions and not role):
+        is_system = as_text(values.get("kind")).strip().lower() == SYSTEM
+        is_system = is_system or (role in _NOT_SPEAKERS and "speaker" not in fields)
+        placeholder = "" if values.get("text") else _placeholder(fields)
+        if ("speaker" not in keys and not is_system) or ("text" not in keys and not placeholder):
             raise missing_columns(self._document, record)
-        if "text" not in keys:
-            self._document.reading.count("messages with no text kept empty")
+        if "text" in keys and not values["text"] and not placeholder:
+            self._document.reading.count("messages with no text")
         if header is not self._header:
             self._header, self._conversation = header, self._list_name(header)
         conversation = self._key(values.get("conversation"), place) or self._conversation
-        speaker, speaker_name = _speaker(fields, keys)
         if not speaker and not is_system:
             self._document.reading.count("messages with no speaker")
         # Links in a table without ids can only mean its rows' positions.
@@ -102,13 +123,13 @@ class _Table:
             conversation,
             id,
             speaker,
-            _text(values.get("text"), fields),
+            placeholder or _text(values.get("text")),
             speaker_name=speaker_name,
             time=self._times.read(_stamp(fields, keys), place) if "time" in keys else None,
             kind=SYSTEM if is_system else MESSAGE,
             reply_to=self._parents(values.get("reply_to"), place),
             thread=self._key(values.get("thread"), place) or None,
-            is_target=self._is_target(values.get("is_target"), place),
+            is_target=self._is_target(values.get("is_target"), place) and not placeholder,
         )
         if message["reply_to"] is not None:
             self._add_prediction(message, values, place)
@@ -140,7 +161,7 @@ class _Table:
         if value is None:
             return ""
         text = as_text(value.get("id", value.get("name")) if isinstance(value, dict) else value)
-        text = text.strip() if self._is_csv else text
+        text = text.strip()
         if (self._is_csv and _ROUNDED_NUMBER.fullmatch(text)) or (isinstance(value, float) and abs(value) > 2**53):
             raise self._document.error(place, f"the id {value} has lost digits to rounding. Export ids as text.")
         return text.partition(".")[0] if self._is_csv and _WHOLE_NUMBER.fullmatch(text) else text
@@ -203,16 +224,24 @@ def _speaker(fields: Mapping[str, Any], keys: Mapping[str, list[str]]) -> tuple[
     return speaker, name or first_text(fields, *keys.get("speaker_name", ())).strip()
 
 
-def _text(value: Any, fields: Mapping[str, Any]) -> str:
+def _is_column(value: Any) -> bool:
+    """A list, or the object keyed by row number that pandas writes by default."""
+    return isinstance(value, list) or (isinstance(value, dict) and str(next(iter(value), "")).isdigit())
+
+
+def _text(value: Any) -> str:
     if isinstance(value, dict):
         value = first_text(value, "text", "body", "content") or value.get("parts") or json.dumps(value, default=str)
     if isinstance(value, list):
         # Arrow gives every part every key, so an image has a null `text`.
         parts = [{k: v for k, v in part.items() if v is not None} if isinstance(part, dict) else part for part in value]
         return "\n".join(joined_parts([part]) for part in parts)
-    return as_text(value) or (
-        "[tool call]" if fields.get("tool_calls") else "[file]" if fields.get("Attachments") else ""
-    )
+    return as_text(value)
+
+
+def _placeholder(fields: Mapping[str, Any]) -> str:
+    present = {plain_key(key) for key, value in fields.items() if isinstance(value, str | list | dict) and value}
+    return next((label for key, label in _PLACEHOLDERS.items() if key in present), "")
 
 
 def _stamp(fields: Mapping[str, Any], keys: Mapping[str, list[str]]) -> Any:

@@ -21,18 +21,26 @@ def read(document: Document) -> Iterator[Message]:
         if not knows_record(record):
             raise document.error(record.place, "expected the columns Context, Utterance and Label. Check --format.")
         row = {plain_key(key): value for key, value in record.fields.items()}
-        label = as_text(row.get("label", 1)).strip().lower().replace(",", ".").partition(".")
-        if label[0] not in ("0", "1", "false", "true") or label[2].strip("0"):
-            raise document.error(record.place, f"the label is {''.join(label)[:40]!r}. It must be 0 or 1.")
+        label = as_text(row.get("label", 1)).strip()
+        is_true = _truth(label)
+        if is_true is None:
+            raise document.error(record.place, f"the label is {label[:40]!r}. It must be 0 or 1.")
         turns = as_text(row["context"]).split("__eot__")
         name = f"{document.name}/{number}"
         for turn_number, turn in enumerate(turns):
             for text in _messages(turn):
                 yield new_message(name, "", _SPEAKERS[turn_number % 2], text, is_target=False)
-        if label[0] in ("0", "false"):
+        if not is_true:
             document.reading.count("false responses skipped")
         elif response := " ".join(_messages(first_text(row, "groundtruthutterance", "utterance"))):
             yield new_message(name, "", _SPEAKERS[(len(turns) - 1) % 2], response)
+
+
+def _truth(label: str) -> bool | None:
+    try:
+        return {0.0: False, 1.0: True}.get(float(label.replace(",", ".")))
+    except ValueError:
+        return {"false": False, "true": True}.get(label.lower())
 
 
 def _messages(turn: str) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .. import limits
 from ..documents import Document
 from ..schema import MESSAGE, SYSTEM, Message, new_message
 from ..times import TimeReader, clock_seconds, without_marks
@@ -47,7 +48,7 @@ def read(document: Document) -> Iterator[Message]:
     times = TimeReader(document.location, document.reading, lambda: stamps)
     for number, header, lines in _entries(document):
         speaker, text = _split_speaker(header.rest)
-        text = "\n".join([text, *lines[1:]]).rstrip("\n")
+        text = "\n".join([text, *lines[1:]]).rstrip()
         # iPhones put a mark before any text that the app wrote, and before the whole line too if that is for media.
         by_app = header.layout[0] != 1 and text.startswith("\u200e")
         text = text.lstrip(_MARKS) if by_app or not speaker else text
@@ -67,16 +68,19 @@ def read(document: Document) -> Iterator[Message]:
 
 def _entries(document: Document) -> Iterator[tuple[int, _Header, list[str]]]:
     """Each message's line number, header and lines."""
-    entry = None
+    entry, length = None, 0
     for number, line in enumerate(document.lines(), 1):
         header = _header(line)
         # A header in another layout was pasted from someone else's phone.
         if header and (entry is None or header.layout == entry[1].layout):
             if entry:
                 yield entry
-            entry = number, header, [line]
+            entry, length = (number, header, [line]), 0
         elif entry:
             entry[2].append(line)
+            if (length := length + len(line) + 1) > limits.MESSAGE_CHARACTERS:
+                problem = f"the message is over the limit of {limits.MESSAGE_CHARACTERS:,} characters. Shorten it."
+                raise document.error(f"line {entry[0]}", problem)
         elif line.strip():
             document.reading.warn(f"{document.location}: skipped the text above the first message.")
     if entry is None:
