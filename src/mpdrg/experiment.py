@@ -1,0 +1,83 @@
+"""`mpdrg experiment`: run a set of recipes, and print their results side by side."""
+
+import argparse
+import logging
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from mpdrg.options import add_reader_arguments, reader_options
+
+CONSTANT_REPLY = "i'm not sure, but i think you can do that if you have the right one in it"
+DESCRIPTION = """Train each recipe into DIR/NAME, test it on its test_file, and print the results as Markdown tables.
+Finished runs are skipped and unfinished ones resumed. Any flag of `mpdrg train` overrides every recipe;
+--overwrite_output_dir trains afresh only the runs that other settings made."""
+
+
+class _ParserWithOverrides(argparse.ArgumentParser):
+    """Keeps the flags that it does not know, which are `mpdrg train`'s."""
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        values, values.overrides = self.parse_known_args(args, namespace)
+        return values
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The verb's flags."""
+    parser = _ParserWithOverrides(
+        prog="mpdrg experiment",
+        usage="mpdrg experiment RECIPE_OR_FOLDER... --output_dir DIR [options] [flags of mpdrg train]",
+        description=DESCRIPTION,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "recipes", nargs="+", metavar="RECIPE_OR_FOLDER", help="in a folder, names that begin with _ are left out"
+    )
+    parser.add_argument("--output_dir", required=True, metavar="DIR", help="for the runs, results.json and curves.png")
+    parser.add_argument(
+        "--baseline",
+        metavar="NAME",
+        help="the recipe to take paired differences from (default: the constant reply, and the previous message)",
+    )
+    parser.add_argument(
+        "--constant_reply", default=CONSTANT_REPLY, metavar="TEXT", help="the constant baseline (default: %(default)s)"
+    )
+    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    """Run what is left to run, and print the tables."""
+    from transformers_mpdrg.experiments.comparison import check_comparison
+    from transformers_mpdrg.experiments.plan import plan
+    from transformers_mpdrg.experiments.results import write_results
+    from transformers_mpdrg.experiments.runner import run_recipes
+    from transformers_mpdrg.experiments.tables import results_tables
+
+    if args.overrides and not args.overrides[0].startswith("--"):
+        raise ValueError(f"{args.overrides[0]} is not a flag. Name all recipes first, and the flags after them.")
+    folder, is_main = Path(args.output_dir), int(os.environ.get("RANK", 0)) == 0
+    recipes = plan(args.recipes, folder, args.overrides, _reader_flags)
+    check_comparison(recipes, args.baseline)
+
+    log, handler = logging.getLogger("transformers_mpdrg"), logging.StreamHandler()
+    level = log.level
+    log.setLevel(logging.INFO if is_main else logging.ERROR)
+    log.addHandler(handler)
+    try:
+        with redirect_stdout(sys.stderr):  # where Trainer prints its progress
+            run_recipes(recipes)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+    if is_main:
+        print(results_tables(write_results(recipes, folder, args.baseline, args.constant_reply)))
+
+
+def _reader_flags(flags: list[str]) -> tuple[dict[str, Any], list[str]]:
+    parser = argparse.ArgumentParser(prog="mpdrg experiment", add_help=False, allow_abbrev=False)
+    add_reader_arguments(parser)
+    reading, rest = parser.parse_known_args(flags)
+    return reader_options(reading), rest

@@ -1,0 +1,145 @@
+"""`experiment.json` in a run folder: the settings that the run was made with, and how far it has come."""
+
+import glob
+import hashlib
+import json
+from enum import Enum, auto
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..chat.files import atomic_write
+from ..em.recipes import FILE_KEYS, parse_settings
+from ..models.versions import FORMAT_VERSION, check_format_version
+from .plan import Recipe
+
+RECORD_FILE = "experiment.json"
+CONTEXTS_FILE = "test_contexts.jsonl"
+OUTCOMES_FILE = "test_outcomes.jsonl"
+PREDICTIONS_FILE = "test_predictions.jsonl"
+
+_MODEL_KEYS = ("model_name_or_path", "parser")
+_TEST_KEYS = ("test_file", "max_test_examples")
+_GENERATION_KEYS = ("predict_with_generate", "generation_max_length", "generation_num_beams", "generation_config")
+# Where and how fast a run goes, and what it logs: these may change between attempts. Each is the start of a name.
+_INCIDENTAL = (
+    *("output_dir", "overwrite_output_dir", "resume_from_checkpoint", "published_as", "run_name", "report_to"),
+    *("log_", "logging_", "disable_tqdm", "save_steps", "save_total_limit", "push_to_hub", "hub_"),
+    *("use_cpu", "local_rank", "ddp_", "dataloader_num", "dataloader_pin", "gradient_checkpointing"),
+    *("e_step_", "per_device_eval_batch_size"),
+)
+
+
+class Stage(Enum):
+    """What a recipe's run folder holds."""
+
+    NOTHING = auto()  # or a run that may be replaced
+    UNFINISHED = auto()
+    TRAINED = auto()  # but not tested with these settings
+    FINISHED = auto()
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    """A run's record, or None if it has none."""
+    path = folder / RECORD_FILE
+    try:
+        record = json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        raise ValueError(f"{path} is damaged. Copy it again, or delete that run.") from None
+    check_format_version(record.get("format_version"), str(path))
+    return record
+
+
+def update_record(folder: Path, **values: Any) -> None:
+    """Add `values` to a run's record."""
+    record = (read_record(folder) or {"format_version": FORMAT_VERSION}) | values
+    with atomic_write(folder / RECORD_FILE) as file:
+        json.dump(record, file, indent=2)
+
+
+def settings_of(recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What the trained model depends on, and what else its test does. Settings at their default are left out."""
+    defaults, settings = _defaults(), recipe.settings
+    chosen = {name: value for name, value in settings.items() if value != defaults[name]}
+    chosen |= {name: value for name, value in recipe.reader_options.items() if value}
+    if settings["start_from"]:
+        chosen = {name: value for name, value in chosen.items() if name not in ("model_name_or_path", "scratch_model")}
+        chosen["starting_model"] = (read_record(recipe.folder.parent / settings["start_from"]) or {}).get("run_id")
+    for name in {*FILE_KEYS, *_MODEL_KEYS} & chosen.keys():
+        chosen[name] = _described(chosen[name] if name in FILE_KEYS else [chosen[name]], deep=name in FILE_KEYS)
+    chosen = json.loads(json.dumps({k: v for k, v in chosen.items() if not k.startswith(_INCIDENTAL)}, default=str))
+    replies_steer = not str(settings["metric_for_best_model"]).endswith(("loss", "perplexity", "accuracy", "None"))
+    test_keys = _TEST_KEYS if replies_steer else _TEST_KEYS + _GENERATION_KEYS
+    test = {name: chosen.pop(name) for name in test_keys if name in chosen}
+    return chosen, test
+
+
+def stage_of(recipe: Recipe) -> Stage:
+    """How far the recipe's run has come. A run that other settings made is refused, unless it may be overwritten."""
+    folder, record = recipe.folder, read_record(recipe.folder)
+    training, test = settings_of(recipe)
+    if record is None:
+        objection = "holds files that no experiment wrote" if any(folder.glob("[!.]*")) else None
+    else:
+        objection = _difference(record["settings"], training)
+    if objection and not recipe.settings["overwrite_output_dir"]:
+        raise ValueError(
+            f"{folder} {objection}. Restore the settings, choose another --output_dir, or train it afresh with "
+            "--overwrite_output_dir."
+        )
+    if objection or record is None:
+        return Stage.NOTHING
+    if not record["trained"]:
+        return Stage.UNFINISHED
+    tested = record["test"] and not _difference(record["test"]["settings"], test)
+    return Stage.FINISHED if tested or not recipe.settings["test_file"] else Stage.TRAINED
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    return parse_settings([])
+
+
+def _difference(then: dict[str, Any], now: dict[str, Any]) -> str | None:
+    for name in sorted(then.keys() | now.keys(), key=lambda name: (name == "starting_model", name)):
+        old, new = then.get(name), now.get(name)
+        if name in (*FILE_KEYS, *_MODEL_KEYS) and old and new:
+            if not _same_files(old, new):
+                return f"was made from another {name} than what {' '.join(new['names'])} holds now"
+        elif old != new:
+            if name == "starting_model":
+                return "started from a model that has since been removed or replaced"
+            old, new = ("its default" if value is None else _shown(value) for value in (old, new))
+            return f"was made with {name} at {old}, which is now at {new}"
+    return None
+
+
+def _shown(value: Any) -> Any:
+    return " ".join(value["names"]) if isinstance(value, dict) and "names" in value else value
+
+
+def _same_files(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """By content, so that data may move. Where it is absent, as on a machine that only prints the table, by name."""
+    if old["sha256"] and new["sha256"]:
+        return old["sha256"] == new["sha256"]
+    if old["sha256"] or new["sha256"]:
+        return [Path(name).name for name in old["names"]] == [Path(name).name for name in new["names"]]
+    return old["names"] == new["names"]
+
+
+def _described(names: list[str], *, deep: bool) -> dict[str, Any]:
+    found = [Path(path) for name in names for path in ([name] if Path(name).exists() else sorted(glob.glob(name)))]
+    inside = "**/[!.]*" if deep else "[!.]*"
+    files = [file for path in found for file in (sorted(path.glob(inside)) if path.is_dir() else [path])]
+    digests = [
+        _digest(file.resolve(), file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.is_file()
+    ]
+    return {"names": names, "sha256": hashlib.sha256(b"".join(digests)).hexdigest() if digests else None}
+
+
+@cache
+def _digest(path: Path, _modified: int, _size: int) -> bytes:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

@@ -1,0 +1,31 @@
+"""Writes what an experiment found at the top of its output folder."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..chat.files import atomic_write
+from ..em.history import HISTORY_FILE, read_history
+from .comparison import compare
+from .curves import curves_figure
+from .plan import Recipe
+
+RESULTS_FILE = "results.json"
+CURVES_FILE = "curves.png"
+
+
+def write_results(recipes: Sequence[Recipe], folder: Path, baseline: str | None, constant_reply: str) -> dict[str, Any]:
+    """Compare finished runs, write `results.json` and `curves.png`, and return the former's content."""
+    results = compare(recipes, baseline, constant_reply)
+    with atomic_write(folder / RESULTS_FILE) as file:
+        json.dump(results, file, indent=2)
+    scores = results["addressees"]["scores"]
+    choosing = [recipe for recipe in recipes if "accuracy" in scores.get(recipe.name, ())]
+    figure = curves_figure({r.name: read_history(r.folder) for r in choosing if (r.folder / HISTORY_FILE).exists()})
+    if figure is None:
+        (folder / CURVES_FILE).unlink(missing_ok=True)
+    else:
+        with atomic_write(folder / CURVES_FILE, "wb") as file:
+            figure.savefig(file, format="png", dpi=120)
+    return results
