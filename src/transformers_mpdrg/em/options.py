@@ -104,6 +104,9 @@ class RunOptions:
     addressee_mode: str | None = option(
         None, "For stock BART: 'input' is the paper's model, 'shared' scores faster.", choices=["input", "shared"]
     )
+    inner_dropout: float | None = option(
+        None, "For BART: the dropout of attention and activations. 0 allows a faster attention kernel on a CPU."
+    )
     trust_remote_code: bool = option(False, "Allow a causal model that brings its own code.")
     max_context_length: int | None = option(None, "Tokens for the context: 384, or the checkpoint's own.")
     max_response_length: int | None = option(None, "Tokens for the response: 50, or the checkpoint's own.")

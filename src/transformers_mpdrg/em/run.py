@@ -43,14 +43,16 @@ def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple
     """The model that a run starts from. `chat` is the text for a scratch model's tokenizer."""
     set_seed(seed)
     text_options = {name: getattr(run, name) for name in PROCESSOR_OPTIONS if getattr(run, name) is not None}
-    mode = {"addressee_mode": run.addressee_mode} if run.addressee_mode else {}
+    mode: dict[str, Any] = {"addressee_mode": run.addressee_mode} if run.addressee_mode else {}
+    if run.inner_dropout is not None:
+        mode |= {"attention_dropout": run.inner_dropout, "activation_dropout": run.inner_dropout}
     if run.scratch_model:
         texts = (message["text"] for message in iter_rows(chat))
         model, processor = build_from_scratch(texts, json.loads(run.scratch_model) | mode, **text_options)
     else:
         name, trust = run.model_name_or_path, {"trust_remote_code": True} if run.trust_remote_code else {}
         if mode and find_backbone(name, **trust).name != "embedding":
-            logger.info(f"addressee_mode is for BART. {name} is told the addressee in its prompt.")
+            logger.info(f"{name} is a causal model, so the settings for BART do not apply: {', '.join(mode)}.")
             mode = {}
         model = load_model(name, **mode, **trust)
         processor = AddresseeProcessor.from_pretrained(name, **text_options, **trust)
