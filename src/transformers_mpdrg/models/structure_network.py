@@ -16,6 +16,10 @@ def log_softmax(xp: ModuleType, scores: Any) -> Any:
     return shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))
 
 
+def _relu(xp: ModuleType, values: Any) -> Any:
+    return xp.relu(values) if hasattr(xp, "relu") else xp.maximum(values, 0)
+
+
 def score_pairs(
     xp: ModuleType,
     weights: Mapping[str, Any],
@@ -40,25 +44,26 @@ def score_pairs(
     words = pick(weights["words"][NO_WORD + 1 :], features.words - 1)
     bag = words[:, 3:].sum(axis=1) / (present[:, 3:].sum(axis=1, keepdims=True, dtype=words.dtype) + 1) ** 0.5
     text = xp.concatenate([drop(words[:, :3].reshape(len(words), -1)), drop(bag), features.traits], axis=1)
-    messages = (linear("message", text) + weights["message_bias"]).clip(min=0)
+    messages = _relu(xp, linear("message", text) + weights["message_bias"])
 
     around = pick(messages, features.around)
     row = xp.concatenate([drop(around.reshape(len(around), -1)), features.situation], axis=1)
     fit = linear("as_reply", around[:, :1]) * pick(linear("as_parent", messages), features.candidates)
     hidden = linear("pair", features.pairs) + linear("fit", drop(fit))
     hidden = hidden + pick(linear("candidate", drop(messages)), features.candidates)
-    hidden = (hidden + (linear("row", row) + weights["row_bias"])[:, None]).clip(min=0)
-    hidden = hidden + (linear("deep", drop(hidden)) + weights["deep_bias"]).clip(min=0)
-    prior = log_softmax(xp, xp.where(features.allowed, linear("first_score", hidden)[..., 0], IMPOSSIBLE))
+    hidden = _relu(xp, hidden + (linear("row", row) + weights["row_bias"])[:, None])
+    hidden = hidden + _relu(xp, linear("deep", drop(hidden)) + weights["deep_bias"])
+    barred = xp.asarray(~features.allowed, dtype=xp.float32) * IMPOSSIBLE
+    prior = log_softmax(xp, linear("first_score", hidden)[..., 0] + barred)
 
     # Each candidate is compared with the likely ones among its rivals.
     share = xp.exp(prior)
     rivals = linear("rivals", (share[:, None] @ hidden)) + weights["state_bias"]
-    return prior, linear("state", hidden) + rivals + share[..., None] * weights["share"]
+    return prior, linear("state", hidden) + rivals + share[..., None] @ weights["share"][None]
 
 
 def score_with_history(xp: ModuleType, weights: Mapping[str, Any], prior: Any, state: Any, history: Any) -> Any:
     """Final log-probabilities [R, C], given `history` [R, C, HISTORY_FEATURES]."""
     evidence = history.reshape(-1, history.shape[-1]) @ weights["history"]
-    hidden = (state.reshape(evidence.shape) + evidence).clip(min=0)
+    hidden = _relu(xp, state.reshape(evidence.shape) + evidence)
     return log_softmax(xp, prior + (hidden @ weights["last_score"]).reshape(prior.shape))

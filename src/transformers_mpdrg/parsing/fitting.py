@@ -16,6 +16,8 @@ from ..models.structure_network import IMPOSSIBLE, score_pairs, score_with_histo
 from ..models.structure_text import NO_WORD, UNKNOWN_WORD
 from .lessons import Lesson
 
+_NARROW = 10
+_PRIOR_LOSS = 0.3  # the share without history decides which rivals a candidate is compared with
 _RUN = 8  # neighbours share their candidates, so a batch is made of short runs of messages
 
 
@@ -29,6 +31,7 @@ class Schedule:
     dropout: float = 0.1
     word_dropout: float = 0.15
     weight_decay: float = 0.0
+    bfloat16: bool = False
     history_renewed_at: tuple[float, ...] = (0.0, 0.5)  # shares of the steps
 
 
@@ -76,25 +79,35 @@ def fit(
     steps = math.ceil(schedule.epochs * len(labelled) / schedule.batch_size)
     renewals = {int(share * steps) for share in schedule.history_renewed_at}
     generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+    dtype = torch.bfloat16 if schedule.bfloat16 else torch.float32
     optimizer = _AdamW(list(weights.values()), schedule.weight_decay)
 
     def drop(values: torch.Tensor) -> torch.Tensor:
         # One mask for all of a row's candidates, so that dropout does not favour one of them.
         shape = (len(values), *[1] * (values.dim() - 2), values.shape[-1])
         kept = torch.rand(shape, generator=generator, device=device) >= schedule.dropout
-        return values * (kept / (1 - schedule.dropout))
+        return values * (kept / (1 - schedule.dropout)).to(values.dtype)
 
-    with torch.enable_grad(), torch.autocast(torch.device(device).type, enabled=False):
+    def summed_loss(rows: np.ndarray, slots: int) -> torch.Tensor:
+        index = torch.as_tensor(rows, device=device)
+        features = data.select(index, slots, dtype)
+        forgotten = torch.rand(features.words.shape, generator=generator, device=device) < schedule.word_dropout
+        words = features.words.masked_fill(forgotten & (features.words != NO_WORD), UNKNOWN_WORD)
+        cast = {name: tensor.to(dtype) for name, tensor in weights.items()}
+        with torch.autocast(torch.device(device).type, torch.bfloat16, enabled=schedule.bfloat16):
+            prior, state = score_pairs(torch, cast, features._replace(words=words), embedding, drop)
+            final = score_with_history(torch, cast, prior, state, data.history.index_select(0, index)[:, -slots:].to(dtype))
+        return data.loss(index, final) + _PRIOR_LOSS * data.loss(index, prior)
+
+    with torch.enable_grad():
         for step, batch in zip(range(steps), _batches(labelled, schedule.batch_size, rng), strict=False):
             if step in renewals:
                 data.renew_history(weights)
-            rows = torch.as_tensor(batch, device=device)
-            features = data.select(rows)
-            forgotten = torch.rand(features.words.shape, generator=generator, device=device) < schedule.word_dropout
-            words = features.words.masked_fill(forgotten & (features.words != NO_WORD), UNKNOWN_WORD)
-            prior, state = score_pairs(torch, weights, features._replace(words=words), embedding, drop)
-            final = score_with_history(torch, weights, prior, state, data.history[rows].float())
-            (data.loss(rows, final) + 0.3 * data.loss(rows, prior)).backward()
+            # Most slots of a short conversation are padding, which is not worth computing.
+            narrow = data.slots[batch] <= _NARROW
+            for rows in (batch[narrow], batch[~narrow]):
+                if len(rows):
+                    (summed_loss(rows, int(data.slots[rows].max())) / len(batch)).backward()
             optimizer.step(schedule.learning_rate * min((step + 1) / (0.05 * steps + 1), 1 - step / steps))
             if progress:
                 progress((step + 1) / steps)
@@ -142,35 +155,36 @@ class _Tensors:
         self._targets = join([lesson.targets for lesson in lessons])
         self._any_of = join([lesson.any_of for lesson in lessons])
         self._weight = join([lesson.weight for lesson in lessons])
+        self.slots = np.concatenate([(lesson.features.candidates >= 0).sum(1) + 1 for lesson in lessons])
         self.history = torch.zeros(*self._targets.shape, HISTORY_FEATURES, dtype=torch.float16, device=device)
 
-    def select(self, rows: torch.Tensor) -> Features:
-        """The features of `rows`, with only the messages they refer to."""
+    def select(self, rows: torch.Tensor, slots: int, dtype: torch.dtype) -> Features:
+        """The features of `rows`, with only their last `slots` and the messages they refer to."""
         every = self._features
-        references = torch.cat([every.around[rows], every.candidates[rows]], dim=1)
+        references = torch.cat([every.around[rows], every.candidates[rows, -slots:]], dim=1)
         messages, places = references.clamp(min=0).unique(return_inverse=True)
         around, candidates = places.masked_fill(references < 0, -1).tensor_split([every.around.shape[1]], dim=1)
         return Features(
             words=every.words[messages],
-            traits=every.traits[messages],
+            traits=every.traits[messages].to(dtype),
             around=around,
-            situation=every.situation[rows],
+            situation=every.situation[rows].to(dtype),
             candidates=candidates,
-            pairs=every.pairs[rows].float(),
-            allowed=every.allowed[rows],
+            pairs=every.pairs.index_select(0, rows)[:, -slots:].to(dtype),
+            allowed=every.allowed[rows, -slots:],
         )
 
     def loss(self, rows: torch.Tensor, log_probs: torch.Tensor) -> torch.Tensor:
-        targets, weight = self._targets[rows], self._weight[rows]
+        targets, weight = self._targets[rows, -log_probs.shape[1] :], self._weight[rows]
         any_parent = log_probs.masked_fill(targets == 0, IMPOSSIBLE).logsumexp(1)
-        return -(torch.where(self._any_of[rows], any_parent, (targets * log_probs).sum(1)) * weight).mean()
+        return -(torch.where(self._any_of[rows], any_parent, (targets * log_probs).sum(1)) * weight).sum()
 
     @torch.no_grad()
     def renew_history(self, weights: dict[str, torch.Tensor]) -> None:
         """Train on the network's own links, mistakes included: those are what it will have when it parses."""
         outputs = []
         for start, stop in zip(self._starts, self._starts[1:], strict=False):
-            features = self.select(torch.arange(start, stop, device=self.history.device))
+            features = self.select(torch.arange(start, stop, device=self.history.device), self._targets.shape[1], torch.float32)
             prior, state = score_pairs(torch, weights, features)
             history = self.history[start:stop].float()
             scores = score_with_history(torch, weights, prior, state, history) if history.any() else prior
