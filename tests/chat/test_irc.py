@@ -93,6 +93,10 @@ def test_other_stamps(read, start):
     assert (message["speaker"], message["text"], message["time"]) == ("ana", "hi: there", NOON)
 
 
+def test_a_clock_with_dots(read):
+    assert read("[12.30] <ana> hi")[0]["time"] == 45000
+
+
 def test_a_date_in_another_language_still_keeps_the_gaps(read):
     messages = read("janv. 30 23:59:00 <ana> hi\njanv. 31 00:01:00 <bo> yes\n")
     assert [(message["speaker"], message["time"]) for message in messages] == [("ana", 86340), ("bo", 86460)]

@@ -1,7 +1,6 @@
 import gzip
 import io
 import json
-import os
 import zipfile
 from contextlib import suppress
 from itertools import groupby
@@ -23,7 +22,7 @@ seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=int(os.environ.get("N", 40)),
+    max_examples=40,
     suppress_health_check=list(HealthCheck),
 )
 any_text = st.text(st.characters(exclude_categories=()), max_size=12)

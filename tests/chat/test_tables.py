@@ -87,6 +87,14 @@ def test_sharegpt_but_not_a_list_of_settings(read):
     assert read("name,value\nchannel,help\nuser,text\nana,hi\n")[0]["text"] == "hi"
 
 
+@pytest.mark.parametrize("clocks", [("22:00", "23:59", "00:01"), ("11:00", "12:59", "1:01"), ("8:00", "9:59", "10:01")])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_times_of_day_keep_their_gaps_either_way_round(clocks, direction):
+    messages = list(read_messages([said(clock, time=clock) for clock in clocks[::direction]]))
+    assert tuple(message["text"] for message in messages) == clocks
+    assert [message["time"] - messages[0]["time"] for message in messages] == [0, 119 * 60, 121 * 60]
+
+
 def test_tsv_may_hold_bare_quotes(read):
     assert [m["text"] for m in read('user\ttext\nana\t"so" he said\nbo\t"hm\n')] == ['"so" he said', '"hm']
 
@@ -154,6 +162,8 @@ def test_half_an_emoji_can_be_stored(read):
         ("id,user,text\n1.23457E+18,ana,hi\n", "line 2: .* lost digits"),
         ("id,user\n1,ana\n", "no column for text among id, user"),
         ('{"user": {"0": "ana"}, "text": {"0": "hi"}}', "one record for each message"),
+        ('// exported today\n{"speaker": "a", "text": "b"}', "other text above the JSON"),
+        ('{"log": [{"speaker": "a", "text": "b"}]}', "rename it `messages`"),
         ("user,text\n", "header but no rows"),
         ("<!DOCTYPE html>\n<html>", "choose JSON"),
         ("Dear diary\n", "not a known chat format"),

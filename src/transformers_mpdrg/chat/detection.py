@@ -1,5 +1,6 @@
 """Telling from its content which format a document is in, and whether it is a chat at all."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -68,6 +69,8 @@ def _unknown_format(document: FileDocument) -> ChatError:
         return tables.missing_columns(document, record)
     if tables.has_header(document):
         return ChatError(f"{document.location}: no messages found; the table has a header but no rows.")
+    if any(re.match(r'\s*(\[\s*)?(\{\s*"|[\[{]\s*$)', line) for line in document.first_lines()[1:4]):
+        return ChatError(f"{document.location}, line 1: there is other text above the JSON. Remove it.")
     if error := tables.missing_header(document):
         return error
     start = next(iter(document.first_lines()), "")[:80]

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time
@@ -10,97 +9,16 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
+from .clocks import DAY, clock_for, clock_seconds, tidy
 from .errors import ChatError
 from .reading import Reading
 
-DAY = 86_400
-_MORNING = (
-    "am",
-    "vorm",
-    "fm",
-    "ap",
-    "dop",
-    "de",
-    "πμ",
-    "öö",
-    "sa",
-    "pg",
-    "ص",
-    "قظ",
-    "上午",
-    "凌晨",
-    "清晨",
-    "早上",
-    "午前",
-    "오전",
-)
-_AFTERNOON = (
-    "pm",
-    "nachm",
-    "em",
-    "ip",
-    "odp",
-    "du",
-    "μμ",
-    "ös",
-    "ch",
-    "ptg",
-    "م",
-    "بظ",
-    "下午",
-    "中午",
-    "傍晚",
-    "晚上",
-    "午後",
-    "오후",
-)
-_HALF_DAYS = dict.fromkeys(
-    (*_MORNING, "morgens", "vormittags", "damanhã", "damadrugada", "delamañana", "पूर्वाह्न", "सुबह"), 0
-) | dict.fromkeys(
-    (*_AFTERNOON, "mittags", "nachmittags", "abends", "datarde", "delatarde", "अपराह्न", "दोपहर", "शाम"), 12
-)
-_NIGHT = ("nachts", "danoite", "delanoche", "रात")
-_FILLERS = re.compile(r"\b(klo|kl|um|uhr|at|à|às|alle|a las|om|г|ч|น|h|t)\b|[\s.,،-]")
-
-NUMERIC_DATE = r"(\d{1,4})(?:[./-]|[年년]) ?(\d{1,2})(?:[./-]|[月월]) ?(\d{1,4})(?!\d)[.日일]?"
-_NUMERIC_STAMP = re.compile(rf"(?:[^\W\d]{{2,9}}\.?,? )?{NUMERIC_DATE}(.*)", re.S)
-_CLOCK = re.compile(
-    r"(\D*)(\d{1,2})(?:[:.h]| h )(\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?(\D*?)"
-    r"(?:(?:z|utc|gmt)|(?:utc|gmt)?([+-])(\d\d?):?(\d\d)?)?"
-)
-_DIRECTION_MARKS = dict.fromkeys([0x200E, 0x200F, 0x061C, 0xFEFF, *range(0x202A, 0x202F), *range(0x2066, 0x206A)])
+_NUMERIC_DATE = r"(\d{1,4})(?:[./-]|[年년]) ?(\d{1,2})(?:[./-]|[月월]) ?(\d{1,4})(?!\d)[.日일]?"
+_NUMERIC_STAMP = re.compile(rf"(?:[^\W\d]{{2,9}}\.?,? )?{_NUMERIC_DATE}(.*)", re.S)
 _SERIAL_DATE = re.compile(r"\s*[3-5]\d{4}(?:[.,](\d+))?\s*")
 _SERIAL_OF_EPOCH = 25_569
 _COMPACT_DATE = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d[0-5]\d[0-5]\d)?")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?(e[+-]?\d+)?", re.I)
-
-
-def without_marks(text: str) -> str:
-    """Text without the invisible marks that set writing direction."""
-    return text if text.isascii() else text.translate(_DIRECTION_MARKS)
-
-
-def _tidy(stamp: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", without_marks(stamp)).split())
-
-
-@lru_cache(maxsize=4096)
-def clock_seconds(text: str) -> float:
-    """Seconds after midnight UTC of a time such as `9:05 p. m.` or `21:05:07+02:00`. Raises `ValueError`."""
-    match = _CLOCK.fullmatch(_tidy(text).lower())
-    if not match:
-        raise ValueError(text)
-    before, hours, minutes, seconds, after, sign, zone_hours, zone_minutes = match.groups()
-    hour, second = int(hours), float((seconds or "0").replace(",", "."))
-    if word := _FILLERS.sub("", f"{before} {after}"):
-        if word not in _HALF_DAYS and word not in _NIGHT:
-            raise ValueError(text)
-        half = _HALF_DAYS.get(word, 12 if 6 <= hour < 12 else 0)
-        hour = hour if hour > 12 or (word == "中午" and hour == 11) else hour % 12 + half
-    if hour > 24 or int(minutes) > 59 or second >= 61:
-        raise ValueError(text)
-    offset = int(f"{sign}1") * (int(zone_hours) * 3600 + int(zone_minutes or 0) * 60) if sign else 0
-    return hour * 3600 + int(minutes) * 60 + second - offset
 
 
 @lru_cache(maxsize=4096)
@@ -142,40 +60,29 @@ class UnreadableTime(ChatError):
     """A value is not a time in any spelling that we know."""
 
 
-class Clock:
-    """Turns times of day into rising seconds, across midnight and on a 12-hour clock with no am or pm."""
-
-    def __init__(self, midnight: float = 0.0, period: int = DAY) -> None:
-        self._base, self._period = midnight, period
-        self._last: float | None = None
-
-    def at(self, seconds: float) -> float:
-        """The next time, given as seconds after midnight."""
-        if self._last is not None:
-            step = seconds - self._last
-            # A step back of up to an hour is lag or the end of summer time, not a new day.
-            if step < -3600:
-                self._base += step % self._period - step
-            elif self._period < DAY and step > self._period - 300:
-                self._base -= self._period
-        self._last = seconds
-        return self._base + seconds
-
-
 class TimeReader:
-    """Reads one file's times. `all_stamps` is called only if day and month have to be told apart."""
+    """Reads one file's times.
 
-    def __init__(self, location: str, reading: Reading, all_stamps: Callable[[], Iterable[Any]]) -> None:
+    `all_stamps` is called only when one value cannot be read without the others. `clock` places a bare time of day.
+    """
+
+    def __init__(
+        self,
+        location: str,
+        reading: Reading,
+        all_stamps: Callable[[], Iterable[Any]],
+        clock: Callable[[float], float] | None = None,
+    ) -> None:
         self._location, self._reading, self._all_stamps = location, reading, all_stamps
         self._order = reading.date_order
-        self.clock = Clock()
+        self._clock = clock
 
     def read(self, stamp: Any, place: str) -> float | None:
         """Seconds since the epoch; None for an empty value."""
         if (seconds := machine_time(stamp)) is not None:
             is_serial = isinstance(stamp, str) and _SERIAL_DATE.fullmatch(stamp) and self._has_serial_dates
             return float(round((seconds - _SERIAL_OF_EPOCH) * DAY)) if is_serial else seconds
-        text = "" if stamp is None else _tidy(str(stamp))
+        text = "" if stamp is None else tidy(str(stamp))
         if text.lower() in ("", "nan", "nat", "null", "none", "na", "n/a", "#n/a", "-", "\\n"):
             return None
         try:
@@ -215,14 +122,16 @@ class TimeReader:
             except ValueError:
                 return _spelled_out(f"{datetime.fromtimestamp(day, UTC):%Y-%m-%d} {rest}")
         try:
-            return self.clock.at(clock_seconds(text))
+            seconds = clock_seconds(text)
         except ValueError:
             return _spelled_out(text)
+        self._clock = self._clock or clock_for([tidy(str(stamp)) for stamp in self._all_stamps() if stamp])
+        return self._clock(seconds)
 
     def _find_order(self, example: str, place: str) -> str:
         dates: list[tuple[str, ...]] = []
         for stamp in self._all_stamps():
-            match = _NUMERIC_STAMP.fullmatch(_tidy(str(stamp)))
+            match = _NUMERIC_STAMP.fullmatch(tidy(str(stamp)))
             if match and len(match[1]) <= 2 and dates[-1:] != [match.groups()[:3]]:
                 dates.append(match.groups()[:3])
         # No country writes the month first with dots.

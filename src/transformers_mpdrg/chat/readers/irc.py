@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..clocks import DAY, Clock, clock_period
 from ..decoding import read_lines
 from ..documents import Document
 from ..errors import ChatError
 from ..schema import MESSAGE, SYSTEM, Message, new_message
 from ..sources import ChatFile
-from ..times import DAY, Clock, TimeReader, UnreadableTime, day_seconds
+from ..times import TimeReader, UnreadableTime, day_seconds
 
 _FORMATTING = re.compile(
     r"\x03(?:\d\d?(?:,\d\d?)?)?|\x04(?:[0-9a-fA-F]{6}(?:,[0-9a-fA-F]{6})?)?|\x1b\[[\d;]*m|[\x02\x0f\x11\x16\x1d-\x1f]"
@@ -37,7 +38,6 @@ _ACTION = re.compile(r"\s*\*\s+(\S+) ?(.*)", re.S)
 _STARRED_EVENT = re.compile(r"(?:\(\S+\) )?(?:has (?:joined|left|quit)\b|is now known as |sets mode: )")
 _WEECHAT = re.compile(r"\t[~&@%+]?([^\t]{0,64})\t(.*)", re.S)
 _DAY_LINE = re.compile(r"(?:--- (?:Log opened|Day changed)|\*{4} BEGIN LOGGING AT|Session (?:Start|Time):) (.*)")
-_TWELVE_HOUR = re.compile(r"(?:[^:]*\s)?(0?\d|1[0-2])(?:[:.]\d\d){1,2}")
 _HAS_DATE = re.compile(r"\d{4}-|\d/\d|\d\.\d\d?\.\d{2,4}\s")
 _DATE_IN_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_/.]?(\d\d)[-_/.]?(\d\d)(?!\d)")
 _ANNOTATION = re.compile(r"(?:\S+:)?([0-9]{1,12})\s+([0-9]{1,12})(?:\s+-)?")
@@ -109,7 +109,7 @@ def _parse(line: str) -> _Line:
     if stamped := _STAMPED.match(line):
         stamp, body = stamped["stamp"].translate(_BRACKETS), stamped["body"]
     if not stamp and (loose := _LOOSELY_STAMPED.match(line)):
-        stamp, body = loose["stamp"], loose["body"]
+        stamp, body = loose["stamp"].replace(".", ":"), loose["body"]
     if speech := _SPEECH.match(body):
         return _Line(stamp, MESSAGE, speech[1].strip(), speech[2])
     if event := _EVENT.match(body):
@@ -130,9 +130,9 @@ class _LogTimes:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._reader = TimeReader(document.location, document.reading, self._stamps)
-        self._period = DAY // 2 if _could_be_twelve_hour(self._stamps()) else DAY
-        self._reader.clock = Clock(_date_in_path(document), self._period)
+        self._reader = TimeReader(document.location, document.reading, self._stamps, lambda time: self._clock.at(time))
+        self._period = clock_period(self._stamps())
+        self._clock = Clock(_date_in_path(document), self._period)
         self._day: float | None = None
         self._last: tuple[str, float | None] = ("", None)
 
@@ -141,14 +141,14 @@ class _LogTimes:
             time = self._parse(stamp, number)
             if time is not None and _HAS_DATE.search(stamp):
                 if time // DAY != self._day:
-                    self._day, self._reader.clock = time // DAY, Clock(time // DAY * DAY, self._period)
-                time = self._reader.clock.at(time % DAY)
+                    self._day, self._clock = time // DAY, Clock(time // DAY * DAY, self._period)
+                time = self._clock.at(time % DAY)
             self._last = stamp, time
         return self._last[1]
 
     def start_day(self, date: str, number: int) -> None:
         if (time := self._parse(date, number)) is not None:
-            self._reader.clock, self._last = Clock(time // DAY * DAY, self._period), ("", None)
+            self._clock, self._last = Clock(time // DAY * DAY, self._period), ("", None)
 
     def _stamps(self) -> Iterator[str]:
         return filter(None, (_parse(line).stamp for line in self._document.lines()))
@@ -159,16 +159,6 @@ class _LogTimes:
         except UnreadableTime:
             self._document.reading.count("times that could not be read, left empty")
             return None
-
-
-def _could_be_twelve_hour(stamps: Iterator[str]) -> bool:
-    """Whether the hours, with no am or pm, all lie from 1 to 12, or from 0 to 11."""
-    hours = set()
-    for stamp in stamps:
-        if not (match := _TWELVE_HOUR.fullmatch(stamp)):
-            return False
-        hours.add(int(match[1]))
-    return not {0, 12} <= hours
 
 
 def _date_in_path(document: Document) -> float:

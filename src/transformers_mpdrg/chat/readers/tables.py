@@ -9,7 +9,7 @@ from typing import Any
 from ..columns import header_readings, is_header, match_columns
 from ..documents import Document
 from ..errors import ChatError
-from ..records import NO_HEADER, Record, as_text, first_text, joined_parts, plain_key
+from ..records import NO_HEADER, Record, as_list, as_object, as_text, first_text, joined_parts, plain_key
 from ..schema import FORMAT_VERSION, MESSAGE, SYSTEM, Message, new_message
 from ..times import TimeReader
 
@@ -40,6 +40,11 @@ def missing_columns(document: Document, record: Record) -> ChatError:
     if "" in record.fields and len(record.fields) == 1:
         return document.error(record.place, "a message must be an object with `speaker` and `text`. Mend or remove it.")
     found = match_columns(record.fields, document.reading.columns)
+    lists = [key for key, value in record.fields.items() if as_list(value) and as_object(value[0])]
+    if lists and "text" not in found and "speaker" not in found:
+        return document.error(
+            record.place, f"no speaker or text. If {lists[0]!r} holds the chat, rename it `messages`."
+        )
     chosen = [column for column, name in document.reading.columns.items() if name]
     missing = [column for column in dict.fromkeys(("speaker", "text", *chosen)) if column not in found]
     return document.error(

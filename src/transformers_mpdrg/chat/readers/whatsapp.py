@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import limits
+from ..clocks import clock_seconds, without_marks
 from ..documents import Document
 from ..schema import MESSAGE, SYSTEM, Message, new_message
-from ..times import TimeReader, clock_seconds, without_marks
+from ..times import TimeReader
 from . import irc
 
 _MARKS = "\u200e\u200f\u061c"
