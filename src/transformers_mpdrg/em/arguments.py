@@ -1,12 +1,12 @@
 """The settings of an EM run."""
 
-import os
 from dataclasses import dataclass
 
 import torch
 from transformers import Seq2SeqTrainingArguments
 from transformers.utils import is_torch_xla_available
 
+from . import launch
 from .options import EMOptions, option
 
 
@@ -33,18 +33,17 @@ class EMTrainingArguments(EMOptions, Seq2SeqTrainingArguments):
         self.train_sampling_strategy = "sequential"
         self.dataloader_persistent_workers = False
         self.remove_unused_columns = False
-        launched = int(os.environ.get("WORLD_SIZE", 1))
-        if launched == 1 and not (torch.accelerator.is_available() or is_torch_xla_available() or self.deepspeed):
+        if launch.launched_processes() == 1 and not (torch.accelerator.is_available() or is_torch_xla_available()):
             self.use_cpu = True  # without which transformers refuses bf16 on a CPU
+        if launch.wants_deepspeed(self):
+            launch.check_deepspeed_launch(self)
         # Every round ends with an evaluation and a save, so the base class's check that they line up does not apply.
         keep_best, self.load_best_model_at_end = self.load_best_model_at_end, False
         super().__post_init__()
         self.load_best_model_at_end = keep_best and self.metric_for_best_model is not None
-        if launched != self.world_size:
-            raise ValueError(
-                f"{launched} processes were launched, but they are not connected, and each would train alone into the "
-                "same folder. On CPUs pass --use_cpu (use_cpu=True); on GPUs check that every process can see one."
-            )
+        launch.check_connected(self)
+        if self.deepspeed_plugin:
+            launch.start_deepspeed(self)
 
     def _check(self) -> None:
         self._check_em_options()

@@ -3,10 +3,14 @@
 `em_state.json` is written last and lists every other file with its size. A checkpoint is whole if that list holds.
 """
 
+import errno
 import json
 import logging
+import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +28,33 @@ STATE_FILE = "em_state.json"
 LABELS_FILE = "em_labels.safetensors"
 # The Hub upload of a run folder skips names that begin with an underscore.
 SCRATCH_FOLDER = "_scratch"
+# How torch and the libraries written in Rust say that a write failed. They raise no OSError.
+FAILED_WRITE = re.compile(r"\(os error \d+\)|PytorchStreamWriter|inline_container|iostream error|cannot be opened")
+
+
+@contextmanager
+def explaining_failed_writes(folder: str | Path) -> Iterator[None]:
+    """Turn any library's failure to write into `folder` into one `OSError` that says what to do."""
+    try:
+        yield
+    except Exception as error:
+        is_own = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if not (is_own or FAILED_WRITE.search(str(error))):
+            raise
+        raise OSError(
+            f"Could not write {folder}; the disk or quota may be full ({str(error).splitlines()[0]}). Earlier "
+            "checkpoints are intact: make room, and go on with --resume_from_checkpoint."
+        ) from error
 
 
 def seal(checkpoint: Path, state: EMState, run: dict[str, Any]) -> None:
     """Add EM's state to a checkpoint that is otherwise complete. `run` is what a resumed run must share with it."""
     save_file({"labels": state.labels, "selected": state.selected}, checkpoint / LABELS_FILE)
     files = sorted(path for path in checkpoint.rglob("*") if path.is_file() and not path.name.startswith("."))
+    for path in files:
+        # Or a power cut could keep the seal, and the deletion of older checkpoints, but not the weights.
+        with open(path, "rb+") as written:
+            os.fsync(written.fileno())
     content = {
         "format_version": FORMAT_VERSION,
         "run": run,
@@ -54,7 +79,7 @@ def damage(checkpoint: Path) -> str | None:
     """What is wrong with a checkpoint, or None if it is whole."""
     try:
         files = _read(checkpoint)["files"]
-    except (OSError, json.JSONDecodeError, UnicodeDecodeError):
+    except (OSError, json.JSONDecodeError, UnicodeDecodeError, KeyError):
         return f"it has no readable {STATE_FILE}"
     for name, size in files.items():
         if not (checkpoint / name).is_file() or (checkpoint / name).stat().st_size != size:
@@ -96,14 +121,27 @@ def whole_steps(folder: Path) -> set[int]:
 
 
 def rotate(folder: Path, step: int, limit: int | None, best_step: int | None) -> None:
-    """Delete the oldest checkpoints over `limit`, once the one at `step` is whole. It and the best one stay."""
-    if not limit or limit < 0:
-        return
-    earlier = {at: path for at, path in all_checkpoints(folder).items() if at < step}
-    spare = [path for at, path in earlier.items() if at != best_step]
-    for checkpoint in spare[: max(0, len(earlier) + 1 - limit)]:
-        (checkpoint / STATE_FILE).unlink(missing_ok=True)
-        shutil.rmtree(checkpoint, ignore_errors=True)
+    """Delete the oldest checkpoints over `limit`, once the one at `step` is whole. It and the best one stay.
+
+    Later ones come from an abandoned attempt, and go too: the next resume would take them for the latest.
+    """
+    found = all_checkpoints(folder)
+    earlier = [at for at in found if at < step]
+    surplus = max(0, len(earlier) + 1 - limit) if limit and limit > 0 else 0
+    for at in [at for at in earlier if at != best_step][:surplus] + [at for at in found if at > step]:
+        remove(found[at])
+
+
+def remove(checkpoint: Path) -> None:
+    """Delete a checkpoint, its seal first."""
+    (checkpoint / STATE_FILE).unlink(missing_ok=True)
+    shutil.rmtree(checkpoint, ignore_errors=True)
+
+
+def holds_other_work(folder: Path) -> bool:
+    """Whether `folder` holds a finished model, or checkpoints that no EM run wrote."""
+    has_model = any((folder / name).exists() for name in ("config.json", "adapter_config.json"))
+    return has_model or (bool(all_checkpoints(folder)) and not (folder / LABELS_FOLDER).is_dir())
 
 
 def refuse_occupied(folder: Path) -> None:

@@ -84,6 +84,8 @@ class EStep:
         # Padded with repeats, so that every rank generates equally often.
         mine = np.resize(by_length, -(-len(rows) // ranks) * ranks)[self.accelerator.process_index :: ranks]
         replies: list[tuple[int, str]] = []
+        if self._in_lockstep:
+            settings["synced_gpus"] = True
         with self._evaluating(), self._progress(len(mine), "Replies") as bar:
             for start in range(0, len(mine), size):
                 batch = mine[start : start + size]
@@ -141,6 +143,10 @@ class EStep:
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
+        if self._in_lockstep and self.accelerator.deepspeed_engine_wrapped is None:
+            raise ValueError(
+                "Under ZeRO-3 the model cannot run before train(). Set eval_on_start, or evaluate without DeepSpeed."
+            )
         # A resumed run skips finished steps, so none may move the random state that training draws from.
         device = self.accelerator.device
         others = [device] if device.type not in ("cpu", "mps") else []

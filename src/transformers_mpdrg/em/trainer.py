@@ -1,7 +1,6 @@
 """The trainer."""
 
 import logging
-import os
 import shutil
 import time
 from pathlib import Path
@@ -22,9 +21,10 @@ from .corpus import Corpus
 from .e_step import EStep
 from .evaluation import Validation
 from .history import CURVE_FILE, make_history, write_history, write_labels
+from .lora import with_lora
 from .m_step import ExampleCollator, RoundView
 from .rounds import Rounds
-from .trainer_checkpoints import CheckpointingTrainer
+from .trainer_publishing import PublishingTrainer
 from .validation import outcomes, summarise
 
 logger = logging.getLogger(__name__)
@@ -44,14 +44,14 @@ class Prediction(NamedTuple):
     outcomes: dict[str, np.ndarray]
 
 
-class EMTrainer(CheckpointingTrainer):
+class EMTrainer(PublishingTrainer):
     """A `Seq2SeqTrainer` that infers who each response answers while it learns to write them.
 
     One `train()` runs all rounds. Each round after the first scores every candidate addressee of a shard of the
     examples (the E-step), and then trains on the most confident labels (the M-step).
 
     Args:
-        model: From `load_model`: `AddresseeBartForConditionalGeneration`, or a causal model.
+        model: From `load_model`: `AddresseeBartForConditionalGeneration`, or a causal model; or a `PeftModel` of one.
         args: `EMTrainingArguments`.
         train_dataset, eval_dataset: From `make_examples`. Validation data is optional, and so are its links.
         processing_class: An `AddresseeProcessor`.
@@ -75,14 +75,13 @@ class EMTrainer(CheckpointingTrainer):
             raise ValueError("EMTrainer needs a model, args=EMTrainingArguments(...) and an AddresseeProcessor.")
         processor: Any = processing_class
         processor.backbone.prepare_for_training(model, processor.max_response_length)
+        model = with_lora(model, args.use_lora, args.lora_rank)
         if args.n_gpu > 1:
             logger.warning(f"Using 1 of {args.n_gpu} GPUs. To use them all, start the run with `accelerate launch`.")
             args._n_gpu = 1
         collator = data_collator or ExampleCollator(processor)
         super().__init__(model, args, collator, eval_dataset=eval_dataset, processing_class=processor, **kwargs)
         self.model_accepts_loss_kwargs = True  # compute_loss divides by the tokens of the whole step
-        if (args.deepspeed or os.environ.get("ACCELERATE_USE_DEEPSPEED") == "true") and not self.is_deepspeed_enabled:
-            raise ValueError("DeepSpeed was asked for but is not running. Unset ACCELERATE_USE_CPU and drop --cpu.")
 
         self.e_step = EStep(self.model, processor, args, self.accelerator)
         self.validation = None
