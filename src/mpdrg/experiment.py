@@ -10,7 +10,7 @@ from typing import Any
 
 from mpdrg.options import add_reader_arguments, reader_options
 
-CONSTANT_REPLY = "i'm not sure, but i think you can do that if you have the right one in it"
+CONSTANT_REPLY = "i don't know, but you can try to install it in the ubuntu"
 DESCRIPTION = """Train each recipe into DIR/NAME, test it on its test_file, and print the results as Markdown tables.
 Finished runs are skipped and unfinished ones resumed. Any flag of `mpdrg train` overrides every recipe;
 --overwrite_output_dir trains afresh only the runs that other settings made."""

@@ -1,0 +1,68 @@
+"""The paper's pre-training corpus: filtered dialogues, each with one response and the parser's addressee for it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby, tee
+from operator import itemgetter
+
+import numpy as np
+
+from ..chat.schema import SYSTEM, Message
+from ..models.structure import StructureModel
+from .overlap import OverlapIndex
+
+
+def pretraining_messages(
+    corpus: Iterable[Message],
+    benchmark: Iterable[Message],
+    structure: StructureModel,
+    counts: Counter[str],
+    *,
+    min_turns: int,
+    window: int,
+) -> Iterator[Message]:
+    """Stream the dialogues of `corpus` that have `min_turns` messages and do not overlap `benchmark`.
+
+    Each is cut to its last message, the only target, and the `window` before it. `counts` tallies them.
+    """
+    if min_turns < 2 or window < 1:
+        raise ValueError("A response needs a message to answer. Give --min_turns of at least 2 and --window of 1.")
+    index = OverlapIndex([message["text"] for message in dialogue] for dialogue in _dialogues(benchmark))
+
+    def kept() -> Iterator[Message]:
+        for dialogue in _dialogues(corpus):
+            counts["read"] += 1
+            if len(dialogue) < min_turns:
+                counts["too_short"] += 1
+            elif index.overlaps(_texts(dialogue)):
+                counts["overlapping"] += 1
+            else:
+                # Where the corpus's response is a false one, the dialogue ends with the last message of its context.
+                counts.update(kept=1, kept_without_response=int(not dialogue[-1]["is_target"]))
+                for message in dialogue[-window - 1 :]:
+                    message.update({"is_target": message is dialogue[-1], "reply_to": None, "reply_source": None})
+                    yield message
+
+    return _with_addressees(kept(), structure)
+
+
+def _dialogues(messages: Iterable[Message]) -> Iterator[list[Message]]:
+    spoken = (message for message in messages if message["kind"] != SYSTEM)
+    return (list(dialogue) for _, dialogue in groupby(spoken, itemgetter("conversation")))
+
+
+def _texts(dialogue: list[Message]) -> set[str]:
+    """Each message, and each speaker's run of messages, which the benchmark may have joined."""
+    runs = [[message["text"] for message in run] for _, run in groupby(dialogue, itemgetter("speaker"))]
+    return {text for run in runs for text in (*run, " ".join(run))}
+
+
+def _with_addressees(messages: Iterable[Message], structure: StructureModel) -> Iterator[Message]:
+    """Like the paper's parser, give every response a parent: starting a thread is not an option here."""
+    originals, copies = tee(messages)
+    for message, ranking in zip(originals, structure.rank(copies), strict=True):
+        if message["is_target"] and ranking.ids:
+            scores = ranking.log_probs[:-1]
+            message["reply_to"], message["reply_source"] = [ranking.ids[int(scores.argmax())]], "parser"
+            message["reply_confidence"] = round(1 / float(np.exp(scores - scores.max()).sum()), 4)
+        yield message

@@ -1,0 +1,198 @@
+"""`mpdrg experiment` on recipes that have no published row."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from processes import run_ranks
+from safetensors.torch import load_file
+from tiny import BART, tiny_chat
+
+from mpdrg.cli import main
+from transformers_mpdrg import EMTrainer
+from transformers_mpdrg.chat.saving import save_chat
+
+BASE = {
+    "train_file": "../train.jsonl",
+    "validation_file": "../train.jsonl",
+    "test_file": "../test.jsonl",
+    "max_test_examples": 20,
+    "hide_given_links": True,
+    "first_labels": "previous",
+    "window": 4,
+    "scratch_model": BART,
+    "num_em_rounds": 2,
+    "update_structure": False,
+    "shard_size": 8,
+    "max_eval_examples": 8,
+    "learning_rate": 0.01,
+    "use_cpu": True,
+    "disable_tqdm": True,
+}
+RECIPES = {
+    "_base": BASE,
+    "em": {"extends": "_base.yaml"},
+    "after": {"extends": "_base.yaml", "start_from": "em", "prior": "uniform"},
+}
+
+
+def experiment(*words):
+    return main(["experiment", *words, "--output_dir", "runs"])
+
+
+def read(path):
+    text = Path("runs", path).read_text()
+    return [json.loads(line) for line in text.splitlines()] if path.endswith("jsonl") else json.loads(text)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    (folder / "recipes").mkdir()
+    for name, settings in RECIPES.items():
+        (folder / f"recipes/{name}.yaml").write_text(yaml.safe_dump(settings))
+    for seed, split in enumerate(("train", "test")):
+        save_chat(tiny_chat(30, seed, given=True), folder / f"{split}.jsonl")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        assert experiment("recipes/after.yaml") == 0
+    return folder
+
+
+@pytest.fixture
+def trained(original, tmp_path, monkeypatch):
+    """Works in a copy of the finished experiment, and lists the runs that train from now on."""
+    shutil.copytree(original, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("transformers_mpdrg.metrics.bootstrap.missing_java", lambda: "install Java")
+    names, train = [], EMTrainer.train
+    monkeypatch.setattr(EMTrainer, "train", lambda self: (names.append(Path(self.args.output_dir).name), train(self)))
+    return names
+
+
+def test_the_table_comes_from_the_small_files_alone(trained, capsys):
+    before = read("results.json")
+    for file in [*Path().glob("*.jsonl"), *Path("runs").rglob("*")]:
+        if (
+            file.is_file()
+            and not file.match("runs/*/test_*")
+            and file.name not in ("experiment.json", "em_history.json")
+        ):
+            file.unlink()
+    assert experiment("recipes", "--logging_steps", "3") == 0
+    table = capsys.readouterr().out
+    assert trained == [] and read("results.json") == before
+    assert "previous message" in table and "paper" not in table and "BLEU" not in table
+    assert Path("runs/curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_scores_and_paired_differences_are_those_of_the_outcomes(trained):
+    assert experiment("recipes", "--baseline", "em") == 0
+    results, means = read("results.json")["addressees"], {}
+    for name in ("em", "after"):
+        rows = read(f"{name}/test_outcomes.jsonl")
+        choices = [row for row in rows if row["correct"] is not None]
+        confident = sorted(choices, key=lambda row: -row["confidence"])[: round(0.3 * len(choices))]
+        means[name] = {
+            "accuracy": 100 * np.mean([row["correct"] for row in choices]),
+            "top30_accuracy": 100 * np.mean([row["correct"] for row in confident]),
+            "addressee_gain": np.mean([row["addressee_gain"] for row in choices]),
+            "perplexity": np.exp(-sum(row["log_likelihood"] for row in rows) / sum(row["tokens"] for row in rows)),
+        }
+    assert len(rows) == 20
+    for measure, value in means["after"].items():
+        score = results["scores"]["after"][measure]
+        assert score["value"] == pytest.approx(value) and score["low"] <= value <= score["high"]
+        assert results["differences"]["after"][measure]["value"] == pytest.approx(value - means["em"][measure])
+    contexts = [row for row in read("em/test_contexts.jsonl") if len(row["context"]) > 1]
+    previous = [row["addressee"] == len(row["context"]) - 1 for row in contexts]
+    assert results["scores"]["previous message"]["accuracy"]["value"] == pytest.approx(100 * np.mean(previous))
+
+
+def test_new_test_settings_test_the_saved_model_again(trained):
+    before = read("em/test_outcomes.jsonl")
+    assert experiment("recipes/em.yaml", "--predict_with_generate", "--generation_max_length=6") == 0
+    assert trained == [] and len(read("em/test_predictions.jsonl")) == 20
+    assert read("em/test_outcomes.jsonl") == [pytest.approx(row, abs=1e-4) for row in before]
+    assert list(read("results.json")["responses"]["differences"]) == ["copy of the addressee", "em"]
+
+
+def test_other_settings_or_data_are_refused_until_overwritten(trained, capsys):
+    assert experiment("recipes", "--learning_rate", "0.02") == 1
+    assert "learning_rate at 0.01, which is now at 0.02" in capsys.readouterr().err
+    save_chat(tiny_chat(30, 5, given=True), "train.jsonl", overwrite=True)
+    assert experiment("recipes") == 1
+    assert "another train_file" in capsys.readouterr().err and trained == []
+
+
+def test_retraining_a_run_retrains_those_that_start_from_it(trained, capsys):
+    shutil.rmtree("runs/em")
+    assert experiment("recipes") == 1
+    assert "started from a model that has since been removed" in capsys.readouterr().err
+    for _ in range(2):
+        assert experiment("recipes", "--overwrite_output_dir") == 0
+    assert trained == ["em", "after"]
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(trained, original, monkeypatch):
+    shutil.rmtree("runs")
+    begun, begin = [], EMTrainer._begin_round
+
+    def interrupted(trainer, number):
+        begun.append(number)
+        if len(begun) == 2:
+            raise KeyboardInterrupt
+        begin(trainer, number)
+
+    monkeypatch.setattr(EMTrainer, "_begin_round", interrupted)
+    assert [experiment("recipes/em.yaml") for _ in range(2)] == [130, 0]
+    assert begun == [1, 2, 2]
+    torch.testing.assert_close(*(load_file(folder / "runs/em/model.safetensors") for folder in (Path(), original)))
+
+
+def test_runs_tested_on_different_examples_are_not_compared(trained, capsys):
+    Path("recipes/em.yaml").write_text("extends: _base.yaml\nmax_test_examples: 19")
+    assert experiment("recipes") == 1
+    assert "not tested on the same examples" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["recipes", "--baseline", "nobody"], "the recipes with a test_file are: em, after"),
+        (["recipes", "--test_file", "null"], "No recipe has a test_file"),
+        (["recipes", "--start_from", "after"], "starts from itself"),
+        (["recipes", "--start_from", "gone"], "no gone.yaml beside it"),
+        (["recipes", "--published_as", "XX"], "the paper has no row"),
+        (["recipes", "--learning_rat", "1"], "Did you mean learning_rate"),
+        (["runs"], "holds no recipe"),
+    ],
+)
+def test_mistakes_are_refused_before_any_training(trained, capsys, words, message):
+    assert experiment(*words) == 1
+    assert message in capsys.readouterr().err and trained == []
+
+
+def test_a_folder_that_no_experiment_made_is_left_alone(trained, capsys):
+    Path("runs/em/experiment.json").unlink()
+    assert experiment("recipes") == 1
+    assert "no experiment wrote" in capsys.readouterr().err and Path("runs/em/model.safetensors").exists()
+
+
+def on_a_rank(folder):
+    return main(
+        ["experiment", f"{folder}/recipes", "--output_dir", f"{folder}/runs", "--per_device_train_batch_size=4"]
+    )
+
+
+def test_two_ranks_run_one_experiment(trained, tmp_path):
+    alone = read("results.json")
+    shutil.rmtree("runs")
+    assert run_ranks(on_a_rank, tmp_path) == [0, 0]
+    together = read("results.json")
+    assert read("after/em_history.json")["world_size"] == 2 and together["examples"] == 20
+    assert together["addressees"]["scores"]["previous message"] == alone["addressees"]["scores"]["previous message"]
