@@ -47,6 +47,7 @@ class EMOptions:
     max_eval_examples: int | None = option(None, "Validate on a fixed sample of this size. By default, on all.")
     use_lora: bool = option(False, "Train LoRA adapters and the addressee table, and freeze the rest. Needs peft.")
     lora_rank: int = option(16, "The rank of those adapters.")
+    card_examples: int = option(0, "Training examples to quote in the model card, which otherwise has no chat text.")
     overwrite_output_dir: bool = option(False, "Replace an earlier run in output_dir.")
 
     def _check_em_options(self) -> None:
@@ -61,6 +62,8 @@ class EMOptions:
             value = getattr(self, name)
             if value is not None and value < 1:
                 raise ValueError(f"{name} is {value}. Give at least 1.")
+        if self.card_examples < 0:
+            raise ValueError(f"card_examples is {self.card_examples}. Give 0 or more.")
         if self.prune_top_k is not None and self.prune_top_k < 2:
             raise ValueError(
                 f"prune_top_k is {self.prune_top_k}, which leaves nothing to choose from. Give at least 2."

@@ -76,8 +76,12 @@ class Backbone(ABC):
         """The reply for each row of a `batch`."""
 
     @abstractmethod
+    def check_model(self, model: Any) -> None:
+        """Refuse a model that is not of this kind."""
+
     def prepare_for_training(self, model: Any, max_response: int) -> None:
         """Check that `model` is of this kind, and give it the settings that its checkpoints should carry."""
+        self.check_model(model)
 
     def tokenize(self, text: str, limit: int) -> list[int]:
         """Up to `limit` tokens of plain text. Cached, as a message stands in many windows."""

@@ -78,7 +78,7 @@ class EmbeddingBackbone(Backbone):
     def generate(self, model: Any, inputs: dict[str, Tensor], **options: Any) -> list[str]:
         return self.tokenizer.batch_decode(model.generate(**inputs, **options), skip_special_tokens=True)
 
-    def prepare_for_training(self, model: Any, max_response: int) -> None:
+    def check_model(self, model: Any) -> None:
         if not hasattr(model, "score_addressees"):
             raise ValueError(
                 f"{type(model).__name__} has no addressee table and would ignore every label. "

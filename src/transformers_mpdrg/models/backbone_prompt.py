@@ -143,7 +143,10 @@ class PromptBackbone(Backbone):
             text.strip().partition("\n")[0] for text in self.tokenizer.batch_decode(tokens, skip_special_tokens=True)
         ]
 
-    def prepare_for_training(self, model: Any, max_response: int) -> None:
+    def check_model(self, model: Any) -> None:
         if model.config.is_encoder_decoder:
             raise ValueError("The processor is for a causal model, but the model is not one. Load both from one name.")
+
+    def prepare_for_training(self, model: Any, max_response: int) -> None:
+        super().prepare_for_training(model, max_response)
         model.generation_config.update(max_new_tokens=max_response, pad_token_id=self._padding, use_cache=True)

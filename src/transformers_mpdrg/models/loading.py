@@ -1,13 +1,17 @@
 """Tells from a checkpoint's name which kind of model it is."""
 
+import os
+from functools import partial
 from typing import Any
 
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedConfig
 
+from .adapters import adapter_base, load_merged
 from .backbone import Backbone
 from .backbone_embedding import EmbeddingBackbone
 from .backbone_prompt import PromptBackbone
 from .configuration import AddresseeBartConfig
+from .remote_code import declare_pipelines
 
 BACKBONES: dict[str, type[Backbone]] = {EmbeddingBackbone.name: EmbeddingBackbone, PromptBackbone.name: PromptBackbone}
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
@@ -20,12 +24,14 @@ def hub_options(options: dict[str, Any]) -> dict[str, Any]:
 
 def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
     """The backbone that can drive this checkpoint."""
+    if base := adapter_base(name_or_path, **hub_options(options)):
+        return find_backbone(base[0], **options | base[1])
     settings, _ = PreTrainedConfig.get_config_dict(name_or_path, **hub_options(options))
     if not settings:
         raise ValueError(f"{name_or_path} has no config.json. Name a model on the Hub, or a folder that holds one.")
     if AddresseeBartConfig.can_load(settings.get("model_type")):
         return EmbeddingBackbone
-    trust = options.get("trust_remote_code", False)
+    trust = bool(options.get("trust_remote_code"))
     config = AutoConfig.from_pretrained(name_or_path, trust_remote_code=trust, **hub_options(options))
     causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in settings.get("auto_map", {})
     masked = any(name.endswith("ForMaskedLM") for name in config.architectures or [])
@@ -37,9 +43,14 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
     return PromptBackbone
 
 
-def load_model(name_or_path: str, **options: Any) -> Any:
+def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> Any:
     """Load BART as `AddresseeBartForConditionalGeneration`, and a causal model as it is, by name or folder.
 
-    `options` go to the model's `from_pretrained`.
+    A LoRA adapter or checkpoint comes back merged into its base. `options` go to the model's `from_pretrained`.
     """
-    return find_backbone(name_or_path, **options).load_model(name_or_path, **options)
+    name, where = os.fspath(name_or_path), hub_options(options)
+    if base := adapter_base(name, **where):
+        return load_merged(name, partial(load_model, base[0], **options | base[1]), **where)
+    model = find_backbone(name, **options).load_model(name, **options)
+    declare_pipelines(model.config)
+    return model

@@ -11,6 +11,7 @@ from transformers.utils import can_return_tuple
 
 from .configuration import AddresseeBartConfig
 from .modeling_candidates import SharedAddressee, decode_packed, token_log_probs
+from .remote_code import MODEL_AUTO_MAP, SavesCode, declare_pipelines
 
 IGNORED = -100
 
@@ -73,7 +74,7 @@ class AddresseeBias(nn.Embedding):
     """What each decoder head adds to its attention score for a token outside and inside the addressed message."""
 
 
-class AddresseeBartForConditionalGeneration(BartForConditionalGeneration):
+class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGeneration):
     """Models p(response | context, addressee). Loads from a stock BART checkpoint, with the addressee table at zero."""
 
     config_class = AddresseeBartConfig
@@ -94,6 +95,14 @@ class AddresseeBartForConditionalGeneration(BartForConditionalGeneration):
         if cls.__name__ not in (model.config.architectures or []) and kwargs.get("generation_config") is None:
             model.generation_config = model._reply_generation_config()
         return loaded
+
+    def save_pretrained(self, save_directory: Any, is_main_process: bool = True, **kwargs: Any) -> None:
+        """As in transformers, with the code that loads the model and its pipelines, and a card."""
+        self.config.auto_map = dict(MODEL_AUTO_MAP)
+        declare_pipelines(self.config)
+        super().save_pretrained(save_directory, is_main_process, **kwargs)
+        if self.should_save_on_this_rank(is_main_process):
+            self._save_extras(save_directory)
 
     def _reply_generation_config(self) -> GenerationConfig:
         names = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")

@@ -1,5 +1,6 @@
 """Turns messages into a model's inputs, and carries everything else a checkpoint needs to read a chat."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from transformers.utils import cached_file
 from .backbone import Backbone, Dialogue, Encoding, Turn
 from .loading import BACKBONES, find_backbone, hub_options
 from .posterior import DEFAULT_LIKELIHOOD_WEIGHT
+from .remote_code import PROCESSOR_AUTO_MAP, SavesCode
 from .speakers import SpeakerLabels
 from .structure import PARSER_FILE, StructureModel
 from .versions import FORMAT_VERSION, check_format_version
@@ -18,7 +20,7 @@ from .windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
 Example = Mapping[str, Any]
 
 
-class AddresseeProcessor(ProcessorMixin):
+class AddresseeProcessor(SavesCode, ProcessorMixin):
     """Prepares a context, its next speaker and the message they answer, for BART or for a causal model.
 
     An example is a mapping with `messages` (each with `speaker` and `text`) and `speaker`. It may have `addressee`, a
@@ -91,6 +93,8 @@ class AddresseeProcessor(ProcessorMixin):
         """Load from one of our checkpoints, or from a stock BART or causal one. Keywords override its settings."""
         name = os.fspath(pretrained_model_name_or_path)
         where = hub_options(kwargs)
+        # Left at None, loading the tokenizer would ask about the model's code, which it does not need.
+        kwargs["trust_remote_code"] = bool(kwargs.get("trust_remote_code"))
         saved, _ = cls.get_processor_dict(name, **where)
         if "backbone_name" not in {**saved, **kwargs}:
             kwargs["backbone_name"] = find_backbone(name, **kwargs).name
@@ -102,10 +106,20 @@ class AddresseeProcessor(ProcessorMixin):
         return processor
 
     def save_pretrained(self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any) -> Any:
-        """Write the settings, the tokenizer and the structural model."""
+        """Write the settings, the tokenizer, the structural model, the code that loads them, and a card."""
         os.makedirs(save_directory, exist_ok=True)
-        self.structure.save_pretrained(save_directory)
+        self._save_extras(save_directory)
         return super().save_pretrained(os.fspath(save_directory), push_to_hub=push_to_hub, **kwargs)
+
+    def _save_extras(self, folder: str | os.PathLike[str], name: str | None = None) -> list[str]:
+        self.structure.save_pretrained(folder)
+        return [PARSER_FILE, *super()._save_extras(folder, name)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of `processor_config.json`."""
+        settings = copy.copy(self)
+        del settings.backbone, settings._structure  # transformers would deep-copy them, and then leave them out
+        return {**ProcessorMixin.to_dict(settings), "auto_map": dict(PROCESSOR_AUTO_MAP)}
 
     def __call__(self, examples: Example | Sequence[Example] | None = None, **example: Any) -> BatchFeature:
         """The model's inputs for one example, for a list of them, or for one given as keywords.

@@ -1,0 +1,95 @@
+"""The flags of the verbs that run a language model. The library is imported only once a verb runs."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+SCORING = ("prior", "likelihood_weight", "prune_top_k", "prune_mass")
+_DECODING = ("num_beams", "max_new_tokens", "no_repeat_ngram_size", "repetition_penalty", "temperature", "top_p")
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add --model and --device, which `load_pipeline` reads."""
+    parser.add_argument(
+        "--model", required=True, metavar="NAME_OR_DIR", help="a run folder, a checkpoint or a model on the Hub"
+    )
+    add_device_argument(parser)
+
+
+def add_device_argument(parser: Any) -> None:
+    """Add --device to a parser or to a group of its flags."""
+    parser.add_argument("--device", help="such as cpu, cuda, cuda:1 or mps (default: a GPU if there is one)")
+
+
+def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `model_ranker` reads, apart from --model."""
+    group = parser.add_argument_group("with a language model as --model (default: the model's own settings)")
+    group.add_argument("--prior", choices=("structure", "uniform"), help="what its likelihood is combined with")
+    group.add_argument("--likelihood_weight", type=float, metavar="X", help="the weight of its log-likelihood")
+    group.add_argument("--prune_top_k", type=int, metavar="N", help="score only the parser's N best candidates")
+    group.add_argument(
+        "--prune_mass", type=float, metavar="X", help="score the candidates that hold this share of the prior (0.99)"
+    )
+    add_device_argument(group)
+
+
+def model_ranker(args: argparse.Namespace) -> Callable[[Iterable[Any]], Iterator[Any]]:
+    """A function from messages to their `Ranking`s under the language model --model."""
+    from transformers_mpdrg.models.reply_parsing import rank_with_model
+
+    parse = load_pipeline("reply-parsing", args)
+    return partial(rank_with_model, parse.model, parse.processor, **{name: getattr(args, name) for name in SCORING})
+
+
+def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `decoding_options` reads."""
+    group = parser.add_argument_group("decoding (default: the model's own settings)")
+    group.add_argument("--num_beams", type=_positive(int), metavar="N", help="beams to search; 1 is greedy")
+    group.add_argument("--max_new_tokens", type=_positive(int), metavar="N", help="the longest reply, in tokens")
+    group.add_argument("--no_repeat_ngram_size", type=int, metavar="N", help="repeat no N tokens in a row; 0 allows it")
+    group.add_argument("--repetition_penalty", type=_positive(float), metavar="X", help="above 1 discourages repeats")
+    group.add_argument("--temperature", type=_positive(float), metavar="X", help="sample, at this temperature")
+    group.add_argument("--top_p", type=_positive(float), metavar="X", help="sample, from this much of the probability")
+    group.add_argument("--seed", type=int, help="makes sampling repeatable")
+
+
+def decoding_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments for `generate`. Sets the seed too."""
+    from transformers import set_seed
+
+    if args.seed is not None:
+        set_seed(args.seed)
+    options = {name: getattr(args, name) for name in _DECODING if getattr(args, name) is not None}
+    samples = args.temperature or args.top_p
+    return {"do_sample": True, "num_beams": 1, **options} if samples else options
+
+
+def load_pipeline(task: str, args: argparse.Namespace) -> Any:
+    """The pipeline for `task` on --model and --device."""
+    import torch
+    from transformers import pipeline
+    from transformers.utils import logging
+
+    from transformers_mpdrg import AddresseeProcessor, load_model
+
+    if args.device is not None:
+        try:
+            torch.empty(0, device=args.device)
+        except (RuntimeError, AssertionError) as error:
+            raise ValueError(f"--device is {args.device}, which PyTorch cannot use here. Try --device cpu.") from error
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
+    # Given a name, pipeline() would bury a loading error in the tracebacks of all that it tried.
+    model, processor = load_model(args.model), AddresseeProcessor.from_pretrained(args.model)
+    return pipeline(task, model=model, processor=processor, device=args.device)
+
+
+def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not kind(text) > 0:
+            raise argparse.ArgumentTypeError(f"expected a number above 0, not {text}")
+        return kind(text)
+
+    return number

@@ -1,0 +1,57 @@
+"""Puts this folder's code into a checkpoint, so that `trust_remote_code=True` loads it without the package."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from transformers.dynamic_module_utils import get_relative_import_files
+
+from .model_card import write_default_card
+
+if TYPE_CHECKING:
+    # Never run. transformers fetches the files that a file imports, and saving again needs all of them.
+    from .pipelines import AddresseePipeline  # noqa: F401
+
+# Names such as modeling.py would clash with a causal model's own code, or with the user's.
+PREFIX = "mpdrg_"
+RESPONSE_TASK, PARSING_TASK = "multi-party-response", "reply-parsing"
+PIPELINE_CLASSES = {RESPONSE_TASK: "MultiPartyResponsePipeline", PARSING_TASK: "ReplyParsingPipeline"}
+MODEL_AUTO_MAP = {
+    "AutoConfig": f"{PREFIX}configuration.AddresseeBartConfig",
+    "AutoModelForSeq2SeqLM": f"{PREFIX}modeling.AddresseeBartForConditionalGeneration",
+}
+PROCESSOR_AUTO_MAP = {"AutoProcessor": f"{PREFIX}processing.AddresseeProcessor"}
+
+
+def declare_pipelines(config: Any) -> None:
+    """Name the two pipelines in a model's configuration, which is where `pipeline()` looks for remote ones."""
+    auto_class = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
+    ours = {task: {"impl": f"{PREFIX}pipelines.{name}", "pt": [auto_class]} for task, name in PIPELINE_CLASSES.items()}
+    config.custom_pipelines = {**vars(config).get("custom_pipelines", {}), **ours}
+
+
+def write_code(folder: str | os.PathLike[str]) -> list[str]:
+    """Copy every file that the model, the processor and the pipelines need. Returns their names."""
+    names = []
+    for source in sorted(set(map(Path, [__file__, *get_relative_import_files(__file__)]))):
+        code = re.sub(rf"(?m)^(\s*from \.)(?!{PREFIX})", rf"\1{PREFIX}", source.read_text(encoding="utf-8"))
+        names.append(PREFIX + source.name.removeprefix(PREFIX))
+        Path(folder, names[-1]).write_text(code, encoding="utf-8")
+    return names
+
+
+class SavesCode:
+    """For a class with `save_pretrained`: adds the code and a model card to what it saves and uploads."""
+
+    def _save_extras(self, folder: str | os.PathLike[str], name: str | None = None) -> list[str]:
+        """Write what transformers does not, and return the files' names."""
+        return [*write_code(folder), *write_default_card(folder, name)]
+
+    def _upload_modified_files(
+        self, working_dir: str, repo_id: str, files_timestamps: dict[str, float], *args: Any, **kwargs: Any
+    ) -> Any:
+        # Every kind of push ends here, where transformers skips files older than its own and has put in a blank card.
+        extras = self._save_extras(working_dir, repo_id)
+        older = {name: time for name, time in files_timestamps.items() if name not in extras}
+        return super()._upload_modified_files(working_dir, repo_id, older, *args, **kwargs)  # type: ignore[misc]

@@ -1,0 +1,58 @@
+import io
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+from tiny import tiny_chat
+from tiny_checkpoints import saved_checkpoint
+
+from mpdrg.cli import main
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return saved_checkpoint(tmp_path_factory.mktemp("model"), "gpt2")
+
+
+@pytest.fixture
+def chat(model, monkeypatch, capsys):
+    def typed(lines, *flags):
+        monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
+        assert main(["chat", *flags, "--model", model, "--max_new_tokens", "3"]) == 0
+        out, err = capsys.readouterr()
+        return out.splitlines(), err
+
+    return typed
+
+
+def test_a_session(chat):
+    lines, _ = chat(["/etc/fstab \x1b[2J", "", "/as ana wifi drops", "/reply 3", "/all", "/quit", "never read"])
+    assert lines[0].endswith(r"[1] you: /etc/fstab \x1b[2J") and lines[1].startswith("  [2] bot:")
+    assert lines[2] == "[3] ana: wifi drops" and lines[3].endswith(lines[2]) and lines[4].startswith("  [4] bot:")
+    assert [line.partition("[")[2][0] for line in lines[5::2]] == list("1234") and len(lines) == 13
+
+
+def test_mistakes_do_not_end_it(chat):
+    lines, err = chat(["/reply", "/what", "/as ana hello", "/reply 9", "/log"])
+    assert lines == ["[1] ana: hello"] * 2
+    assert all(words in err for words in ("nothing to answer", "/as NAME TEXT", "no message 9"))
+
+
+def test_it_goes_on_from_a_chat_with_a_bounded_history(chat, tmp_path):
+    messages = [*tiny_chat(120, given=True, conversation="a"), *tiny_chat(2, conversation="b")]
+    (tmp_path / "chat.jsonl").write_text("\n".join(map(json.dumps, messages)))
+    lines, err = chat(["/reply 1", "/reply 1"], str(tmp_path / "chat.jsonl"), "--conversation", "a")
+    assert lines[3].endswith(messages[119]["text"]) and lines[4].endswith(messages[20]["text"])
+    assert lines[5].startswith("  [101] bot:") and "no message 1." in err
+    assert len(chat([], str(tmp_path / "chat.jsonl"))[0]) == 2
+
+
+def test_the_example_bot(model, capsys):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/chat_bot.py"))
+    example["main"](model, ["ana: bot: my wifi drops, any idea?\n"])
+    assert capsys.readouterr().out.startswith("bot, to line 0: ")
+    bot = example["Bot"](model)
+    for number in range(150):
+        assert bot.on_message("general", {"id": number, "speaker": "bot", "text": "wifi", "time": number}) is None
+    assert len(bot.channels["general"]) == example["HISTORY"]
