@@ -1,0 +1,173 @@
+"""Examples a second that the E-step scores, at 8 candidates, against two ways of doing it with stock transformers."""
+
+import json
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from common import (
+    CANDIDATES,
+    DEVICE,
+    ON_GPU,
+    counting_flops,
+    dev_examples,
+    hardware,
+    load_bart,
+    load_stock,
+    model_arguments,
+    note,
+    sample_rows,
+    stock_inputs,
+    timed,
+    trainer_for,
+)
+from transformers import AutoModelForSeq2SeqLM
+
+import transformers_mpdrg as mp
+from transformers_mpdrg.em.corpus import Corpus
+from transformers_mpdrg.em.priors import options, structural_prior
+from transformers_mpdrg.models.cpu_kernels import fast_linear_layers
+from transformers_mpdrg.models.posterior import worth_scoring
+
+PRUNING = {"prune_top_k": 3, "prune_mass": 0.95}
+# On a CPU one example's 8 rows need no padding at all, which is the best that `dynamic` can do.
+STOCK_BATCH = 32 if ON_GPU else 1
+
+
+@torch.no_grad()
+def score_with_stock(model, processor, examples, padded):
+    scores = []
+    for start in range(0, len(examples), STOCK_BATCH):
+        rows = [example for example in examples[start : start + STOCK_BATCH] for _ in range(CANDIDATES)]
+        inputs = stock_inputs(processor, rows, padded)
+        labels = inputs.pop("labels")
+        previous_tokens = model.prepare_decoder_input_ids_from_labels(labels)
+        logits = model(**inputs, decoder_input_ids=previous_tokens, use_cache=False).logits
+        losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none")
+        scores.append(-losses.view(len(rows), -1).sum(1))
+    return torch.cat(scores).cpu()
+
+
+@torch.no_grad()
+def matmul_peak(model):
+    """The best fp32 FLOP/s of a large product, through either of the kernels that are timed."""
+    size = 8192 if ON_GPU else 2048
+    left, right = torch.randn(2, size, size, device=DEVICE)
+    seconds = []
+    for kernels in (nullcontext(), fast_linear_layers(model)):
+        with kernels:
+            seconds += [timed(lambda: torch.nn.functional.linear(left, right, None))[0] for _ in range(6)]
+    return 2 * size**3 / min(seconds)
+
+
+def pruning_recall(corpus, structure):
+    """Over all labelled examples: how often a given parent in the window survives pruning, and the work left."""
+    rows = np.flatnonzero(corpus.has_gold)
+    prior = structural_prior(structure, corpus, rows, np.zeros(len(corpus), dtype=bool), False)
+    in_window = options(corpus, rows, False)
+    scored = worth_scoring(prior, in_window, *PRUNING.values())
+    kept = scored | (np.arange(prior.shape[1]) == np.where(in_window, prior, -np.inf).argmax(1)[:, None])
+    gold = corpus.gold(rows) & in_window
+    return {
+        **PRUNING,
+        "recall": (gold & kept).any(1).sum() / gold.any(1).sum(),
+        "labelled_examples": int(gold.any(1).sum()),
+        "candidates_scored_per_example": scored.sum(1).mean(),
+        "examples_skipped": 1 - scored.any(1).mean(),
+    }
+
+
+def time_ours(model, args, examples, rows, precision=nullcontext, **settings):
+    """Seconds, FLOPs and scores of the trainer's own E-step, with its reading, tokenizing and structural model."""
+    trainer = trainer_for(model, args, examples, new_thread_candidate=False, **settings)
+    corpus, known = trainer.rounds.corpus, trainer.rounds.known
+
+    def score(rows):
+        with precision():
+            return trainer.e_step.score(corpus, rows, known, prune=True, description=None).log_likelihood
+
+    score(np.arange(CANDIDATES, CANDIDATES + (256 if ON_GPU else 4)) % len(corpus))
+    with counting_flops(model) as flops:
+        seconds, scores = timed(lambda: score(rows))
+    return seconds, sum(flops), scores[:, :CANDIDATES]
+
+
+def try_variants(args, examples, rows, reference):
+    """Reduced precision and compilation on the shared model: their speed, and how far they move the scores."""
+
+    def int8(model):
+        return torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear}, torch.qint8)
+
+    def compiled(model):
+        for layer in model.model.encoder.layers:
+            layer.compile(dynamic=True)
+        return model
+
+    variants = {
+        "bf16": (lambda model: model, lambda: torch.autocast(DEVICE.type, torch.bfloat16)),
+        "int8": (int8, nullcontext),
+        "compile": (compiled, nullcontext),
+    }
+    results = {}
+    for name in args.variants:
+        prepare, precision = variants[name]
+        seconds, _, scores = time_ours(prepare(load_bart(args, "shared")), args, examples, rows, precision)
+        results[name] = {
+            "examples_per_second": len(rows) / seconds,
+            "mean_score_error": float(np.abs(scores - reference).mean()),
+            "same_best_candidate": float((scores.argmax(1) == reference.argmax(1)).mean()),
+        }
+        note(f"shared, {name}: {results[name]}")
+    return results
+
+
+def main():
+    parser = model_arguments(__doc__, "facebook/bart-base", cpu_examples=48, gpu_examples=2048)
+    parser.add_argument("--variants", nargs="*", default=[], choices=["bf16", "int8", "compile"], help="also try these")
+    args = parser.parse_args()
+    examples, source = dev_examples()
+    corpus = Corpus(examples, source)
+    rows = sample_rows(corpus, args.examples)
+    sample = corpus.take(rows)
+    processor, stock = mp.AddresseeProcessor.from_pretrained(args.model), load_stock(args, AutoModelForSeq2SeqLM)
+    peak, speeds, shares, scores = matmul_peak(stock), {}, {}, {}
+
+    def record(name, count, seconds, flops):
+        speeds[name], shares[name] = count / seconds, flops / seconds / peak
+        ratio = speeds[name] / speeds["padded"]
+        note(
+            f"{name:>14}: {speeds[name]:8.2f} examples/s, {ratio:5.1f} x padded, {shares[name]:.0%} of the matmul peak"
+        )
+
+    # Padded rows all have one shape, so a few of them tell the speed.
+    for name, some in (("padded", sample[: max(4, len(sample) // 8)]), ("dynamic", sample)):
+        score_with_stock(stock, processor, some[:STOCK_BATCH], name == "padded")
+        with counting_flops(stock) as flops:
+            seconds, _ = timed(lambda some=some, name=name: score_with_stock(stock, processor, some, name == "padded"))
+        record(name, len(some), seconds, sum(flops))
+    for name, mode, settings in (
+        ("exact", "input", {}),
+        ("shared", "shared", {}),
+        ("shared_pruned", "shared", {"prior": "structure", **PRUNING}),
+    ):
+        seconds, flops, scores[name] = time_ours(load_bart(args, mode), args, examples, rows, **settings)
+        record(name, len(rows), seconds, flops)
+
+    encodings = [processor.encode(example, [0]) for example in sample]
+    result = {
+        "examples_per_second": speeds,
+        "share_of_matmul_peak": shares,
+        "matmul_peak_gflops": peak / 1e9,
+        "pruning": pruning_recall(corpus, processor.structure),
+        "variants": try_variants(args, examples, rows, scores["shared"]),
+        "data": source,
+        "examples": len(rows),
+        "context_tokens": np.mean([len(encoding.context) for encoding in encodings]),
+        "response_tokens": np.mean([len(encoding.response) for encoding in encodings]),
+        "hardware": hardware(),
+    }
+    print(json.dumps(result, indent=None if args.json else 2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""Examples a second that the M-step trains on, against its padded form; and the time of a whole round."""
+
+import json
+import sys
+import time
+from contextlib import redirect_stdout
+
+import torch
+from common import (
+    DEVICE,
+    ON_GPU,
+    dev_examples,
+    hardware,
+    load_bart,
+    load_stock,
+    model_arguments,
+    note,
+    sample_rows,
+    stock_inputs,
+    timed,
+    trainer_for,
+)
+from transformers import AutoModelForSeq2SeqLM, TrainerCallback
+
+import transformers_mpdrg as mp
+from transformers_mpdrg.em.corpus import Corpus
+
+BATCH = 64 if ON_GPU else 8
+
+
+def padded_speed(args, sample):
+    """A plain loop over stock BART, with the authors' padding and PyTorch's default AdamW."""
+    model, processor = (
+        load_stock(args, AutoModelForSeq2SeqLM).train(),
+        mp.AddresseeProcessor.from_pretrained(args.model),
+    )
+    optimizer = torch.optim.AdamW(model.parameters(), 4e-5)
+
+    def train(steps):
+        for step in range(steps):
+            with torch.autocast(DEVICE.type, torch.bfloat16, enabled=args.bf16):
+                loss = model(**stock_inputs(processor, sample[step * BATCH :][:BATCH], padded=True)).loss
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+
+    train(2)
+    steps = min(len(sample) // BATCH, 30 if ON_GPU else 3)
+    return steps * BATCH / timed(lambda: train(steps))[0]
+
+
+class MStepClock(TrainerCallback):
+    def on_epoch_begin(self, *args, **kwargs):
+        self.started = time.perf_counter()
+
+    def on_epoch_end(self, *args, **kwargs):
+        if ON_GPU:
+            torch.cuda.synchronize()
+        self.seconds = time.perf_counter() - self.started
+
+
+def second_round(args, examples, mode):
+    """The seconds of round 2's two steps in a real run. Round 1 is the warm-up."""
+    settings = {"num_em_rounds": 2, "alpha": 1.0, "per_device_train_batch_size": BATCH, "bf16": args.bf16}
+    trainer, clock = trainer_for(load_bart(args, mode), args, examples, **settings), MStepClock()
+    trainer.add_callback(clock)  # after the trainer's own, so that it starts when the E-step has ended
+    with redirect_stdout(sys.stderr):
+        trainer.train()
+    return {"e_step": trainer.history["rounds"][1]["e_step_seconds"], "m_step": clock.seconds}
+
+
+def main():
+    parser = model_arguments(__doc__, "facebook/bart-base", cpu_examples=64, gpu_examples=4096)
+    parser.add_argument("--bf16", action="store_true", help="mixed precision, for every way alike")
+    args = parser.parse_args()
+    examples, source = dev_examples()
+    examples = examples.select(sample_rows(Corpus(examples, source), args.examples), keep_in_memory=True)
+    speeds, rounds = {"padded": padded_speed(args, list(examples))}, {}
+    for name, mode in (("exact", "input"), ("shared", "shared")):
+        rounds[name] = second_round(args, examples, mode)
+        speeds[name] = len(examples) / rounds[name]["m_step"]
+        note(f"{name}: {speeds[name]:.2f} examples/s, {speeds[name] / speeds['padded']:.1f} x padded")
+    result = {"examples_per_second": speeds, "round_seconds": rounds, "examples": len(examples), "batch_size": BATCH}
+    result |= {"bf16": args.bf16, "data": source, "hardware": hardware()}
+    print(json.dumps(result, indent=None if args.json else 2))
+
+
+if __name__ == "__main__":
+    main()

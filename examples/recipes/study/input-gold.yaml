@@ -1,0 +1,3 @@
+# The paper's model on the given links.
+extends: gold.yaml
+addressee_mode: input

@@ -1,0 +1,2 @@
+# The paper's EM from previous-message labels.
+extends: _base.yaml
