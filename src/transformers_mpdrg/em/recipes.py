@@ -24,16 +24,18 @@ def read_recipe(path: str | os.PathLike[str], _extended_by: tuple[Path, ...] = (
     Chat files are looked for beside the recipe first, and may hold `$VARIABLES`.
     """
     file = Path(path)
+    if file.suffix.lower() not in (".yaml", ".yml"):
+        raise ValueError(f"{file} is not a .yaml recipe. A chat to train on goes after --train_file.")
     if file.resolve() in _extended_by:
         raise ValueError(f"{file} extends itself. Remove one `extends` from the circle.")
     try:
         settings = yaml.safe_load(file.read_bytes()) or {}
     except FileNotFoundError:
-        raise ValueError(f"There is no recipe {file}. A chat to train on goes after --train_file.") from None
+        raise ValueError(f"There is no recipe {file}. Check the path.") from None
     except yaml.YAMLError as error:
         raise ValueError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict):
-        raise ValueError(f"{file} is not a recipe. Write one `name: value` a line; a chat goes after --train_file.")
+        raise ValueError(f"{file} is not a recipe. Write one `name: value` a line.")
     for key in FILE_KEYS:
         if value := settings.get(key):
             names = [os.path.expandvars(str(name)) for name in (value if isinstance(value, list) else [value])]
