@@ -28,15 +28,22 @@ class StructureModel:
 
     Messages are mappings with at least `id`, `speaker` and `text`. `weights` are the network's float32 arrays.
     `vocabulary` lists the words that have a row, from the third on, in `weights["words"]` and in `rarity`.
+    `rounds_adapted` counts the rounds of EM on the current chat.
     """
 
     def __init__(
-        self, weights: Mapping[str, np.ndarray], vocabulary: Sequence[str], rarity: np.ndarray, temperature: float = 1.0
+        self,
+        weights: Mapping[str, np.ndarray],
+        vocabulary: Sequence[str],
+        rarity: np.ndarray,
+        temperature: float = 1.0,
+        rounds_adapted: int = 0,
     ) -> None:
         self.weights = dict(weights)
         self.vocabulary = list(vocabulary)
         self.rarity = rarity
         self.temperature = temperature
+        self.rounds_adapted = rounds_adapted
 
     @classmethod
     def from_pretrained(
@@ -51,7 +58,7 @@ class StructureModel:
                 config = json.loads(metadata["config"])
                 weights = {name: file.get_tensor(name) for name in sorted(file.keys())}
             rarity = weights.pop("rarity")
-            return cls(weights, config["vocabulary"], rarity, config["temperature"])
+            return cls(weights, config["vocabulary"], rarity, config["temperature"], config.get("rounds_adapted", 0))
         except (SafetensorError, KeyError, json.JSONDecodeError) as error:
             raise ValueError(
                 f"{path} is damaged or is not a parser ({error}). Copy it again, or make one with `mpdrg train-parser`."
@@ -59,7 +66,7 @@ class StructureModel:
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write PARSER_FILE into `folder`. A failure leaves any earlier one whole."""
-        config = {"vocabulary": self.vocabulary, "temperature": self.temperature}
+        config = {"vocabulary": self.vocabulary, "temperature": self.temperature, "rounds_adapted": self.rounds_adapted}
         metadata = {"format_version": str(FORMAT_VERSION), "config": json.dumps(config)}
         arrays = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
         os.makedirs(folder, exist_ok=True)

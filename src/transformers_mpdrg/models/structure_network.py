@@ -53,13 +53,12 @@ def score_pairs(
     hidden = hidden + pick(linear("candidate", drop(messages)), features.candidates)
     hidden = _relu(xp, hidden + (linear("row", row) + weights["row_bias"])[:, None])
     hidden = hidden + _relu(xp, linear("deep", drop(hidden)) + weights["deep_bias"])
-    barred = xp.asarray(~features.allowed, dtype=xp.float32) * IMPOSSIBLE
-    prior = log_softmax(xp, linear("first_score", hidden)[..., 0] + barred)
+    prior = log_softmax(xp, xp.where(features.allowed, linear("first_score", hidden)[..., 0], IMPOSSIBLE))
 
     # Each candidate is compared with the likely ones among its rivals.
     share = xp.exp(prior)
     rivals = linear("rivals", (share[:, None] @ hidden)) + weights["state_bias"]
-    return prior, linear("state", hidden) + rivals + share[..., None] @ weights["share"][None]
+    return prior, linear("state", hidden) + rivals + share[..., None] * weights["share"]
 
 
 def score_with_history(xp: ModuleType, weights: Mapping[str, Any], prior: Any, state: Any, history: Any) -> Any:

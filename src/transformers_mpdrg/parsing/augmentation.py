@@ -167,8 +167,7 @@ def as_typed(rows: Sequence[Row], rng: random.Random) -> list[Row]:
         text = _SPACE_BEFORE_MARK.sub("", row["text"]).replace("EMOJI", ":)")
         typed = {**row, "text": text.capitalize() if rng.random() < capitals else text}
         if rewritten and rewritten[-1]["speaker"] == row["speaker"]:
-            if given_parents(row) == given_parents(rewritten[-1]) or not given_parents(rewritten[-1]):
-                typed["reply_to"] = [rewritten[-1]["id"]]
+            typed["reply_to"] = [rewritten[-1]["id"]]
         rewritten.append(typed)
     return rewritten
 

@@ -45,7 +45,7 @@ def rule_links(messages: Iterable[Mapping[str, Any]], rule: str) -> Iterator[Mes
 def first_labels(
     messages: Iterable[Mapping[str, Any]], method: str = "parser", structure: StructureModel | None = None
 ) -> Iterator[Message]:
-    """Fill in the messages whose `reply_to` is None; all others pass unchanged. `structure` replaces the shipped one."""
+    """Fill in the messages whose `reply_to` is None; others pass unchanged. `structure` replaces the shipped one."""
     if method not in METHODS:
         raise ValueError(f"There is no way {method!r} to make first labels. Choose from {', '.join(METHODS)}.")
     originals, copies = tee(messages)

@@ -31,7 +31,6 @@ class Schedule:
     dropout: float = 0.1
     word_dropout: float = 0.15
     weight_decay: float = 0.0
-    bfloat16: bool = False
     history_renewed_at: tuple[float, ...] = (0.0, 0.5)  # shares of the steps
 
 
@@ -79,32 +78,33 @@ def fit(
     steps = math.ceil(schedule.epochs * len(labelled) / schedule.batch_size)
     renewals = {int(share * steps) for share in schedule.history_renewed_at}
     generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
-    dtype = torch.bfloat16 if schedule.bfloat16 else torch.float32
     optimizer = _AdamW(list(weights.values()), schedule.weight_decay)
 
     def drop(values: torch.Tensor) -> torch.Tensor:
         # One mask for all of a row's candidates, so that dropout does not favour one of them.
         shape = (len(values), *[1] * (values.dim() - 2), values.shape[-1])
         kept = torch.rand(shape, generator=generator, device=device) >= schedule.dropout
-        return values * (kept / (1 - schedule.dropout)).to(values.dtype)
+        return values * (kept / (1 - schedule.dropout))
 
     def summed_loss(rows: np.ndarray, slots: int) -> torch.Tensor:
         index = torch.as_tensor(rows, device=device)
-        features = data.select(index, slots, dtype)
+        features = data.select(index, slots)
         forgotten = torch.rand(features.words.shape, generator=generator, device=device) < schedule.word_dropout
         words = features.words.masked_fill(forgotten & (features.words != NO_WORD), UNKNOWN_WORD)
-        cast = {name: tensor.to(dtype) for name, tensor in weights.items()}
-        with torch.autocast(torch.device(device).type, torch.bfloat16, enabled=schedule.bfloat16):
-            prior, state = score_pairs(torch, cast, features._replace(words=words), embedding, drop)
-            final = score_with_history(torch, cast, prior, state, data.history.index_select(0, index)[:, -slots:].to(dtype))
-        return data.loss(index, final) + _PRIOR_LOSS * data.loss(index, prior)
+        prior, state = score_pairs(torch, weights, features._replace(words=words), embedding, drop)
+        final = score_with_history(
+            torch, weights, prior, state, data.history.index_select(0, index)[:, -slots:].float()
+        )
+        return data.loss(index, (final / structure.temperature).log_softmax(1)) + _PRIOR_LOSS * data.loss(
+            index, (prior / structure.temperature).log_softmax(1)
+        )
 
     with torch.enable_grad():
         for step, batch in zip(range(steps), _batches(labelled, schedule.batch_size, rng), strict=False):
             if step in renewals:
                 data.renew_history(weights)
-            # Most slots of a short conversation are padding, which is not worth computing.
-            narrow = data.slots[batch] <= _NARROW
+            # Most slots of a short conversation are padding, which a CPU is glad to skip.
+            narrow = (data.slots[batch] <= _NARROW) & (device == "cpu")
             for rows in (batch[narrow], batch[~narrow]):
                 if len(rows):
                     (summed_loss(rows, int(data.slots[rows].max())) / len(batch)).backward()
@@ -158,7 +158,7 @@ class _Tensors:
         self.slots = np.concatenate([(lesson.features.candidates >= 0).sum(1) + 1 for lesson in lessons])
         self.history = torch.zeros(*self._targets.shape, HISTORY_FEATURES, dtype=torch.float16, device=device)
 
-    def select(self, rows: torch.Tensor, slots: int, dtype: torch.dtype) -> Features:
+    def select(self, rows: torch.Tensor, slots: int) -> Features:
         """The features of `rows`, with only their last `slots` and the messages they refer to."""
         every = self._features
         references = torch.cat([every.around[rows], every.candidates[rows, -slots:]], dim=1)
@@ -166,11 +166,11 @@ class _Tensors:
         around, candidates = places.masked_fill(references < 0, -1).tensor_split([every.around.shape[1]], dim=1)
         return Features(
             words=every.words[messages],
-            traits=every.traits[messages].to(dtype),
+            traits=every.traits[messages],
             around=around,
-            situation=every.situation[rows].to(dtype),
+            situation=every.situation[rows],
             candidates=candidates,
-            pairs=every.pairs.index_select(0, rows)[:, -slots:].to(dtype),
+            pairs=every.pairs.index_select(0, rows)[:, -slots:].float(),
             allowed=every.allowed[rows, -slots:],
         )
 
@@ -184,7 +184,7 @@ class _Tensors:
         """Train on the network's own links, mistakes included: those are what it will have when it parses."""
         outputs = []
         for start, stop in zip(self._starts, self._starts[1:], strict=False):
-            features = self.select(torch.arange(start, stop, device=self.history.device), self._targets.shape[1], torch.float32)
+            features = self.select(torch.arange(start, stop, device=self.history.device), self._targets.shape[1])
             prior, state = score_pairs(torch, weights, features)
             history = self.history[start:stop].float()
             scores = score_with_history(torch, weights, prior, state, history) if history.any() else prior

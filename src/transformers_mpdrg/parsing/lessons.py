@@ -49,7 +49,7 @@ def without_link(row: Row) -> dict[str, Any]:
 
 def labelled_pieces(conversation: Sequence[Row]) -> Iterator[list[Row]]:
     """The labelled stretches of a conversation, each with a window of context, and none much over a lesson long."""
-    labelled = [index for index, row in enumerate(conversation) if is_labelled(row)]
+    labelled = [index for index, row in enumerate(conversation) if is_labelled(row) and row.get(WEIGHT, 1)]
     first = 0
     for place, index in enumerate(labelled):
         following = labelled[place + 1] if place + 1 < len(labelled) else None

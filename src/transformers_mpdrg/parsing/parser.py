@@ -43,6 +43,18 @@ class DiscourseParser:
         """Parse lazily, in bounded memory. Known threads and extra columns are kept, and by default given links."""
         return parser_links(map(without_link, messages) if overwrite_given else messages, self.structure)
 
+    def train(self, chat: Any, epochs: float = 6, seed: int = 0) -> None:
+        """Go on training, in place, on the chat's given links."""
+        from .adaptation import train_structure
+
+        train_structure(self.structure, _rows(chat), epochs, seed)
+
+    def adapt(self, chat: Any, seed: int = 0) -> None:
+        """Adapt to the chat in place, by EM on its text. It needs no links, and uses any that are given."""
+        from .adaptation import adapt_to_chat
+
+        adapt_to_chat(self.structure, _rows(chat), seed)
+
 
 def _is_table(chat: Any) -> bool:
     columns = getattr(chat, "features", None) or {}

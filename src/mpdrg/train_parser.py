@@ -1,0 +1,72 @@
+"""`mpdrg train-parser`: the discourse parser, trained on a chat's given links."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from .options import add_input_arguments, read_input
+from .parse import share
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The verb's flags."""
+    parser = argparse.ArgumentParser(
+        prog="mpdrg train-parser", description="Train the discourse parser on the reply links that a chat has."
+    )
+    add_input_arguments(parser)
+    parser.add_argument("--output_dir", required=True, metavar="DIR", help="where to write parser.safetensors")
+    parser.add_argument("--parser", metavar="DIR", help="the parser to start from (default: the shipped one)")
+    parser.add_argument("--epochs", type=float, default=6.0, help="passes over the chat (default: 6)")
+    parser.add_argument(
+        "--holdout",
+        type=share,
+        default=0.1,
+        metavar="SHARE",
+        help="keep this share of the links out of training, to report accuracy and to calibrate (default: 0.1)",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same parser (default: 0)")
+    parser.add_argument("--overwrite", action="store_true", help="replace the parser in DIR if it has one")
+    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    """Train on INPUT."""
+    from tqdm import tqdm
+
+    from transformers_mpdrg.models.structure import PARSER_FILE, StructureModel
+    from transformers_mpdrg.parsing.adaptation import train_structure, training_pieces
+    from transformers_mpdrg.parsing.baselines import parser_links, rule_links
+    from transformers_mpdrg.parsing.calibration import calibrate
+    from transformers_mpdrg.parsing.holdout import Holdout, accuracy
+    from transformers_mpdrg.parsing.lessons import without_link
+
+    target = Path(args.output_dir, PARSER_FILE)
+    if target.exists() and not args.overwrite:
+        raise FileExistsError(f"{target} already exists. Choose another --output_dir, or pass --overwrite.")
+    if args.holdout == 1 or not 0 < args.epochs < float("inf") or args.seed < 0:
+        raise ValueError("Give --holdout below 1, --epochs above 0, and --seed of 0 or more.")
+    structure = StructureModel.from_pretrained(args.parser)
+    pieces = training_pieces(read_input(args), args.seed)
+    os.makedirs(args.output_dir, exist_ok=True)
+    messages = [{**row, "conversation": number} for number, piece in enumerate(pieces) for row in piece]
+    holdout = Holdout(args.holdout, args.seed)
+    held_out = [row if holdout.holds(row) else without_link(row) for row in messages]
+    unlinked = list(map(without_link, messages))
+
+    before = accuracy(parser_links(unlinked, structure), held_out) if args.holdout else None
+    with tqdm(total=100, desc="Training", unit="%", disable=None) as bar:
+        train_structure(
+            structure, holdout.hide(messages), args.epochs, args.seed, lambda done: bar.update(int(100 * done) - bar.n)
+        )
+    if before and before.total:
+        calibrate(structure, held_out)
+        after = accuracy(parser_links(unlinked, structure), held_out)
+        baseline = accuracy(rule_links(unlinked, "previous"), held_out)
+        print(
+            f"Finds {after} of {after.total:,} held-out links, and found {before} before training; "
+            f"the previous message is right for {baseline}.",
+            file=sys.stderr,
+        )
+    structure.save_pretrained(args.output_dir)
+    print(f"Wrote {target}. Use it with `mpdrg parse INPUT --parser {args.output_dir}`.", file=sys.stderr)

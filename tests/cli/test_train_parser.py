@@ -1,0 +1,31 @@
+import json
+import re
+
+from parser_chats import odd_habit
+
+from mpdrg.cli import main
+from transformers_mpdrg.chat.saving import save_chat
+from transformers_mpdrg.parsing.lessons import without_link
+
+
+def test_a_trained_parser_is_reported_used_and_not_overwritten(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_chat(odd_habit(600), "labelled.jsonl")
+    save_chat(map(without_link, odd_habit(50, seed=1)), "new.jsonl")
+    train = ["train-parser", "labelled.jsonl", "--output_dir", "mine", "--holdout", "0.2"]
+    assert main(train) == 0
+    after, before, baseline = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().err))
+    assert after > 80 and before < 30 and baseline < 5
+
+    assert main(["parse", "new.jsonl", "--parser", "mine"]) == 0
+    rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert sum(row["reply_to"] == [str(int(row["id"]) - 3)] for row in rows) > 35
+
+    assert main(train) == 1
+    assert "--overwrite" in capsys.readouterr().err
+
+
+def test_a_chat_without_links_is_refused(tmp_path, capsys):
+    save_chat(map(without_link, odd_habit(10)), tmp_path / "chat.jsonl")
+    assert main(["train-parser", str(tmp_path / "chat.jsonl"), "--output_dir", str(tmp_path / "out")]) == 1
+    assert "--adapt" in capsys.readouterr().err and not (tmp_path / "out").exists()

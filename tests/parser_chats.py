@@ -1,0 +1,35 @@
+"""Chats for the parser's tests."""
+
+import random
+from functools import cache
+from pathlib import Path
+
+from transformers_mpdrg.chat.loading import read_messages
+from transformers_mpdrg.chat.schema import new_message
+
+HELP_CHANNEL = Path(__file__).parents[1] / "examples" / "data" / "help-channel.log"
+
+
+@cache
+def help_channel():
+    """The bundled chat, with its links. Don't change it."""
+    return list(read_messages(HELP_CHANNEL, quiet=True))
+
+
+def chat(*lines, conversation="chat"):
+    """Messages from (speaker, text) or (speaker, text, other columns)."""
+    return [
+        new_message(conversation, str(number), speaker, text, **dict(*more))
+        for number, (speaker, text, *more) in enumerate(lines)
+    ]
+
+
+def odd_habit(size, seed=0):
+    """A chat where everyone answers the third message back, which no parser would guess."""
+    rng = random.Random(seed)
+    words = ["red", "green", "blue", "tea", "cake", "soon", "never", "rain"]
+    lines = [
+        (f"p{rng.randrange(5)}x", " ".join(rng.choices(words, k=3)), {"reply_to": [str(at - 3)] if at > 2 else []})
+        for at in range(size)
+    ]
+    return chat(*lines)

@@ -1,0 +1,55 @@
+import json
+import random
+import shutil
+from dataclasses import replace
+
+import pytest
+from parser_chats import HELP_CHANNEL, chat, help_channel
+
+from transformers_mpdrg.models.structure import StructureModel
+from transformers_mpdrg.parsing import shipped
+from transformers_mpdrg.parsing.augmentation import Augmentation, split_clauses, variants
+from transformers_mpdrg.parsing.baselines import parser_links
+from transformers_mpdrg.parsing.holdout import accuracy
+from transformers_mpdrg.parsing.lessons import conversations_of, without_link
+
+
+@pytest.mark.parametrize("chances", [Augmentation(), shipped.SMALL_GROUP])
+def test_rewritten_chats_keep_unique_ids_and_links_that_point_back(chances):
+    (conversation,) = conversations_of(help_channel())
+    rng = random.Random(0)
+    rewritten = [variant for _ in range(6) for variant in variants(conversation, chances, rng)]
+    assert sum(map(len, rewritten)) > 4 * len(conversation)
+    for rows in rewritten:
+        places = {row["id"]: place for place, row in enumerate(rows)}
+        assert len(places) == len(rows)
+        assert all(places.get(parent, -1) < place for place, row in enumerate(rows) for parent in row["reply_to"])
+
+
+def test_an_answer_goes_to_the_clause_that_asks():
+    rows = chat(("ana", "it broke. any idea? thanks", {"reply_to": []}), ("bo", "reboot", {"reply_to": ["0"]}))
+    clauses = split_clauses(rows, 1, random.Random(0))
+    assert [row["text"] for row in clauses] == ["it broke.", "any idea?", "thanks", "reboot"]
+    assert [row["reply_to"] for row in clauses] == [[], ["0"], ["0+1"], ["0+1"]]
+
+
+def dialogue(name, text):
+    edus = [{"speaker": "ana", "text": text}, {"speaker": "bo", "text": "yes , it is"}]
+    return {"id": name, "edus": edus, "relations": [{"x": 0, "y": 1}]}
+
+
+def test_the_recipe_drops_shared_dialogues_and_builds_a_parser(tmp_path, monkeypatch):
+    for split in ("train", "dev"):
+        shutil.copytree(HELP_CHANNEL.parent, tmp_path / "ubuntu-irc" / split, ignore=shutil.ignore_patterns("*.md"))
+    shared = "is this one in both of the splits ?"
+    files = {"train_0": [dialogue("a", "is it up ?"), dialogue("b", shared)], "dev": [dialogue("c", shared)]}
+    (tmp_path / "molweni").mkdir()
+    for name, dialogues in {**files, "test": [dialogue("d", "hi")]}.items():
+        (tmp_path / "molweni" / f"{name}.json").write_text(json.dumps(dialogues))
+    assert [rows[0]["conversation"] for rows in shipped.training_corpora(tmp_path)["molweni"]] == ["a"]
+
+    monkeypatch.setattr(shipped, "SCHEDULE", replace(shipped.SCHEDULE, epochs=1, batch_size=64))
+    shipped.main([str(tmp_path), str(tmp_path / "out")])
+    model = StructureModel.from_pretrained(tmp_path / "out")
+    tally = accuracy(parser_links(map(without_link, help_channel()), model), help_channel())
+    assert tally.right > 0.55 * tally.total
