@@ -2,11 +2,10 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
-SCORING = ("prior", "likelihood_weight", "prune_top_k", "prune_mass")
+_SCORING = ("prior", "likelihood_weight", "prune_top_k", "prune_mass")
 _DECODING = ("num_beams", "max_new_tokens", "no_repeat_ngram_size", "repetition_penalty", "temperature", "top_p")
 
 
@@ -15,32 +14,34 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", required=True, metavar="NAME_OR_DIR", help="a run folder, a checkpoint or a model on the Hub"
     )
-    add_device_argument(parser)
+    _add_device_argument(parser)
 
 
-def add_device_argument(parser: Any) -> None:
-    """Add --device to a parser or to a group of its flags."""
+def _add_device_argument(parser: Any) -> None:
     parser.add_argument("--device", help="such as cpu, cuda, cuda:1 or mps (default: a GPU if there is one)")
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `model_ranker` reads, apart from --model."""
-    group = parser.add_argument_group("with a language model as --model (default: the model's own settings)")
+    """Add an optional --model, and the flags that `scoring_options` reads."""
+    group = parser.add_argument_group("adding a language model's evidence (default: the model's own settings)")
+    group.add_argument(
+        "--model", metavar="NAME_OR_DIR", help="a run folder, or any causal model, even an untrained one"
+    )
     group.add_argument("--prior", choices=("structure", "uniform"), help="what its likelihood is combined with")
     group.add_argument("--likelihood_weight", type=float, metavar="X", help="the weight of its log-likelihood")
     group.add_argument("--prune_top_k", type=int, metavar="N", help="score only the parser's N best candidates")
     group.add_argument(
         "--prune_mass", type=float, metavar="X", help="score the candidates that hold this share of the prior (0.99)"
     )
-    add_device_argument(group)
+    _add_device_argument(group)
 
 
-def model_ranker(args: argparse.Namespace) -> Callable[[Iterable[Any]], Iterator[Any]]:
-    """A function from messages to their `Ranking`s under the language model --model."""
-    from transformers_mpdrg.models.reply_parsing import rank_with_model
-
-    parse = load_pipeline("reply-parsing", args)
-    return partial(rank_with_model, parse.model, parse.processor, **{name: getattr(args, name) for name in SCORING})
+def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments for `model_links`."""
+    for name in (*_SCORING, "device"):
+        if args.model is None and getattr(args, name) is not None:
+            raise ValueError(f"--{name} is for a language model. Name one with --model, or drop it.")
+    return {name: getattr(args, name) for name in _SCORING}
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:

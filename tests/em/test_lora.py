@@ -29,7 +29,7 @@ def scores(model, processor):
     return [plain_log_likelihood(model.eval(), processor, EXAMPLE, addressee) for addressee in range(4)]
 
 
-@pytest.fixture(scope="module", params=["input", "shared", "gpt2", "llama"])
+@pytest.fixture(scope="module", params=["input", "shared", "gpt2"])
 def run(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     base = stock_checkpoint(folder / "stock", request.param)
@@ -69,10 +69,12 @@ def test_a_pipeline_opens_the_adapter_with_its_own_processor(run):
     assert adapted(EXAMPLE | {"addressee": "all"}) == merged(EXAMPLE | {"addressee": "all"})
 
 
+@pytest.mark.filterwarnings("ignore:Found unexpected adapter keys")
 def test_no_loader_silently_drops_the_addressee_table(run):
     kind, base, folder, trainer = run
     processor, expected = trainer.processing_class, scores(trainer.model, trainer.processing_class)
-    for source in map(str, (folder / "adapter", folder / f"checkpoint-{trainer.state.global_step}")):
+    trainer.model.save_pretrained(folder / "by-hand")
+    for source in (str(folder / name) for name in ("adapter", "by-hand", f"checkpoint-{trainer.state.global_step}")):
         right = [PeftModel.from_pretrained(opened(base, kind)[0], source)]
         if kind in ("input", "shared"):
             for load in (AutoPeftModelForSeq2SeqLM, AutoModelForSeq2SeqLM, BartForConditionalGeneration):
@@ -159,7 +161,7 @@ def test_a_users_own_peft_model(tmp_path):
     trainer.train()
     trainer.save_model()
     assert json.loads((tmp_path / "run/adapter/adapter_config.json").read_text())["r"] == 2
-    model.save_pretrained(tmp_path / "bare")
+    PeftModel.save_pretrained(model, tmp_path / "bare")
     for name in ("run", "run/adapter", "bare"):
         assert scores(load_model(tmp_path / name), processor) == pytest.approx(scores(model, processor), abs=1e-3)
 

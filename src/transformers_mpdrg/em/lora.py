@@ -3,11 +3,13 @@
 import copy
 import json
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
 from transformers.pytorch_utils import Conv1D
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 from transformers.utils import ADAPTER_CONFIG_NAME, ADAPTER_SAFE_WEIGHTS_NAME, is_peft_available
 
 TABLES = ("addressee_embeddings", "addressee_bias")
@@ -27,9 +29,16 @@ def with_lora(model: Any, use_lora: bool, rank: int) -> Any:
         )
     if has_adapter(model):
         _check_users_adapter(model)
+    elif use_lora:
+        model = _wrapped(model, rank)
+    else:
         return model
-    if not use_lora:
-        return model
+    # On the model itself, so that its own save_pretrained and push_to_hub are as safe as the trainer's.
+    model.save_pretrained = MethodType(_save_adapter, model)
+    return model
+
+
+def _wrapped(model: Any, rank: int) -> Any:
     if not is_peft_available():
         raise ImportError("use_lora needs peft: pip install 'transformers-mpdrg[lora]'.")
     from peft import LoraConfig, get_peft_model
@@ -65,7 +74,15 @@ def _check_users_adapter(model: Any) -> None:
             )
 
 
-def require_tables(folder: Path, *, resumable: bool) -> None:
+def _save_adapter(model: Any, save_directory: str | Path, *args: Any, **kwargs: Any) -> None:
+    type(model).save_pretrained(model, save_directory, *args, **kwargs)
+    if kwargs.get("is_main_process", True):
+        folder = Path(save_directory)
+        model.generation_config.save_pretrained(folder)
+        _require_tables(folder, resumable=folder.name.startswith(PREFIX_CHECKPOINT_DIR))
+
+
+def _require_tables(folder: Path, *, resumable: bool) -> None:
     """Restate a saved adapter so that it cannot be applied to a model without the addressee table.
 
     peft skips `modules_to_save` that a model lacks, so stock BART would load it and ignore every addressee. It does
@@ -75,7 +92,8 @@ def require_tables(folder: Path, *, resumable: bool) -> None:
     config_file, weights_file = folder / ADAPTER_CONFIG_NAME, folder / ADAPTER_SAFE_WEIGHTS_NAME
     config = json.loads(config_file.read_text(encoding="utf-8"))
     tables = [name for name in config.get("modules_to_save") or () if name.endswith(TABLES)]
-    if not tables or config.get("trainable_token_indices", "unsupported"):
+    # Some kinds of adapter have no such setting, and some users have put it to another use.
+    if not tables or config.get("trainable_token_indices", "absent") or not weights_file.exists():
         return
     weights = load_file(weights_file)
     for name in [name for name in weights if name.removesuffix(".weight").endswith(TABLES)]:

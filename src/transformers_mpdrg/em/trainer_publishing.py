@@ -71,12 +71,12 @@ class PublishingTrainer(CheckpointingTrainer):
         whole until the new one is.
         """
         if _internal_call and output_dir is not None:
-            self._save_as_trained(Path(output_dir), resumable=True)
+            self._save_as_trained(Path(output_dir))
             return
         folder = Path(output_dir or self.args.output_dir)
         with explaining_failed_writes(folder), self._drafting(folder) as draft:
             trained = draft / ADAPTER_FOLDER if lora.has_adapter(self.model) else draft
-            self._save_as_trained(trained, resumable=False)
+            self._save_as_trained(trained)
             if self.args.should_save:
                 (trained / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle, with local paths and the Hub token
                 if trained != draft:
@@ -103,7 +103,7 @@ class PublishingTrainer(CheckpointingTrainer):
             staging.move_in(draft, folder)
             staging.discard(draft)
 
-    def _save_as_trained(self, folder: Path, resumable: bool) -> None:
+    def _save_as_trained(self, folder: Path) -> None:
         if self._unsaved_base is not None and self.args.should_save:
             with self._drafting(Path(self.model.active_peft_config.base_model_name_or_path)) as draft:
                 self._unsaved_base.save_pretrained(draft)
@@ -111,9 +111,6 @@ class PublishingTrainer(CheckpointingTrainer):
         super().save_model(str(folder), _internal_call=True)
         if self.is_deepspeed_enabled:
             self.accelerator.wait_for_everyone()  # each rank may have written a part
-        if lora.has_adapter(self.model) and self.args.should_save:
-            self.model.generation_config.save_pretrained(folder)
-            lora.require_tables(folder, resumable=resumable)
 
     @expecting_spare_tables()
     def _load_from_checkpoint(self, *args: Any, **kwargs: Any) -> None:

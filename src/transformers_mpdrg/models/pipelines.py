@@ -13,8 +13,7 @@ from .messages import as_row, given_id, given_links, refuse_repeated_ids
 from .processing import AddresseeProcessor
 from .remote_code import SavesCode, declare_pipelines
 from .replies import generate_replies
-from .reply_parsing import MODEL_SOURCE, rank_with_model
-from .structure_links import link_messages
+from .reply_parsing import model_links
 from .structure_text import given_parents
 
 
@@ -155,8 +154,7 @@ class ReplyParsingPipeline(AddresseePipeline):
             for number, (_, rows) in enumerate(chats)
             for row in rows
         ]
-        rankings = rank_with_model(self.model, self.processor, together, **options)
-        linked = link_messages(zip(together, rankings, strict=True), MODEL_SOURCE)
+        linked = model_links(self.model, self.processor, together, **options)
         return [(messages, list(islice(linked, len(messages)))) for messages, _ in chats]
 
     def postprocess(self, output: tuple[list[Any], list[dict[str, Any]]]) -> list[dict[str, Any]]:

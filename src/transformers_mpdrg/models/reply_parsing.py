@@ -14,7 +14,6 @@ from .structure_links import link_messages
 from .structure_text import given_parents, known_thread
 from .windows import NEW_THREAD, ranking_columns, slide_window
 
-MODEL_SOURCE = "model"
 DEFAULT_PRUNE_MASS = 0.99
 MESSAGES_AT_A_TIME = 256
 
@@ -50,6 +49,14 @@ def rank_with_model(
         likelihood_weight = processor.likelihood_weight if prior == processor.prior else usual
     mass = None if prior == "uniform" or prune_mass == 1 else prune_mass or DEFAULT_PRUNE_MASS
     return _posteriors(model, processor, _priors(processor, messages, prior), likelihood_weight, prune_top_k, mass)
+
+
+def model_links(
+    model: Any, processor: AddresseeProcessor, messages: Iterable[Message], **options: Any
+) -> Iterator[dict[str, Any]]:
+    """Copies of the messages with their links and threads filled in. `options` go to `rank_with_model`."""
+    originals, copies = tee(messages)
+    return link_messages(zip(originals, rank_with_model(model, processor, copies, **options), strict=True), "model")
 
 
 def with_parser_links(messages: Iterable[Message], structure: StructureModel) -> Iterator[Message]:
