@@ -1,13 +1,17 @@
 """Checks that the processes of a run are connected as the user meant, and sets DeepSpeed up."""
 
 import importlib.util
+import operator
 import os
 import uuid
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accelerate.utils import gather_object, parse_flag_from_env
+import torch
+from accelerate.utils import broadcast, gather_object, parse_flag_from_env
+from transformers import PreTrainedModel
 
 # srun and mpirun set only the later ones. torchrun, started by either, sets the first.
 PROCESS_COUNTS = ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
@@ -87,9 +91,41 @@ def check_file_system(args: Any, scratch: Path) -> None:
     if args.process_index == 0:
         probe.rmdir()
     if args.save_on_each_node and any(seen):
-        raise ValueError(f"The nodes share {args.output_dir} and would write over each other. Drop --save_on_each_node.")
+        raise ValueError(f"The nodes share {args.output_dir} and would all write there. Drop --save_on_each_node.")
     if not args.save_on_each_node and not all(seen) and args.save_strategy != "no":
         raise ValueError(
             f"Not every node sees the first node's {args.output_dir}, so its checkpoints could not be loaded again. "
             "Pass --save_on_each_node, or choose an output_dir on a shared file system."
         )
+
+
+def save_on_each_node(model: Any, args: Any) -> None:
+    """Make `save_pretrained` write on each node's first process. Left alone, it writes on process 0 only."""
+    for module in model.modules():
+        if isinstance(module, PreTrainedModel):
+            module.should_save_on_this_rank = partial(operator.and_, args.should_save)
+
+
+def copy_to_each_node(weights: dict[str, torch.Tensor] | None, args: Any) -> dict[str, torch.Tensor]:
+    """Process 0's `weights` on every process that saves, sent one at a time. Tied ones stay tied."""
+    own = weights if weights and args.process_index == 0 else {}
+    layout = gather_object([(name, weight.data_ptr(), weight.shape, weight.dtype) for name, weight in own.items()])
+    received: dict[int, torch.Tensor] = {}
+    for name, address, shape, dtype in layout:
+        weight = broadcast((own[name] if own else torch.empty(shape, dtype=dtype)).to(args.device))
+        if args.should_save and not own:
+            received.setdefault(address, weight.cpu())
+    return own or {name: received[address] for name, address, *_ in layout if received}
+
+
+def complete_zero_checkpoint(checkpoint: Path, args: Any) -> None:
+    """Let DeepSpeed load a node's part of a checkpoint.
+
+    It writes `latest` on the first node only. It also wants every rank's optimizer file to exist, though each rank
+    reads only its own, so the other nodes' get an empty stand-in.
+    """
+    files = gather_object([path.relative_to(checkpoint) for path in checkpoint.glob("global_step*/*optim_states.pt")])
+    if args.should_save:
+        for file in files:
+            (checkpoint / file).touch()
+            (checkpoint / "latest").write_text(file.parent.name, encoding="utf-8")

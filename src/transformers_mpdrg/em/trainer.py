@@ -76,6 +76,9 @@ class EMTrainer(PublishingTrainer):
         processor: Any = processing_class
         processor.backbone.prepare_for_training(model, processor.max_response_length)
         model = with_lora(model, args.use_lora, args.lora_rank)
+        recomputing = getattr(args, "activation_checkpointing_kwargs", None) or args.gradient_checkpointing_kwargs or {}
+        if recomputing.get("use_reentrant") and getattr(model.config, "shares_encoder", False):
+            raise ValueError("use_reentrant=True cannot train the shared model's attention bias. Leave it out.")
         if args.n_gpu > 1:
             logger.warning(f"Using 1 of {args.n_gpu} GPUs. To use them all, start the run with `accelerate launch`.")
             args._n_gpu = 1

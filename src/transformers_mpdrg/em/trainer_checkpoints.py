@@ -50,6 +50,8 @@ class CheckpointingTrainer(Seq2SeqTrainer):
         folder = Path(self.args.output_dir)
         self._check_ranks_agree()
         launch.check_file_system(self.args, folder / checkpoints.SCRATCH_FOLDER)
+        if self.args.save_on_each_node:
+            launch.save_on_each_node(self.model, self.args)
         self._saved_step = None
         checkpoint = self._find_checkpoint(resume_from_checkpoint) if resume_from_checkpoint else None
         if checkpoint:
@@ -152,6 +154,8 @@ class CheckpointingTrainer(Seq2SeqTrainer):
             with checkpoints.explaining_failed_writes(checkpoint), self._keeping_checkpoints():
                 super()._save_checkpoint(model, trial)
                 self.accelerator.wait_for_everyone()
+                if self.is_deepspeed_enabled and self.args.save_on_each_node:
+                    launch.complete_zero_checkpoint(checkpoint, self.args)
                 if self.args.should_save:
                     checkpoints.seal(checkpoint, self.rounds.state, self._run_identity())
         except BaseException:
@@ -162,6 +166,12 @@ class CheckpointingTrainer(Seq2SeqTrainer):
         self._saved_step = step
         if self.args.should_save:
             checkpoints.rotate(folder, step, self.args.save_total_limit, self.state.best_global_step)
+
+    def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
+        plugin = self.accelerator.state.deepspeed_plugin
+        if self.args.save_on_each_node and plugin and plugin.zero_stage == 3:
+            state_dict = launch.copy_to_each_node(state_dict, self.args)  # ZeRO-3 gathers it for process 0 alone
+        super()._save(output_dir, state_dict)
 
     def _finalize_training(self, *args: Any, **kwargs: Any) -> Any:
         with self._keeping_checkpoints():
