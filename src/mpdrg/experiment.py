@@ -20,7 +20,8 @@ class _ParserWithOverrides(argparse.ArgumentParser):
     """Keeps the flags that it does not know, which are `mpdrg train`'s."""
 
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
-        values, values.overrides = self.parse_known_args(args, namespace)
+        values, overrides = self.parse_known_args(args, namespace)
+        values.overrides = overrides
         return values
 
 
@@ -30,7 +31,6 @@ def build_parser() -> argparse.ArgumentParser:
         prog="mpdrg experiment",
         usage="mpdrg experiment RECIPE_OR_FOLDER... --output_dir DIR [options] [flags of mpdrg train]",
         description=DESCRIPTION,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument(
