@@ -20,6 +20,11 @@ def model(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def stock(tmp_path_factory):
+    return stock_checkpoint(tmp_path_factory.mktemp("stock"), "llama")
+
+
 @pytest.fixture
 def parse(tmp_path, capsys):
     def parsed(*flags, chat=CHAT, status=0):
@@ -36,8 +41,7 @@ def confidences(rows):
 
 
 @pytest.mark.parametrize("options", [{}, {"prior": "uniform"}, {"likelihood_weight": 2, "prune_top_k": 2}])
-def test_an_untrained_causal_model_parses_as_the_pipeline_does(parse, tmp_path, options):
-    stock = stock_checkpoint(tmp_path / "stock", "llama")
+def test_an_untrained_causal_model_parses_as_the_pipeline_does(parse, stock, options):
     rows, _ = parse("--model", stock, "--device", "cpu", *(f"--{name}={value}" for name, value in options.items()))
     expected = pipeline("reply-parsing", model=stock)(CHAT, **options)
     assert [{name: row[name] for name in expected[0]} for row in rows] == expected
