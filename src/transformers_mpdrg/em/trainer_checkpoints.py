@@ -129,9 +129,10 @@ class CheckpointingTrainer(Seq2SeqTrainer):
         if state.best_global_step:
             # Trainer remembers a path, but the run folder may have been moved, copied or damaged since.
             beside = self._resumed_from.with_name(f"checkpoint-{state.best_global_step}")
-            state.best_model_checkpoint = str(beside)
-            if any(gather_object([checkpoints.damage(beside)])):
-                logger.warning(f"The best checkpoint, {beside}, is gone or damaged. Only later ones can be the best.")
+            best = beside if beside.exists() else Path(state.best_model_checkpoint or beside)
+            state.best_model_checkpoint = str(best)
+            if any(gather_object([checkpoints.damage(best)])):
+                logger.warning(f"The best checkpoint, {best}, is gone or damaged. Only later ones can be the best.")
                 state.best_model_checkpoint = state.best_global_step = state.best_metric = None
         return progress
 
