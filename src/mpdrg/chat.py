@@ -73,7 +73,7 @@ class Room:
             self._add(self.user, line)
             self._answer()
         elif command == "/as" and len(words) == 2:
-            print(message_line(self._add(*words)))
+            print(message_line(self._add(words[0], words[1])))
         elif command == "/reply" and len(words) <= 1:
             self._answer(*words)
         elif line == "/all":
@@ -103,7 +103,7 @@ class Room:
         print("  " + message_line(self._add(self.speaker, reply["response"], parents)))
 
     def _add(self, name: str, text: str, reply_to: list[str] | None = None) -> dict[str, Any]:
-        last = self.messages[-1] if self.messages else {"id": 0, "time": None}
+        last: dict[str, Any] = self.messages[-1] if self.messages else {"id": 0, "time": None}
         speaker = next((message["speaker"] for message in self.messages if message["speaker_name"] == name), name)
         message = {"id": str(int(last["id"]) + 1), "speaker": speaker, "speaker_name": name, "text": text}
         # An old chat goes on as if no time had passed, or nothing in it would seem worth answering.

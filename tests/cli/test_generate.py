@@ -78,6 +78,7 @@ def test_the_text_form_is_harmless(command, capsys):
         (["--after", "m4", "--addressee", "m5"], "no message up to --after"),
         (["--device", "abacus"], "--device is abacus"),
         (["--model", "."], "no config.json"),
+        (["--model", "./absent"], "no folder ./absent"),
         (["--batch_size", "0"], "batch_size"),
     ],
 )

@@ -142,7 +142,7 @@ def test_a_base_that_the_run_would_replace_is_kept_and_moves_with_it(tmp_path):
     moved = (tmp_path / "run").rename(tmp_path / "moved")
     expected = scores(trainer.model, trainer.processing_class)
     assert scores(load_model(moved / "adapter"), trainer.processing_class) == pytest.approx(expected, abs=1e-3)
-    shutil.rmtree(moved / "base")
+    shutil.rmtree(moved / "lora_base")
     with pytest.raises(ValueError, match="merged model at the top"):
         load_model(moved / "adapter")
 

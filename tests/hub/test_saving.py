@@ -52,7 +52,7 @@ def test_a_new_model_leaves_nothing_of_the_old_one_and_all_of_the_users(tmp_path
     trainer.save_model()
     trainer.save_model(tmp_path / "fresh")
     trainer.create_model_card()
-    found = {name: content for name, content in contents(folder).items() if name.parts[0] != "base"}
+    found = {name: content for name, content in contents(folder).items() if name.parts[0] != "lora_base"}
     expected = contents(tmp_path / "fresh") | users
     assert found.keys() == expected.keys() and Path("training_args.bin") not in found
     assert all(found[name] == expected[name] for name in (*users, Path("model.safetensors")))

@@ -3,7 +3,6 @@
 import importlib
 import logging
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -17,7 +16,7 @@ from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import HubStrategy
 
 from ..chat.files import atomic_write
-from ..models.adapters import BASE_FOLDER, adapter_base, expecting_spare_tables
+from ..models.adapters import BASE_FOLDER, adapter_base, expecting_spare_tables, is_hub_name
 from ..models.loading import load_model
 from ..models.model_card import CARD_FILE, is_handwritten
 from ..models.remote_code import PREFIX, declare_pipelines
@@ -45,7 +44,7 @@ class PublishingTrainer(CheckpointingTrainer):
         # So that what is saved here opens again, through the Auto classes, with no question about remote code.
         importlib.import_module("..models.registration", __package__)
         declare_pipelines(model.config)
-        self._base_name = _hub_name(model.name_or_path)
+        self._base_name = model.name_or_path if is_hub_name(model.name_or_path) else None
         self._card_details: dict[str, Any] = {}
         self._unsaved_base = None
         self._model_files: list[str] = []
@@ -56,7 +55,8 @@ class PublishingTrainer(CheckpointingTrainer):
     def _pin_base(self, model: Any, folder: Path) -> None:
         """Make the adapter name a base that will still be there, wherever it is loaded from."""
         name, config = model.name_or_path, model.active_peft_config
-        if name and Path(name).resolve() != folder and not adapter_base(name, local_files_only=True):
+        lasts = is_hub_name(name) or (os.path.isdir(name) and not Path(name).resolve().is_relative_to(folder))
+        if lasts and not adapter_base(name, local_files_only=True):
             config.base_model_name_or_path = os.path.abspath(name) if os.path.isdir(name) else name
             return
         if any(hasattr(weight, "ds_id") for weight in model.parameters()):
@@ -177,7 +177,7 @@ class PublishingTrainer(CheckpointingTrainer):
         best = self.state.best_global_step if self.args.load_best_model_at_end and ended < len(log) else None
         step = best or self.state.global_step
         current = [entry for index, entry in enumerate(log) if index > ended or entry["step"] == step]
-        latest = next((entry for entry in reversed(current) if "eval_likelihood_weight" in entry), {})
+        latest: dict[str, float] = next((entry for entry in reversed(current) if "eval_likelihood_weight" in entry), {})
         return {name.removeprefix("eval_"): value for name, value in latest.items() if name.startswith("eval_")}
 
     def push_to_hub(
@@ -215,7 +215,7 @@ class PublishingTrainer(CheckpointingTrainer):
         return self._upload(folder, message, token=token, revision=revision, run_as_future=not blocking, **options)
 
     def _adapter_is_portable(self) -> bool:
-        return _hub_name(self.model.active_peft_config.base_model_name_or_path) is not None
+        return is_hub_name(self.model.active_peft_config.base_model_name_or_path)
 
     def _upload(self, folder: Path, message: str | None, **options: Any) -> Any:
         self.callback_handler.on_push_begin(self.args, self.state, self.control)
@@ -241,9 +241,3 @@ class PublishingTrainer(CheckpointingTrainer):
                 self._upload(checkpoint, f"{message}, checkpoint", path_in_repo=where)
         except Exception as error:  # of the network, in any library's class
             logger.warning(f"Could not push {checkpoint.name}, and training goes on: {error}")
-
-
-def _hub_name(name_or_path: str | None) -> str | None:
-    """A model's name if it is one on the Hub, and None for a folder."""
-    is_name = name_or_path and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name_or_path)
-    return name_or_path if is_name and not os.path.exists(name_or_path or "") else None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,11 +13,19 @@ from transformers import GenerationConfig
 from transformers.utils import ADAPTER_CONFIG_NAME, GENERATION_CONFIG_NAME, cached_file, is_peft_available
 
 # Where a run keeps a base model that exists nowhere else, beside its checkpoints and its adapter.
-BASE_FOLDER = "base"
+BASE_FOLDER = "lora_base"
+
+
+def is_hub_name(name_or_path: str | None) -> bool:
+    """Whether this could name a repository on the Hub, and is no local path."""
+    name = name_or_path or ""
+    return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)) and not os.path.exists(name)
 
 
 def find_file(name_or_path: str, filename: str, **where: Any) -> str | None:
     """The local path of a checkpoint's file, or None if it has none."""
+    if not (os.path.isdir(name_or_path) or is_hub_name(name_or_path)):
+        raise FileNotFoundError(f"There is no folder {name_or_path}. Name a model's folder, or a model on the Hub.")
     quiet = ("missing_entries", "connection_errors", "gated_repo")
     return cached_file(name_or_path, filename, **{f"_raise_exceptions_for_{kind}": False for kind in quiet}, **where)
 

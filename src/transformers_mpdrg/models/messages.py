@@ -37,7 +37,7 @@ def as_row(message: Any, position: int) -> dict[str, Any]:
 def as_seconds(time: Any, owner: str) -> float | None:
     """A number, a `datetime` or an ISO 8601 string as seconds since the epoch."""
     if time is None or isinstance(time, datetime):
-        return time and time.timestamp()
+        return None if time is None else time.timestamp()
     try:
         try:
             return float(time)
