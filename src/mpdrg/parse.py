@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
             if args.adapt:
                 messages = _adapted(structure, messages, hidden, resources)
         if args.holdout:
-            rows = _checked(messages, link, hidden, holdout, args.overwrite_given)
+            rows: Rows = _checked(messages, link, hidden, holdout, args.overwrite_given)
         else:
             rows = link(hidden.hide(messages) if args.overwrite_given else messages)
         write_messages(rows, file)
