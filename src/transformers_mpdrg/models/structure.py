@@ -28,7 +28,7 @@ class StructureModel:
 
     Messages are mappings with at least `id`, `speaker` and `text`. `weights` are the network's float32 arrays.
     `vocabulary` lists the words that have a row, from the third on, in `weights["words"]` and in `rarity`.
-    `rounds_adapted` counts the rounds of EM on the current chat.
+    `temperature` and `new_thread_bias` calibrate it. `rounds_adapted` counts the rounds of EM on the current chat.
     """
 
     def __init__(
@@ -37,12 +37,14 @@ class StructureModel:
         vocabulary: Sequence[str],
         rarity: np.ndarray,
         temperature: float = 1.0,
+        new_thread_bias: float = 0.0,
         rounds_adapted: int = 0,
     ) -> None:
         self.weights = dict(weights)
         self.vocabulary = list(vocabulary)
         self.rarity = rarity
         self.temperature = temperature
+        self.new_thread_bias = new_thread_bias
         self.rounds_adapted = rounds_adapted
 
     @classmethod
@@ -58,15 +60,17 @@ class StructureModel:
                 config = json.loads(metadata["config"])
                 weights = {name: file.get_tensor(name) for name in sorted(file.keys())}
             rarity = weights.pop("rarity")
-            return cls(weights, config["vocabulary"], rarity, config["temperature"], config.get("rounds_adapted", 0))
-        except (SafetensorError, KeyError, json.JSONDecodeError) as error:
+            return cls(weights, rarity=rarity, **config)
+        except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise ValueError(
                 f"{path} is damaged or is not a parser ({error}). Copy it again, or make one with `mpdrg train-parser`."
             ) from error
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write PARSER_FILE into `folder`. A failure leaves any earlier one whole."""
-        config = {"vocabulary": self.vocabulary, "temperature": self.temperature, "rounds_adapted": self.rounds_adapted}
+        config = {
+            name: getattr(self, name) for name in ("vocabulary", "temperature", "new_thread_bias", "rounds_adapted")
+        }
         metadata = {"format_version": str(FORMAT_VERSION), "config": json.dumps(config)}
         arrays = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
         os.makedirs(folder, exist_ok=True)
@@ -93,7 +97,7 @@ class StructureModel:
         Candidates share the message's known thread, or like it have none. System lines change nothing: they have no
         candidates and are nobody's.
         """
-        decoder = Decoder(self.weights, self.rarity, self.temperature)
+        decoder = Decoder(self.weights, self.rarity, (self.temperature, self.new_thread_bias))
         waiting: deque[bool] = deque()  # whether each is a system line
         ranked: deque[Ranking] = deque()
 
@@ -126,7 +130,7 @@ class StructureModel:
         if time is None:
             time = next((message["time"] for message in reversed(latest) if message.get("time") is not None), None)
         unwritten = {"id": "", "speaker": speaker, "speaker_name": speaker_name, "text": "", "time": time}
-        decoder = Decoder(self.weights, self.rarity, self.temperature)
+        decoder = Decoder(self.weights, self.rarity, (self.temperature, self.new_thread_bias))
         for reading in filter(None, self.read([*context, {**unwritten, "conversation": last.get("conversation")}])):
             decoder.add(reading)
         return decoder.finish(last_is_unwritten=True)[-1]

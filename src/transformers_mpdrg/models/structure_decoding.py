@@ -8,7 +8,7 @@ import numpy as np
 from .structure_events import LOOKAHEAD
 from .structure_features import Features, Stretch
 from .structure_history import Links, choose_links, history_features
-from .structure_network import IMPOSSIBLE, log_softmax, score_pairs, score_with_history
+from .structure_network import IMPOSSIBLE, calibrated, score_pairs, score_with_history
 from .structure_text import WINDOW, Reading
 
 _BLOCK = 768
@@ -29,8 +29,8 @@ class Ranking(NamedTuple):
 class Decoder:
     """Takes readings one by one, and ranks them once a block and its lookahead have arrived."""
 
-    def __init__(self, weights: Mapping[str, np.ndarray], rarity: np.ndarray, temperature: float) -> None:
-        self._weights, self._rarity, self._temperature = weights, rarity, temperature
+    def __init__(self, weights: Mapping[str, np.ndarray], rarity: np.ndarray, calibration: tuple[float, float]) -> None:
+        self._weights, self._rarity, self._calibration = weights, rarity, calibration
         self._readings: list[Reading] = []
         self._ranked = Links.empty(0)  # of the first readings, which remain as context
         self._dropped = 0
@@ -53,7 +53,7 @@ class Decoder:
         links = Links(
             *map(np.concatenate, zip(self._ranked, Links.empty(len(rows), start + self._dropped), strict=True))
         )
-        log_probs = log_softmax(np, self._decode(stretch, features, rows, links) / self._temperature)
+        log_probs = calibrated(np, self._decode(stretch, features, rows, links), *self._calibration)
 
         ids = [reading.id for reading in self._readings]
         rankings = []

@@ -16,6 +16,12 @@ def log_softmax(xp: ModuleType, scores: Any) -> Any:
     return shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))
 
 
+def calibrated(xp: ModuleType, log_probs: Any, temperature: float, new_thread_bias: float) -> Any:
+    """Log-probabilities [R, C] as reported."""
+    biased = xp.concatenate([log_probs[:, :-1], log_probs[:, -1:] + new_thread_bias], axis=1)
+    return log_softmax(xp, biased / temperature)
+
+
 def _relu(xp: ModuleType, values: Any) -> Any:
     return xp.relu(values) if hasattr(xp, "relu") else xp.maximum(values, 0)
 

@@ -20,11 +20,10 @@ _MOST_MESSAGES = 20_000  # in a round of adaptation
 _PIECE = 1000
 _FULL_SIZE = 2000  # a smaller chat moves the weights less
 _GIVEN_WEIGHT = 4.0
-_SHARPEN = 1.0
-_NOVELTY = 0.4  # each round absorbs the chat's own evidence, which would otherwise be counted again and again
+_NOVELTY = 0.5  # each round absorbs the chat's own evidence, which would otherwise be counted again and again
 _MASKED_WEIGHT = 0.5
 _SCHEDULE = Schedule(epochs=2, learning_rate=1e-3, batch_size=128, dropout=0.1, word_dropout=0.15)
-_ROUNDS = 2
+_ROUNDS = 3
 _MOST_TRAINING_MESSAGES = 300_000
 
 
@@ -130,7 +129,7 @@ def _with_targets(structure: StructureModel, pieces: list[list[Row]]) -> list[li
         beliefs = [_belief(row, ranking) for row, ranking in zip(rows, structure.rank(rows), strict=True)]
         novelty = _NOVELTY**structure.rounds_adapted
         for row, belief, evidence in zip(rows, beliefs, weigh_evidence(pieces, beliefs), strict=True):
-            row[POSTERIOR] = Ranking(belief.ids, log_softmax(np, (belief.log_probs + novelty * evidence) * _SHARPEN))
+            row[POSTERIOR] = Ranking(belief.ids, log_softmax(np, belief.log_probs + novelty * evidence))
             row[WEIGHT] = 1.0 if given_parents(row) is None else _GIVEN_WEIGHT
     return [list(piece) for _, piece in groupby(rows, lambda row: row["conversation"])]
 
@@ -150,5 +149,5 @@ def _with_names_masked(pieces: list[list[Row]]) -> Iterator[list[Row]]:
     for piece in pieces:
         masked = drop_names(piece, 0.5, rng)
         changed = [row["text"].strip() != original["text"].strip() for row, original in zip(masked, piece, strict=True)]
-        if _MASKED_WEIGHT and any(changed):
+        if any(changed):
             yield [{**row, WEIGHT: _MASKED_WEIGHT * lost_name} for row, lost_name in zip(masked, changed, strict=True)]

@@ -16,7 +16,7 @@ _WORDS = 500
 _SMOOTHING = 30  # a word's replies look like anyone's until it has about this many reply words
 _FOLDS, _FOLD_RUN = 4, 50
 _LEXICAL_WEIGHT = 1.5
-_CONTINUATION_BONUS = 1.0
+_CONTINUATION_BONUS = 1.5
 
 
 class _Options(NamedTuple):

@@ -12,7 +12,7 @@ from torch.nn.functional import embedding  # unlike indexing, its gradient is th
 from ..models.structure import StructureModel
 from ..models.structure_features import Features
 from ..models.structure_history import HISTORY_FEATURES, Links, choose_links, history_features
-from ..models.structure_network import IMPOSSIBLE, score_pairs, score_with_history
+from ..models.structure_network import IMPOSSIBLE, calibrated, score_pairs, score_with_history
 from ..models.structure_text import NO_WORD, UNKNOWN_WORD
 from .lessons import Lesson
 
@@ -78,6 +78,7 @@ def fit(
     steps = math.ceil(schedule.epochs * len(labelled) / schedule.batch_size)
     renewals = {int(share * steps) for share in schedule.history_renewed_at}
     generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+    calibration = structure.temperature, structure.new_thread_bias
     optimizer = _AdamW(list(weights.values()), schedule.weight_decay)
 
     def drop(values: torch.Tensor) -> torch.Tensor:
@@ -95,9 +96,8 @@ def fit(
         final = score_with_history(
             torch, weights, prior, state, data.history.index_select(0, index)[:, -slots:].float()
         )
-        return data.loss(index, (final / structure.temperature).log_softmax(1)) + _PRIOR_LOSS * data.loss(
-            index, (prior / structure.temperature).log_softmax(1)
-        )
+        final, prior = (calibrated(torch, scores, *calibration) for scores in (final, prior))
+        return data.loss(index, final) + _PRIOR_LOSS * data.loss(index, prior)
 
     with torch.enable_grad():
         for step, batch in zip(range(steps), _batches(labelled, schedule.batch_size, rng), strict=False):
