@@ -20,21 +20,15 @@ from unittest import mock
 import torch
 
 TIMEOUT = 300
-# CUDA does not survive a fork, and merely importing some of the libraries starts it.
-ON_ONE_CORE = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "",  # CUDA does not survive a fork, and merely importing some libraries starts it
+    "OMP_NUM_THREADS": "1",
+    "TORCHDYNAMO_DISABLE": "1",  # or DeepSpeed imports the compiler, for an optimizer that is not in use
+    "PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])),
+}
 # A fork server has only imported modules, so unlike pytest's process it has no threads or locks to inherit.
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        "transformers_mpdrg.em.run",
-        "transformers.models.gpt2.modeling_gpt2",
-        "transformers.models.llama.modeling_llama",
-        "matplotlib.figure",
-        "deepspeed",
-        "peft",
-        "pytest",
-    ]
-)
+CONTEXT.set_forkserver_preload(["preloaded"])
 
 
 class Outcome(NamedTuple):
@@ -62,7 +56,7 @@ def _main(file, name, arguments, environment, record):
 
 def run_processes(function, arguments, environments):
     """Call `function(*arguments)` once for each set of environment variables, all at the same time."""
-    with mock.patch.dict(os.environ, ON_ONE_CORE):
+    with mock.patch.dict(os.environ, ENVIRONMENT):
         forkserver.ensure_running()
         inherited = dict(os.environ)
     with tempfile.TemporaryDirectory() as folder:

@@ -93,26 +93,29 @@ def test_deepspeed_refuses_what_it_would_get_wrong(tmp_path):
     pytest.importorskip("deepspeed")
     tiny_trainer(tmp_path / "plain", max_steps=1).train()
     run_ranks(refusals_under_deepspeed, tmp_path)
-    assert not (tmp_path / "run").exists()
+    assert [path.name for path in (tmp_path / "plain").glob("checkpoint-*")] == ["checkpoint-1"]
 
 
-@pytest.mark.skipif(torch.accelerator.is_available(), reason="with an accelerator, torchrun's processes would connect")
-@pytest.mark.parametrize(
-    ("environment", "remedy"),
-    [
-        ({"WORLD_SIZE": "2", "RANK": "0", "LOCAL_RANK": "0"}, "--use_cpu"),
-        ({"SLURM_STEP_NUM_TASKS": "2"}, "on each node"),
-        ({"OMPI_COMM_WORLD_SIZE": "2"}, "on each node"),
-    ],
-)
-def test_unconnected_copies_are_refused(tmp_path, monkeypatch, environment, remedy):
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
-    with pytest.raises(ValueError, match=f"2 processes were launched, but they are not connected.*{remedy}"):
-        EMTrainingArguments(str(tmp_path))
+def refusal_without_use_cpu(folder):
+    with pytest.raises(ValueError) as refusal:
+        EMTrainingArguments(str(folder))
+    return str(refusal.value)
+
+
+def test_unconnected_ranks_are_refused(tmp_path):
+    for message in run_ranks(refusal_without_use_cpu, tmp_path):
+        assert "2 processes were launched, but they are not connected" in message and "--use_cpu" in message
+
+
+@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"])
+def test_copies_without_a_launcher_are_refused(tmp_path, monkeypatch, variable):
+    monkeypatch.setenv(variable, "2")
+    assert "on each node" in refusal_without_use_cpu(tmp_path)
+
+
+def test_copies_may_be_declared_separate(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
     monkeypatch.setenv("WORLD_SIZE", "1")
-    monkeypatch.delenv("LOCAL_RANK", raising=False)
-    monkeypatch.delenv("OMPI_COMM_WORLD_SIZE", raising=False)
     assert EMTrainingArguments(str(tmp_path)).world_size == 1
 
 

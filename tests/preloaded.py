@@ -1,0 +1,18 @@
+"""What the fork server of `processes` does once, to spare each of its children the time."""
+
+import importlib
+from contextlib import suppress
+
+from transformers.conversion_mapping import get_checkpoint_conversion_mapping
+
+for name in (
+    "transformers_mpdrg.em.run",
+    "transformers.models.llama.modeling_llama",
+    "matplotlib.figure",
+    "pytest",
+    "peft",
+    "deepspeed",
+):
+    with suppress(ImportError):
+        importlib.import_module(name)
+get_checkpoint_conversion_mapping("bart")
