@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 
 import transformers_mpdrg as mp
 from transformers_mpdrg.em.corpus import Corpus
-from transformers_mpdrg.models.cpu_kernels import fast_linear_layers
+from transformers_mpdrg.models.kernels import fast_kernels
 from transformers_mpdrg.models.scoring import score_candidates
 
 BATCH = 16 if ON_GPU else 1
@@ -22,7 +22,7 @@ def recompute(model, processor, examples):
     for start in range(0, len(examples), BATCH):
         rows = [example | {"addressee": z} for example in examples[start : start + BATCH] for z in range(CANDIDATES)]
         inputs = dict(processor(rows).to(DEVICE))
-        with fast_linear_layers(model):
+        with fast_kernels(model):
             logits, targets = processor.backbone.response_logits(model, inputs)
         losses = torch.nn.functional.cross_entropy(logits, targets, reduction="none").cpu()
         scores += [-row.sum().item() for row in losses.split((inputs["labels"] >= 0).sum(1).tolist())]

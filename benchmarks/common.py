@@ -50,7 +50,8 @@ def load_bart(args, mode):
     torch.manual_seed(0)
     if args.random_weights:
         config = mp.AddresseeBartConfig.from_pretrained(args.model, addressee_mode=mode)
-        model = mp.AddresseeBartForConditionalGeneration(config)
+        with DEVICE:
+            model = mp.AddresseeBartForConditionalGeneration(config)
     else:
         model = mp.load_model(args.model, addressee_mode=mode)
     # A table of zeros would make all candidates tie, and agreement meaningless.
@@ -60,7 +61,8 @@ def load_bart(args, mode):
 
 def load_stock(args, auto_class):
     if args.random_weights:
-        model = auto_class.from_config(AutoConfig.from_pretrained(args.model), dtype=torch.float32)
+        with DEVICE:
+            model = auto_class.from_config(AutoConfig.from_pretrained(args.model), dtype=torch.float32)
     else:
         model = auto_class.from_pretrained(args.model, dtype=torch.float32)
     return model.to(DEVICE).eval()

@@ -26,7 +26,7 @@ from transformers import AutoModelForSeq2SeqLM
 import transformers_mpdrg as mp
 from transformers_mpdrg.em.corpus import Corpus
 from transformers_mpdrg.em.priors import options, structural_prior
-from transformers_mpdrg.models.cpu_kernels import fast_linear_layers
+from transformers_mpdrg.models.kernels import fast_kernels
 from transformers_mpdrg.models.posterior import worth_scoring
 
 PRUNING = {"prune_top_k": 3, "prune_mass": 0.95}
@@ -54,7 +54,7 @@ def matmul_peak(model):
     size = 8192 if ON_GPU else 2048
     left, right = torch.randn(2, size, size, device=DEVICE)
     seconds = []
-    for kernels in (nullcontext(), fast_linear_layers(model)):
+    for kernels in (nullcontext(), fast_kernels(model)):
         with kernels:
             seconds += [timed(lambda: torch.nn.functional.linear(left, right, None))[0] for _ in range(6)]
     return 2 * size**3 / min(seconds)

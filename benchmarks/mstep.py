@@ -46,7 +46,7 @@ def padded_speed(args, sample):
             optimizer.zero_grad()
 
     train(2)
-    steps = min(len(sample) // BATCH, 30 if ON_GPU else 3)
+    steps = min(len(sample) // BATCH, 20 if ON_GPU else 3)
     return steps * BATCH / timed(lambda: train(steps))[0]
 
 

@@ -13,8 +13,8 @@ mark_addressee: true
 max_context_length: 192
 max_response_length: 32
 
-num_em_rounds: 6
-shard_size: 24000
+num_em_rounds: 5
+shard_size: 20000
 per_device_train_batch_size: 128
 learning_rate: 3.0e-4
 addressee_learning_rate: 5.0e-3

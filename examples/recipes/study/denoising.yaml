@@ -19,9 +19,9 @@ scratch_model:
 max_context_length: 192
 max_response_length: 32
 num_em_rounds: 3
-per_device_train_batch_size: 256
+per_device_train_batch_size: 384
 learning_rate: 1.0e-3
 addressee_learning_rate: 0
-warmup_steps: 200
+warmup_steps: 150
 bf16_if_supported: true
 save_strategy: "no"

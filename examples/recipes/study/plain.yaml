@@ -6,7 +6,7 @@ mark_addressee: false
 do_e_step: false
 num_em_rounds: 3
 shard_size: null
-per_device_train_batch_size: 256
+per_device_train_batch_size: 384
 learning_rate: 7.0e-4
 addressee_learning_rate: 0
 warmup_steps: 100

@@ -63,8 +63,21 @@ class Corpus:
 
     def take(self, rows: Rows, *columns: str) -> list[dict[str, Any]]:
         """The examples at `rows`, with all columns or only those named."""
-        source = self.examples.select_columns(list(columns)) if columns else self.examples
-        return source.with_format("arrow")[rows.tolist()].combine_chunks().to_pylist() if len(rows) else []
+        return self._table(rows, columns).to_pylist() if len(rows) else []
+
+    def take_ids(self, rows: Rows) -> list[tuple[str, str, list[str]]]:
+        """The conversation, the id and the context's ids of the examples at `rows`, without reading any text."""
+        table = self._table(rows, ("conversation", "id", "messages"))
+        contexts = table["messages"].combine_chunks()
+        ids = pa.ListArray.from_arrays(contexts.offsets, contexts.values.field("id"))
+        return list(zip(table["conversation"].to_pylist(), table["id"].to_pylist(), ids.to_pylist(), strict=True))
+
+    def _table(self, rows: Rows, columns: tuple[str, ...]) -> pa.Table:
+        source = (self.examples.select_columns(list(columns)) if columns else self.examples).with_format("arrow")
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        if len(runs) > len(rows) / 8:
+            return source[rows.tolist()].combine_chunks()
+        return pa.concat_tables(source[int(run[0]) : int(run[-1]) + 1] for run in runs).combine_chunks()
 
     def gold(self, rows: Rows) -> NDArray[np.bool_]:
         """[rows, window + 2]: true at every given parent."""

@@ -49,10 +49,11 @@ class DenoisingCollator:
 
     def _corrupted(self, example: dict[str, Any], rng: np.random.Generator) -> Encoding:
         tokenizer = self.processor.tokenizer
+        separator = tokenizer.eos_token_id
         messages = [*example["messages"], {**example, "text": example["response"]}]
         tokens = self.processor.encode({**example, "messages": messages, "response": None}, [None]).context
         # The last separator closes the next speaker's name, which a whole dialogue has no use for.
-        ends = [position + 1 for position, token in enumerate(tokens) if token == tokenizer.eos_token_id][:-1]
+        ends = [position + 1 for position, token in enumerate(tokens) if token == separator][:-1]
         sentences = [tokens[start:end] for start, end in pairwise([1, *ends])]
         *body, end = chain.from_iterable(sentences[index] for index in rng.permutation(len(sentences)))
         source = [tokens[0], *infill(body, tokenizer.mask_token_id, rng), end]

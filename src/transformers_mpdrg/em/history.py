@@ -49,14 +49,14 @@ def write_labels(folder: Path, corpus: Corpus, state: EMState, shard: Rows, conf
     selected = np.isin(shard, state.selected)
     with atomic_write(folder / LABELS_FOLDER / f"round-{len(state.rounds):03}.jsonl") as file:
         for start in range(0, len(shard), ROWS_AT_A_TIME):
-            examples = corpus.take(shard[start : start + ROWS_AT_A_TIME], "conversation", "id", "messages")
-            for position, example in enumerate(examples, start):
+            examples = corpus.take_ids(shard[start : start + ROWS_AT_A_TIME])
+            for position, (conversation, message_id, context_ids) in enumerate(examples, start):
                 label = int(state.labels[shard[position]])
                 row = {
-                    "conversation": example["conversation"],
-                    "id": example["id"],
+                    "conversation": conversation,
+                    "id": message_id,
                     "addressee": None if label == UNKNOWN else label,
-                    "reply_to": None if label == UNKNOWN else parent_ids(example["messages"], label),
+                    "reply_to": None if label == UNKNOWN else parent_ids(context_ids, label),
                     "confidence": _finite(round(float(confidence[position]), 6)),
                     "given": bool(corpus.is_given[shard[position]]),
                     "selected": bool(selected[position]),

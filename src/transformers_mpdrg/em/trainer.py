@@ -11,6 +11,7 @@ import torch
 from transformers import EvalPrediction
 
 from ..metrics.responses import response_metrics
+from ..models.kernels import attention_for_changing_shapes
 from ..models.posterior import DEFAULT_LIKELIHOOD_WEIGHT
 from ..models.processing import AddresseeProcessor
 from ..report.curve import plot_history
@@ -149,6 +150,11 @@ class EMTrainer(PublishingTrainer):
     def _write_history(self) -> None:
         if self.args.should_save:
             write_history(Path(self.args.output_dir), self.history)
+
+    def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        """Trainer's forward and backward pass, with kernels that suit batches of changing length."""
+        with attention_for_changing_shapes():
+            return super().training_step(*args, **kwargs)
 
     def compute_loss(
         self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None

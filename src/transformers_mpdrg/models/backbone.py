@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,7 +34,7 @@ class Encoding(NamedTuple):
     """A dialogue in tokens: what all addressees share, what differs for each, and the response (empty if unknown)."""
 
     context: list[int]
-    variants: list[list[int]]
+    variants: Sequence[Any]  # a row of integers for each addressee
     response: list[int]
 
 
@@ -89,10 +90,19 @@ class Backbone(ABC):
         if tokens is None:
             if len(self._tokens) >= CACHED_TEXTS:
                 self._tokens.clear()
-            head = text[: limit * CHARACTERS_PER_TOKEN]
-            encoded = self.tokenizer(head, add_special_tokens=False, split_special_tokens=True, verbose=False)
-            tokens = self._tokens[text, limit] = encoded["input_ids"][:limit]
+            tokens = self._tokens[text, limit] = self._plain_tokens(text[: limit * CHARACTERS_PER_TOKEN])[:limit]
         return tokens
+
+    def _plain_tokens(self, text: str) -> list[int]:
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        if backend is None or backend.truncation or backend.padding:
+            return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
+        # On one short message, transformers' wrapper takes longer than the tokenizing.
+        before, backend.encode_special_tokens = backend.encode_special_tokens, True
+        try:
+            return backend.encode(text, add_special_tokens=False).ids
+        finally:
+            backend.encode_special_tokens = before
 
 
 def fair_share(lengths: Sequence[int], room: int) -> int:
@@ -111,14 +121,18 @@ def fair_share(lengths: Sequence[int], room: int) -> int:
 
 def pad(rows: Sequence[Sequence[int]], value: int, *, left: bool = False) -> Tensor:
     """Stack rows of unequal length into [rows, longest]."""
-    width = max(map(len, rows))
-    fills = ([value] * (width - len(row)) for row in rows)
-    return torch.tensor([[*fill, *row] if left else [*row, *fill] for row, fill in zip(rows, fills, strict=True)])
+    table = np.full((len(rows), max(map(len, rows))), value, dtype=np.int64)
+    for padded, row in zip(table, rows, strict=True):
+        start = len(padded) - len(row) if left else 0
+        padded[start : start + len(row)] = row
+    return torch.from_numpy(table)
 
 
 def presence(rows: Sequence[Sequence[Any]], *, left: bool = False) -> Tensor:
     """The attention mask of `pad(rows)`."""
-    return pad([[1] * len(row) for row in rows], 0, left=left)
+    lengths = torch.tensor([len(row) for row in rows])
+    mask = (torch.arange(int(lengths.max())) < lengths[:, None]).long()
+    return mask.flip(1) if left else mask
 
 
 def unwrap(model: Any) -> Any:

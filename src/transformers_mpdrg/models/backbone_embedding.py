@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,12 +16,16 @@ class EmbeddingBackbone(Backbone):
 
     name = "embedding"
 
+    def __init__(self, tokenizer: Any) -> None:
+        super().__init__(tokenizer)
+        self._start, self._end = tokenizer.bos_token_id, tokenizer.eos_token_id
+
     @staticmethod
     def load_model(name_or_path: str, **kwargs: Any) -> Any:
         return AddresseeBartForConditionalGeneration.from_pretrained(name_or_path, **kwargs)
 
     def encode(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int, max_response: int) -> Encoding:
-        start, end = self.tokenizer.bos_token_id, self.tokenizer.eos_token_id
+        start, end = self._start, self._end
         headers = [self.tokenize(f"{turn.header}:", max_context) for turn in dialogue.turns]
         texts = [self.tokenize(f" {turn.text}", max_context) for turn in dialogue.turns]
         closing = [*self.tokenize(f"{dialogue.speaker}:", max_context), end]
@@ -30,14 +35,14 @@ class EmbeddingBackbone(Backbone):
         context, spans = [start], []
         for header, text in zip(headers, texts, strict=True):
             turn = [*header, *text[:cap], end]
-            spans.append((len(context), len(turn)))
+            spans.append(slice(len(context), len(context) + len(turn)))
             context += turn
         context += closing
 
-        variants = []
-        for addressee in addressees:
-            first, length = spans[addressee] if addressee >= 0 else (0, 0)
-            variants.append([0] * first + [1] * length + [0] * (len(context) - first - length))
+        variants = list(np.zeros((len(addressees), len(context)), dtype=np.uint8))
+        for marks, addressee in zip(variants, addressees, strict=True):
+            if addressee >= 0:
+                marks[spans[addressee]] = 1
         if dialogue.response is None:
             return Encoding(context, variants, [])
         return Encoding(context, variants, [start, *self.tokenize(dialogue.response, max_response - 2), end])
@@ -65,11 +70,10 @@ class EmbeddingBackbone(Backbone):
     def log_likelihoods(self, model: Any, encodings: Sequence[Encoding]) -> Tensor:
         inputs = self._contexts_and_labels(encodings)
         is_candidate = presence([encoding.variants for encoding in encodings]).bool()
-        marks = torch.zeros(*is_candidate.shape, inputs["input_ids"].shape[1], dtype=torch.long)
+        marks = np.zeros((*is_candidate.shape, inputs["input_ids"].shape[1]), dtype=np.int64)
         for row, encoding in zip(marks, encodings, strict=True):
-            for candidate, variant in zip(row, encoding.variants, strict=False):
-                candidate[: len(variant)] = torch.frombuffer(bytearray(variant), dtype=torch.uint8)
-        inputs |= {"addressee_ids": marks, "is_candidate": is_candidate}
+            row[: len(encoding.variants), : len(encoding.context)] = encoding.variants
+        inputs |= {"addressee_ids": torch.from_numpy(marks), "is_candidate": is_candidate}
         return model.score_addressees(**{name: tensor.to(model.device) for name, tensor in inputs.items()})
 
     def scoring_cost(self, model: Any, context: int, variants: int, variant: int, response: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .cpu_kernels import fast_linear_layers
+from .kernels import fast_kernels
 from .processing import AddresseeProcessor, Example
 
 
@@ -24,7 +24,7 @@ def generate_replies(
     pairs = list(zip(examples, addressees, strict=True))
     encodings = [processor.encode({**example, "response": None}, chosen) for example, chosen in pairs]
     inputs = {name: tensor.to(model.device) for name, tensor in processor.backbone.batch(encodings).items()}
-    with fast_linear_layers(model):
+    with fast_kernels(model):
         texts = processor.backbone.generate(model, inputs, **options)
     owners = [example for example, chosen in pairs for _ in chosen]
     repeats = len(texts) // len(owners)

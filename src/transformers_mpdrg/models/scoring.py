@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from .backbone import Encoding
-from .cpu_kernels import fast_linear_layers
+from .kernels import fast_kernels
 from .posterior import Scores
 from .processing import AddresseeProcessor, Example
 
@@ -53,7 +53,7 @@ def score_candidates(
     pending = plan(range(len(encodings)))
     spare = agree_on_batches(len(pending)) - len(pending) if agree_on_batches else 0
     results: dict[int, Scored] = {}
-    with fast_linear_layers(model):
+    with fast_kernels(model):
         while pending:
             batch = pending.pop()  # the largest first, so that a lack of memory shows at once
             try:

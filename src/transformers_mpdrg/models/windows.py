@@ -44,11 +44,11 @@ def parent_positions(context: Sequence[Mapping[str, Any]], reply_to: Sequence[st
     return inside or [OUTSIDE_WINDOW]
 
 
-def parent_ids(context: Sequence[Mapping[str, Any]], addressee: int) -> list[str] | None:
+def parent_ids(context_ids: Sequence[str], addressee: int) -> list[str] | None:
     """The `reply_to` value of an addressee: None where it lies outside the window."""
     if addressee == OUTSIDE_WINDOW:
         return None
-    return [] if addressee == NEW_THREAD else [context[addressee]["id"]]
+    return [] if addressee == NEW_THREAD else [context_ids[addressee]]
 
 
 def ranking_columns(context: Sequence[Mapping[str, Any]], ranked_ids: Sequence[str]) -> list[int]:

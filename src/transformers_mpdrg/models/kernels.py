@@ -1,7 +1,7 @@
-"""Faster fp32 matrix products for scoring on x86 CPUs."""
+"""Picks PyTorch's kernels where its defaults are slow for this work."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -18,12 +18,25 @@ class _OneDnnLinear(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def fast_linear_layers(model: Any) -> AbstractContextManager:
-    """Run linear layers through oneDNN, without gradients. Where that does not apply, change nothing.
+@contextmanager
+def attention_for_changing_shapes() -> Iterator[None]:
+    """Keep attention off cuDNN, which builds a plan for every new shape. Without padding, nearly every batch is one."""
+    enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(enabled)
 
-    PyTorch gives fp32 products to MKL, which uses half the vector width of an AMD processor; the oneDNN that ships
-    beside it uses all of it, at the same precision. Its operator is not public, hence the check that it exists.
+
+def fast_kernels(model: Any) -> AbstractContextManager:
+    """The kernels to run `model` with when no gradients are needed.
+
+    PyTorch gives fp32 products to MKL, which is half as fast on an AMD processor as the oneDNN that ships beside it,
+    at the same precision. That operator is not public, hence the check that it exists.
     """
+    if model.device.type == "cuda":
+        return attention_for_changing_shapes()
     applies = (
         model.device.type == "cpu"
         and getattr(model.config, "hidden_size", 0) >= SMALLEST_WIDTH
