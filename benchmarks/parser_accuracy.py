@@ -98,6 +98,10 @@ def adapted(load):
             corpus("stac/test.json"),
         )
 
+    parser, ubuntu = load(), corpus("ubuntu-irc/dev")
+    parser.adapt(list(hidden(ubuntu)))
+    show("ubuntu-irc/dev: adapted, no links", parser.stream(hidden(ubuntu)), ubuntu)
+
     # There is one log, so it is adapted to and scored; with 10% of its links given, on the other 90%.
     linux = corpus("linux-irc")
     rest = [row if tenth.holds(row) or row["kind"] == "system" else without_link(row) for row in linux]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from transformers_mpdrg.parsing.holdout import Holdout
 
 Rows = Iterable[Mapping[str, Any]]
-Linker = Callable[[Rows], Rows]  # one row out for each row in, with its link
+Rewrite = Callable[[Rows], Rows]  # one row out for each row in
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -58,6 +58,7 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.models.structure import StructureModel
     from transformers_mpdrg.parsing.baselines import RULES, parser_links, rule_links
     from transformers_mpdrg.parsing.holdout import Holdout
+    from transformers_mpdrg.parsing.lessons import without_link
 
     if args.parser in RULES and args.adapt:
         raise ValueError(f"The rule {args.parser!r} has nothing to adapt. Drop --adapt, or --parser.")
@@ -65,27 +66,27 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"The rule {args.parser!r} gives no probabilities to combine with --model. Drop one of them.")
     scoring = scoring_options(args)
     holdout = Holdout(args.holdout)
-    hidden = Holdout(1.0) if args.overwrite_given else holdout
+    hide: Rewrite = partial(map, without_link) if args.overwrite_given else holdout.hide
     with open_output(args) as file, ExitStack() as resources:
         messages: Rows = read_input(args)
-        link: Linker = partial(rule_links, rule=args.parser)
+        link: Rewrite = partial(rule_links, rule=args.parser)
         if args.parser not in RULES:
             structure = StructureModel.from_pretrained(args.parser)
             link = partial(parser_links, structure=structure)
             if args.model:
                 structure, link = _with_model(args, structure, scoring)
             if args.adapt:
-                messages = _adapted(structure, messages, hidden, resources)
+                messages = _adapted(structure, messages, hide, resources)
         if args.holdout:
-            rows: Rows = _checked(messages, link, hidden, holdout, args.overwrite_given)
+            rows: Rows = _checked(messages, link, hide, holdout, args.overwrite_given)
         else:
-            rows = link(hidden.hide(messages) if args.overwrite_given else messages)
+            rows = link(hide(messages))
         write_messages(rows, file)
 
 
 def _with_model(
     args: argparse.Namespace, structure: "StructureModel", scoring: dict[str, Any]
-) -> tuple["StructureModel", Linker]:
+) -> tuple["StructureModel", Rewrite]:
     """The structural model in use, which is --model's own unless --parser names one, and a linker with both."""
     from tqdm import tqdm
 
@@ -102,7 +103,7 @@ def _with_model(
     return parse.processor.structure, link
 
 
-def _adapted(structure: "StructureModel", messages: Rows, hidden: "Holdout", resources: ExitStack) -> Rows:
+def _adapted(structure: "StructureModel", messages: Rows, hide: Rewrite, resources: ExitStack) -> Rows:
     """Adapt, and return the messages again. They wait in a file, as standard input can be read only once."""
     from transformers_mpdrg.chat.saving import write_messages
     from transformers_mpdrg.parsing.adaptation import adapt_to_chat
@@ -111,21 +112,21 @@ def _adapted(structure: "StructureModel", messages: Rows, hidden: "Holdout", res
     write_messages(messages, spool)
     spool.seek(0)
     print("Adapting the parser to this chat...", file=sys.stderr)
-    adapt_to_chat(structure, hidden.hide(map(json.loads, spool)))
+    adapt_to_chat(structure, hide(map(json.loads, spool)))
     spool.seek(0)
     return map(json.loads, spool)
 
 
 def _checked(
-    messages: Rows, link: Linker, hidden: "Holdout", holdout: "Holdout", overwrite_given: bool
+    messages: Rows, link: Rewrite, hide: Rewrite, holdout: "Holdout", overwrite_given: bool
 ) -> Iterator[Mapping[str, Any]]:
-    """Parse without the `hidden` links, score the held-out ones, and put those back in the output."""
+    """Parse without the links that `hide` takes away, score the held-out ones, and put those back in the output."""
     from transformers_mpdrg.models.structure_links import ThreadNamer
     from transformers_mpdrg.parsing.baselines import rule_links
     from transformers_mpdrg.parsing.holdout import Tally
 
     originals, copies = tee(messages)
-    for_parser, for_baseline = tee(hidden.hide(copies))
+    for_parser, for_baseline = tee(hide(copies))
     parsed, baseline, threads = Tally(), Tally(), ThreadNamer()
     for original, row, guess in zip(originals, link(for_parser), rule_links(for_baseline, "previous"), strict=True):
         if holdout.holds(original):

@@ -17,6 +17,7 @@ _SMOOTHING = 30  # a word's replies look like anyone's until it has about this m
 _FOLDS, _FOLD_RUN = 4, 50
 _LEXICAL_WEIGHT = 1.5
 _CONTINUATION_BONUS = 1.5
+_BURSTY = 0.3  # the share of such messages that earns the whole bonus
 
 
 class _Options(NamedTuple):
@@ -52,9 +53,14 @@ def weigh_evidence(conversations: Sequence[Sequence[Row]], beliefs: Sequence[Ran
 
 
 def _continuation(addressed: np.ndarray, options: _Options) -> np.ndarray:
-    """Someone who writes twice running and names nobody is going on, in a chat where that is already the rule."""
+    """Someone who writes twice running and names nobody is going on: the more so, the more the chat comes in bursts.
+
+    A chat where the parser believes otherwise is left alone.
+    """
     goes_on = options.own & (options.parent == options.child - 1) & ~addressed[options.child]
-    return goes_on * _CONTINUATION_BONUS * bool(goes_on.any() and options.belief[goes_on].mean() > 0.5)
+    is_the_rule = bool(goes_on.any() and options.belief[goes_on].mean() > 0.5)
+    burstiness = min(goes_on.sum() / len(addressed) / _BURSTY, 1) ** 2
+    return goes_on * _CONTINUATION_BONUS * burstiness * is_the_rule
 
 
 def _word_likelihood(tokens: list[list[str]], options: _Options) -> np.ndarray:

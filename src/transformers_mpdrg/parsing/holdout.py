@@ -17,7 +17,7 @@ class Holdout:
 
     def holds(self, row: Row) -> bool:
         """Whether this row's link is one of them."""
-        if given_parents(row) is None or is_system(row):
+        if not self.share or given_parents(row) is None or is_system(row):
             return False
         key = ascii((self.seed, row.get("conversation"), row["id"])).encode()
         return int.from_bytes(hashlib.blake2b(key, digest_size=8).digest()) < self.share * 2**64
