@@ -11,8 +11,9 @@ for name in (
     "matplotlib.figure",
     "pytest",
     "peft",
-    "deepspeed",
 ):
     with suppress(ImportError):
         importlib.import_module(name)
 get_checkpoint_conversion_mapping("bart")
+with suppress(ImportError):
+    importlib.import_module("deepspeed.ops").__compatible_ops__  # noqa: B018 (the first look runs the C++ compiler)

@@ -99,7 +99,7 @@ class EStep:
     def _score_part(self, corpus: Corpus, rows: Rows, known: NDArray[np.bool_], prune: bool, bar: tqdm) -> Evidence:
         rank, ranks = self.accelerator.process_index, self.accelerator.num_processes
         log_prior = self._prior(corpus, rows, known).astype(np.float32)
-        wanted = options(corpus, rows, self.args.new_thread_candidate)
+        wanted = options(corpus, rows, bool(self.args.new_thread_candidate))
         if prune:
             wanted = worth_scoring(log_prior, wanted, self.args.prune_top_k, self.args.prune_mass)
         work = np.flatnonzero(wanted.any(axis=1))
@@ -124,7 +124,7 @@ class EStep:
         return evidence
 
     def _prior(self, corpus: Corpus, rows: Rows, known: NDArray[np.bool_]) -> Scores:
-        new_thread = self.args.new_thread_candidate
+        new_thread = bool(self.args.new_thread_candidate)
         if self.args.prior == "uniform":
             return uniform_prior(corpus, rows, new_thread)
         starts = range(0, len(rows), STRUCTURE_BLOCK)[self.accelerator.process_index :: self.accelerator.num_processes]
