@@ -64,7 +64,9 @@ def test_a_rule_stands_in_for_the_parser(capsys, unlinked):
 def test_adapting_never_sees_the_links_it_overwrites(capsys, unlinked):
     plain, adapted = parse(capsys, unlinked)[0], parse(capsys, unlinked, "--adapt")[0]
     overwritten = parse(capsys, HELP_CHANNEL, "--adapt", "--overwrite_given")[0]
-    confidences = [[row["reply_confidence"] for row in rows] for rows in (plain, adapted, overwritten)]
+    confidences = [
+        [row["reply_confidence"] for row in rows if row["kind"] == "message"] for rows in (plain, adapted, overwritten)
+    ]
     assert confidences[0] != confidences[1] == confidences[2]
 
 

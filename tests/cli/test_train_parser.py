@@ -19,7 +19,7 @@ def test_a_trained_parser_is_reported_used_and_not_overwritten(tmp_path, capsys,
 
     assert main(["parse", "new.jsonl", "--parser", "mine"]) == 0
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    assert sum(row["reply_to"] == [str(int(row["id"]) - 3)] for row in rows) > 35
+    assert sum(row["reply_to"] == [str(int(row["id"]) - 3)] for row in rows) > len(rows) / 2
 
     assert main(train) == 1
     assert "--overwrite" in capsys.readouterr().err

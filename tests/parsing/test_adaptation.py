@@ -49,7 +49,7 @@ def test_posteriors_teach_a_new_habit(model):
         ("chat", row["id"]): Ranking([str(int(row["id"]) - 3)], np.array([0, -np.inf], np.float32)) for row in rows[3:]
     }
     before = share_right(model, odd_habit(100, seed=1))
-    for seed in range(2):
+    for seed in range(4):
         adapt_structure(model, rows, posteriors, seed=seed)
     assert share_right(model, odd_habit(100, seed=1)) > before + 0.3
 

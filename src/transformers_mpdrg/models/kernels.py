@@ -32,8 +32,8 @@ def attention_for_changing_shapes() -> Iterator[None]:
 def fast_kernels(model: Any) -> AbstractContextManager:
     """The kernels to run `model` with when no gradients are needed.
 
-    PyTorch gives fp32 products to MKL, which is half as fast on an AMD processor as the oneDNN that ships beside it,
-    at the same precision. That operator is not public, hence the check that it exists.
+    PyTorch gives fp32 products to MKL, which on an AMD processor can be half as fast as the oneDNN that ships beside
+    it, at the same precision. That operator is not public, hence the check that it exists.
     """
     if model.device.type == "cuda":
         return attention_for_changing_shapes()
@@ -41,7 +41,7 @@ def fast_kernels(model: Any) -> AbstractContextManager:
         model.device.type == "cpu"
         and getattr(model.config, "hidden_size", 0) >= SMALLEST_WIDTH
         and not torch.is_autocast_enabled("cpu")
-        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         and torch.backends.mkldnn.is_available()
         and torch.backends.mkldnn.enabled
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")

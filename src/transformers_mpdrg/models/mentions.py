@@ -133,12 +133,12 @@ class Roster:
     def _whole_name(self, text: str, word: re.Match[str]) -> tuple[str, int, int] | None:
         folded = word[0].casefold()
         best = None
-        for alias in self._aliases.get(folded) or self._aliases.get(folded.strip(_NICK_PUNCTUATION), ()):
+        for alias in self._aliases.get(folded) or self._aliases.get(folded.strip(_NICK_PUNCTUATION)) or []:
             start, end = word.span()
             if alias.spelling not in (folded, folded.strip(_NICK_PUNCTUATION)):
                 start -= alias.offset
                 end = _end_of(alias.spelling, text, start)
-                if end is None:
+                if not end:
                     continue
             rank = (end - start, alias.spelling in self._names[alias.speaker], self._last_heard[alias.speaker])
             if best is None or rank > best[0]:
@@ -170,16 +170,16 @@ def _end_of_address(text: str, mention: Mention) -> int:
     return punctuation.end() if punctuation else mention.end
 
 
-def _end_of(spelling: str, text: str, start: int) -> int | None:
-    """Where `spelling` ends if it stands at `start` as whole words. Case folding can lengthen a name, as with ß."""
+def _end_of(spelling: str, text: str, start: int) -> int:
+    """Where `spelling` ends if it stands at `start` as whole words, else 0. Case folding can lengthen a name (ß)."""
     if start < 0:
-        return None
+        return 0
     end = min(start + len(spelling), len(text))
     while len(text[start:end].casefold()) > len(spelling):
         end -= 1
     edge = text[end - 1 : end + 1]
     runs_on = len(edge) == 2 and edge.isalnum() and not _IS_UNSPACED.search(edge)
-    return end if text[start:end].casefold() == spelling and not runs_on else None
+    return end if text[start:end].casefold() == spelling and not runs_on else 0
 
 
 def _aliases(speaker: str, names: tuple[str, ...]) -> list[tuple[str, _Alias]]:

@@ -48,7 +48,8 @@ class Stretch:
 
         numbers: dict[tuple[int, str | None], int] = {}
         stem_numbers: dict[str, int] = {}
-        speakers, threads, mentioned, stems, stem_words = [], [], [], [], []
+        stem_words: list[int] = []
+        speakers, threads, mentioned, stems = [], [], [], []
         for conversation, reading in zip(conversations.tolist(), readings, strict=True):
             speakers.append(numbers.setdefault((conversation, reading.speaker), len(numbers)))
             threads.append(reading.thread)

@@ -64,7 +64,8 @@ def variants(conversation: Sequence[Row], chances: Augmentation, rng: random.Ran
 
 def drop_names(rows: Sequence[Row], share: float, rng: random.Random) -> list[Row]:
     """Take the names out of a `share` of the messages."""
-    roster, rewritten = Roster(), []
+    roster = Roster()
+    rewritten: list[Row] = []
     for row in rows:
         text = row["text"]
         if rng.random() < share:
@@ -198,7 +199,8 @@ def split_clauses(rows: Sequence[Row], share: float, rng: random.Random) -> list
 def change_pace(rows: Sequence[Row], rng: random.Random) -> list[Row]:
     """Times to the second, with pauses stretched unevenly, as where people answer hours later."""
     stretch, unevenness = 10 ** rng.uniform(-0.3, 1.5), rng.uniform(0, 1.5)
-    rewritten, clock, before = [], 0.0, None
+    rewritten: list[Row] = []
+    clock, before = 0.0, None
     for row in rows:
         time = row.get("time")
         if time is not None:

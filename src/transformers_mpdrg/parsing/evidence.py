@@ -31,7 +31,8 @@ class _Options(NamedTuple):
 
 def weigh_evidence(conversations: Sequence[Sequence[Row]], beliefs: Sequence[Ranking]) -> list[np.ndarray]:
     """A log-likelihood ratio for each option of each message's ranking. `beliefs` follow the messages in order."""
-    tokens, addressed, speakers, parents = [], [], [], []
+    tokens: list[list[str]] = []
+    addressed, speakers, parents = [], [], []
     for conversation in conversations:
         roster, start = Roster(), len(tokens)
         places = {row["id"]: start + offset for offset, row in enumerate(conversation)}

@@ -105,6 +105,6 @@ def _target_shares(row: Row) -> dict[str | None, float]:
     """The label by parent id; None is "new thread"."""
     parents = given_parents(row)
     if parents is not None:
-        return dict.fromkeys([*parents] or [None], 1.0)
+        return dict.fromkeys(parents, 1.0) if parents else {None: 1.0}
     posterior: Ranking = row[POSTERIOR]
     return dict(zip([*posterior.ids, None], np.exp(posterior.log_probs).tolist(), strict=True))
