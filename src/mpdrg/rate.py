@@ -13,7 +13,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="mpdrg rate", description="Export and score blind rating sheets.")
     steps = parser.add_subparsers(dest="step", required=True)
     export = steps.add_parser("export", help="write a shuffled CSV sheet, and its key")
-    export.add_argument("contexts", metavar="CONTEXTS", help="JSON Lines with context, addressee, speaker and response")
+    export.add_argument("contexts", metavar="CONTEXTS", help="JSON Lines: messages, addressee, speaker and response")
     export.add_argument(
         "systems", nargs="+", type=_named_file, metavar="NAME=FILE", help="a system's responses, one for each context"
     )

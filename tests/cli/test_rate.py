@@ -13,7 +13,7 @@ MARKS = {"true": "1111", "fair": "1100", "poor": "0100"}
 
 def write_inputs(true, alpha, beta, text="wifi drops"):
     context = [{"id": "0", "speaker": "ana", "text": text}, {"id": "1", "speaker": text, "text": "hm, café"}]
-    rows = [{"context": context, "addressee": 0, "speaker": text, "response": response} for response in true]
+    rows = [{"messages": context, "addressee": 0, "speaker": text, "response": response} for response in true]
     for name, values in {"contexts.jsonl": rows, "a.txt": alpha, "b.txt": beta}.items():
         objects = (value if isinstance(value, dict) else {"response": value} for value in values)
         Path(name).write_text("\n".join(map(json.dumps, objects)))

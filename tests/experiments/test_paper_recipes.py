@@ -130,7 +130,7 @@ def test_fine_tuning_marks_the_given_parent_in_the_whole_context(paper):
 def test_the_reply_chain_run_sees_only_the_chain(paper):
     assert marked_turns(paper, "fo-reply-chain") == {(3, 2)}
     whole, chains = (rows(paper, name, "test_contexts.jsonl") for name in ("fo", "fo-reply-chain"))
-    assert [row["context"] for row in chains] == [[row["context"][at] for at in (0, 1, 3)] for row in whole]
+    assert [row["messages"] for row in chains] == [[row["messages"][at] for at in (0, 1, 3)] for row in whole]
     assert "correct" not in rows(paper, "fo-reply-chain", "test_outcomes.jsonl")[0]
 
 

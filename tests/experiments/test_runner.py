@@ -108,8 +108,8 @@ def test_scores_and_paired_differences_are_those_of_the_outcomes(trained):
         score = results["scores"]["after"][measure]
         assert score["value"] == pytest.approx(value) and score["low"] <= value <= score["high"]
         assert results["differences"]["after"][measure]["value"] == pytest.approx(value - means["em"][measure])
-    contexts = [row for row in read("em/test_contexts.jsonl") if len(row["context"]) > 1]
-    previous = [row["addressee"] == len(row["context"]) - 1 for row in contexts]
+    contexts = [row for row in read("em/test_contexts.jsonl") if len(row["messages"]) > 1]
+    previous = [row["addressee"] == len(row["messages"]) - 1 for row in contexts]
     assert results["scores"]["previous message"]["accuracy"]["value"] == pytest.approx(100 * np.mean(previous))
 
 

@@ -88,7 +88,7 @@ def _responses(recipes: Sequence[Recipe], size: int, baseline: str | None, const
     contexts = _rows(recipes[0].folder / CONTEXTS_FILE, size)
     systems = {
         CONSTANT: [constant_reply] * size,
-        COPY: [row["context"][row["addressee"]]["text"] for row in contexts],
+        COPY: [row["messages"][row["addressee"]]["text"] for row in contexts],
         **{each.name: [row["response"] for row in _rows(each.folder / PREDICTIONS_FILE, size)] for each in recipes},
     }
     against = baseline if baseline in systems else CONSTANT

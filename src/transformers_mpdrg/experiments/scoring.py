@@ -57,7 +57,7 @@ def save_test(folder: Path, run: RunOptions, trainer: EMTrainer, examples: Datas
     if result.predictions:
         replies = (name | {"response": text} for name, text in zip(names, result.predictions, strict=True))
         save_chat(replies, folder / PREDICTIONS_FILE)
-    pairs = [(row["id"], row["context"][row["addressee"]]["text"], row["response"]) for row in contexts]
+    pairs = [(row["id"], row["messages"][row["addressee"]]["text"], row["response"]) for row in contexts]
     return {
         "examples": len(tested),
         "examples_sha256": hashlib.sha256(json.dumps(pairs).encode()).hexdigest(),
@@ -71,7 +71,7 @@ def _context(example: Mapping[str, Any]) -> dict[str, Any]:
         return message["speaker_name"] or message["speaker"]
 
     return {
-        "context": [{"speaker": speaker(message), "text": message["text"]} for message in example["messages"]],
+        "messages": [{"speaker": speaker(message), "text": message["text"]} for message in example["messages"]],
         "addressee": example["gold_addressees"][-1],
         "speaker": speaker(example),
         "response": example["response"],

@@ -29,7 +29,7 @@ def write_rating_sheet(
 ) -> dict[str, Any]:
     """Write a CSV sheet for a random sample of `contexts`, and return its key, to be kept from the raters.
 
-    A context has `context` (messages with `speaker` and `text`), `addressee` (a position in it, or None), `speaker`
+    A context has `messages` (each with `speaker` and `text`), `addressee` (a position in them, or None), `speaker`
     and the true `response`, which is rated as the system `reference`. `systems` maps names to one response a context.
     Each item's responses are shuffled, and equal ones share a row.
     """
@@ -64,14 +64,14 @@ def write_rating_sheet(
 
 def check_context(context: Mapping[str, Any], place: str) -> None:
     """Refuse a context that cannot be shown to a rater, naming its `place`."""
-    messages, addressee = context.get("context"), context.get("addressee")
+    messages, addressee = context.get("messages"), context.get("addressee")
     if not (
         isinstance(messages, list)
         and all(isinstance(message, Mapping) and {"speaker", "text"} <= message.keys() for message in messages)
         and isinstance(context.get("response"), str)
         and "speaker" in context
     ):
-        raise ValueError(f"{place} needs `context` (messages with `speaker` and `text`), `speaker` and `response`.")
+        raise ValueError(f"{place} needs `messages` (each with `speaker` and `text`), `speaker` and `response`.")
     if addressee is not None and not (isinstance(addressee, int) and 0 <= addressee < len(messages)):
         raise ValueError(f"{place} has the addressee {addressee!r}. Use a position in its context, from 0, or null.")
 
@@ -91,7 +91,7 @@ def _check(contexts: Sequence[Mapping[str, Any]], systems: Mapping[str, Sequence
 def _scene(context: Mapping[str, Any]) -> list[str]:
     lines = [
         " ".join(f"[{number}] {message['speaker']}: {message['text']}".split())
-        for number, message in enumerate(context["context"], start=1)
+        for number, message in enumerate(context["messages"], start=1)
     ]
     addressee = context.get("addressee")
     return ["\n".join(lines), "(none)" if addressee is None else lines[addressee], str(context["speaker"])]

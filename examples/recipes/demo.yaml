@@ -1,0 +1,12 @@
+# What `make demo` trains: the recipe for your own chat, cut down to minutes on two cores.
+extends: chat.yaml
+train_file: ../data/help-channel.log
+hide_given_links: true
+window: 6
+max_context_length: 128
+num_em_rounds: 2
+shard_size: 96
+validation_share: 0.15
+max_eval_examples: 32
+warmup_steps: 2
+save_strategy: "no"

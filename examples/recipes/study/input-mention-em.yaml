@@ -1,3 +1,0 @@
-# The paper's model and the paper's EM.
-extends: mention-em.yaml
-addressee_mode: input

@@ -1,3 +1,0 @@
-# The paper's model, on the mention rule's labels.
-extends: mention-only.yaml
-addressee_mode: input
