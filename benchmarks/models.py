@@ -52,7 +52,9 @@ def measure(name, validation, args, scratch):
         "addressee_gain": mean_interval(values["addressee_gain"][~np.isnan(values["addressee_gain"])]),
         "accuracy_with_the_parser_by_weight": weights,
         "fitted_weight": fit_likelihood_weight(evidence.log_prior, evidence.log_likelihood, gold),
-        "replies": [dict(zip(("to", "reply", "true"), row, strict=True)) for row in zip(asked, replies, truths, strict=True)],
+        "replies": [
+            dict(zip(("to", "reply", "true"), row, strict=True)) for row in zip(asked, replies, truths, strict=True)
+        ],
     }
 
 
@@ -67,7 +69,10 @@ def main():
         for name in args.models:
             right, result = measure(name, validation, args, scratch)
             first = right if first is None else first
-            print(json.dumps(result | {"accuracy_difference": mean_interval(100 * right, baseline=100 * first)}), flush=True)
+            print(
+                json.dumps(result | {"accuracy_difference": mean_interval(100 * right, baseline=100 * first)}),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
