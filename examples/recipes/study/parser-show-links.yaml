@@ -1,4 +1,4 @@
 # The same, with the parser's links shown in the context.
 extends: parser-only.yaml
 show_links: true
-max_context_length: 256
+max_context_length: 164

@@ -53,7 +53,7 @@ class PromptBackbone(Backbone):
         return [self._in_template(f"{log}\n{cue(addressee)}") for addressee in addressees]
 
     def _cut(self, text: str, tokens: list[int], cap: int) -> str:
-        return self.tokenizer.decode(tokens[:cap]).rstrip("\ufffd").strip()
+        return self.tokenizer.decode(tokens[:cap], clean_up_tokenization_spaces=False).rstrip("\ufffd").strip()
 
     def _defused(self, text: str) -> str:
         # A server tokenizes the prompt as a whole, so a control token typed in the chat must not be spelled as one.
@@ -138,10 +138,9 @@ class PromptBackbone(Backbone):
         if model.generation_config.max_new_tokens is None and "max_length" not in options:
             defaults["max_new_tokens"] = 50
         tokens = model.generate(**inputs, **defaults | options)[:, inputs["input_ids"].shape[1] :]
+        texts = self.tokenizer.batch_decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         # A message is one line: whatever follows would be the model speaking for someone else.
-        return [
-            text.strip().partition("\n")[0] for text in self.tokenizer.batch_decode(tokens, skip_special_tokens=True)
-        ]
+        return [text.strip().partition("\n")[0] for text in texts]
 
     def check_model(self, model: Any) -> None:
         if model.config.is_encoder_decoder:

@@ -1,3 +1,0 @@
-# The paper's model on the given links.
-extends: gold.yaml
-addressee_mode: input
