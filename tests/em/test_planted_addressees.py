@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from tiny import NAMES, TOPICS, tiny_model, tiny_trainer
 
 import transformers_mpdrg as mp
@@ -26,13 +27,14 @@ def planted_examples(count, seed, hidden):
     return mp.make_examples(chat, CANDIDATES, first_labels="previous", hide_given_links=hidden)
 
 
-def test_em_recovers_the_addressees_and_training_without_it_does_not(tmp_path):
+@pytest.mark.parametrize("kind", ["input", "shared"])
+def test_em_recovers_the_addressees_and_training_without_it_does_not(tmp_path, kind):
     train, unseen = planted_examples(1600, 0, hidden=True), planted_examples(300, 1, hidden=False)
     accuracy = {}
     for do_e_step in (True, False):
         trainer = tiny_trainer(
             tmp_path / str(do_e_step),
-            model=tiny_model(listens=False, dropout=0.0, decoder_layers=1, init_std=0.1),
+            model=tiny_model(kind, listens=False, dropout=0.0, decoder_layers=1, init_std=0.1),
             train=train,
             do_e_step=do_e_step,
             num_em_rounds=4,

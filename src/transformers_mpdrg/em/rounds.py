@@ -41,11 +41,12 @@ class Rounds:
 
     def __init__(self, corpus: Corpus, e_step: EStep, has_validation: bool) -> None:
         self.corpus, self.e_step, self.args = corpus, e_step, e_step.args
+        self.new_thread = bool(self.args.new_thread_candidate)
         self.held_out = np.zeros(0, dtype=np.int64) if has_validation else self._hold_out_links()
         self.known = corpus.is_given.copy()
         self.known[self.held_out] = False
 
-        labelled = can_train_on(corpus.first_labels, self.args.new_thread_candidate)
+        labelled = can_train_on(corpus.first_labels, self.new_thread)
         if not labelled.any():
             raise ValueError(
                 "No example has an addressee in its window to start from. "
@@ -85,11 +86,11 @@ class Rounds:
             chosen = ~free
             chosen[free], confidence[free] = self._relabel(number, shard[free], parts_folder, record)
         else:
-            chosen = can_train_on(state.labels[shard], self.args.new_thread_candidate)
+            chosen = can_train_on(state.labels[shard], self.new_thread)
         state.selected = shard[chosen]
         if not chosen.any():
             logger.warning(f"Round {number} selected nothing, so it trains on the first labels. Raise the window.")
-            state.selected = self.pool[can_train_on(corpus.first_labels[self.pool], self.args.new_thread_candidate)]
+            state.selected = self.pool[can_train_on(corpus.first_labels[self.pool], self.new_thread)]
             state.labels[state.selected] = corpus.first_labels[state.selected]
         record |= {"examples": len(shard), "selected": len(state.selected), "mean_confidence": _mean(confidence[free])}
         state.rounds.append(record | self._accuracy_of_labels(shard[free & chosen]))
@@ -113,7 +114,7 @@ class Rounds:
             )
 
         # An example with a single option is certain, and would push out those that the model really is sure of.
-        usable = can_train_on(labels, args.new_thread_candidate)
+        usable = can_train_on(labels, self.new_thread)
         ranked = usable & (np.isfinite(evidence.log_prior).sum(axis=1) > 1)
         chosen = usable & ~ranked
         chosen[most_confident(np.where(ranked, confidence, np.nan), state.alpha)] = True
@@ -164,7 +165,7 @@ class Rounds:
         if args.alpha is not None or not args.do_e_step:
             return
         posterior = log_posterior(evidence.log_prior, evidence.log_likelihood, state.likelihood_weight)
-        share = accurate_share(posterior, gold, args.new_thread_candidate, args.alpha_target)
+        share = accurate_share(posterior, gold, self.new_thread, args.alpha_target)
         if share is not None:
             if share < args.alpha_floor:
                 logger.warning(

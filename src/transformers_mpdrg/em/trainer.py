@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from transformers import EvalPrediction
+from transformers import EvalPrediction, TrainerControl
 
 from ..metrics.responses import response_metrics
 from ..models.kernels import attention_for_changing_shapes
@@ -61,6 +61,7 @@ class EMTrainer(PublishingTrainer):
     """
 
     args: EMTrainingArguments
+    control: TrainerControl
 
     def __init__(
         self,
@@ -226,7 +227,9 @@ class EMTrainer(PublishingTrainer):
             processor.likelihood_weight = self.rounds.state.likelihood_weight
         values = outcomes(evidence, gold, labels, processor.likelihood_weight)
         metrics = summarise(values) | {"likelihood_weight": processor.likelihood_weight}
-        rows, replies, references = validation.rows[:0], [], []
+        rows = validation.rows[:0]
+        replies: list[str] = []
+        references: list[str] = []
         if generates:
             defaults = {"max_length": self.args.generation_max_length, "num_beams": self.args.generation_num_beams}
             settings = {name: value for name, value in defaults.items() if value} | settings

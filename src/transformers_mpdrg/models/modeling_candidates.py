@@ -44,10 +44,10 @@ def decode_packed(
     hidden = decoder.layernorm_embedding(hidden.flatten(0, 1).index_select(0, packed))
     for layer in decoder.layers:
         own = layer.self_attn
-        projected = (
+        query, key, value = (
             spread(project(hidden), contexts * candidates, own) for project in (own.q_proj, own.k_proj, own.v_proj)
         )
-        attended = scaled_dot_product_attention(*projected, is_causal=True)
+        attended = scaled_dot_product_attention(query, key, value, is_causal=True)
         hidden = layer.self_attn_layer_norm(hidden + own.out_proj(pack(attended)))
 
         cross = layer.encoder_attn
