@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -21,9 +22,14 @@ VERBS = {
 }
 
 
+def _underscored(word: str) -> str:
+    """`--date-order` means `--date_order`, as it does in transformers' own scripts."""
+    return re.sub(r"^--([a-z][\w-]*)(?==|$)", lambda flag: "--" + flag[1].replace("-", "_"), word)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `mpdrg VERB ...` and return the exit status."""
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    arguments = [_underscored(word) for word in (sys.argv[1:] if argv is None else argv)]
     parser = argparse.ArgumentParser(
         prog="mpdrg",
         usage="mpdrg VERB [options]",

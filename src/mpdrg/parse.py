@@ -81,7 +81,17 @@ def run(args: argparse.Namespace) -> None:
             rows: Rows = _checked(messages, link, hide, holdout, args.overwrite_given)
         else:
             rows = link(hide(messages))
-        write_messages(rows, file)
+        write_messages(_summarised(rows), file)
+
+
+def _summarised(rows: Rows) -> Iterator[Mapping[str, Any]]:
+    replies = starts = 0
+    for row in rows:
+        if row["reply_source"] not in (None, "given") and row["kind"] != "system":
+            replies += bool(row["reply_to"])
+            starts += not row["reply_to"]
+        yield row
+    print(f"Predicted {replies:,} reply links and {starts:,} thread starts.", file=sys.stderr)
 
 
 def _with_model(
@@ -136,6 +146,7 @@ def _checked(
         yield {**row, "thread": threads.name({**row, "thread": original["thread"]})}
     if parsed.total:
         report = f"Found {parsed} of {parsed.total:,} hidden links; the previous message is right for {baseline}."
+        report += parsed.caveat
     else:
         report = "No link was hidden, so there is no accuracy: --holdout needs a chat with enough given links."
     print(report, file=sys.stderr)

@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
         baseline = accuracy(rule_links(unlinked, "previous"), held_out)
         print(
             f"Finds {after} of {after.total:,} held-out links, and found {before} before training; "
-            f"the previous message is right for {baseline}.",
+            f"the previous message is right for {baseline}.{after.caveat}",
             file=sys.stderr,
         )
     structure.save_pretrained(args.output_dir)

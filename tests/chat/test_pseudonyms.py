@@ -28,3 +28,14 @@ def test_display_names_first_names_and_phone_numbers():
         ("user2", None, "ask @user1, or user1's boss"),
         ("user2", None, "@user1 is not here"),
     ]
+
+
+def test_short_first_names_and_surnames_are_replaced_where_they_are_written_as_names():
+    messages = [
+        {"speaker": "Bo Brown", "text": "thanks Li! @li, is Wei your surname?"},
+        {"speaker": "Li Wei", "text": "Bo has a brown <li>, ask Mr Brown"},
+    ]
+    assert [message["text"] for message in read_messages(messages, pseudonyms=True)] == [
+        "thanks user2! @user2, is user2 your surname?",
+        "user1 has a brown <li>, ask Mr user1",
+    ]

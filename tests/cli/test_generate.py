@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from parser_chats import HELP_CHANNEL
 from tiny import tiny_chat
 from tiny_checkpoints import saved_checkpoint
 
@@ -85,3 +86,9 @@ def test_the_text_form_is_harmless(command, capsys):
 def test_mistakes(command, capsys, flags, message):
     assert main([*command, *flags]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_mistyped_model_folder_is_named(capsys, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert main(["generate", str(HELP_CHANNEL), "--model", "my-bto"]) == 1
+    assert "There is no folder my-bto" in capsys.readouterr().err

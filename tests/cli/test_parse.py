@@ -77,3 +77,19 @@ def test_adapting_never_sees_the_links_it_overwrites(capsys, unlinked):
 def test_a_mistake_gets_one_line_and_no_file(capsys, unlinked, tmp_path, flags, message):
     assert main(["parse", str(unlinked), "-o", str(tmp_path / "out.jsonl"), *flags]) == 1
     assert message in capsys.readouterr().err and not (tmp_path / "out.jsonl").exists()
+
+
+def test_the_summary_counts_what_was_predicted(capsys, unlinked):
+    rows, said = parse(capsys, unlinked)
+    spoken = links(row for row in rows if row["kind"] == "message")
+    assert f"Predicted {sum(map(bool, spoken))} reply links and {spoken.count([])} thread starts." in said
+    assert "Predicted 0 reply links and 0 thread starts." in parse(capsys, HELP_CHANNEL)[1]
+
+
+def test_a_small_holdout_says_that_it_is_small(capsys):
+    assert "too few" in parse(capsys, HELP_CHANNEL, "--holdout", 0.05)[1]
+    assert "too few" not in parse(capsys, HELP_CHANNEL, "--holdout", 0.5)[1]
+
+
+def test_a_flag_may_have_hyphens(capsys):
+    assert parse(capsys, HELP_CHANNEL, "--overwrite-given") == parse(capsys, HELP_CHANNEL, "--overwrite_given")

@@ -60,14 +60,20 @@ class _Names:
     def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
         self.aliases: dict[tuple[str, ...], str] = {}
         self.longest: dict[str, int] = {}
+        self.needs_capital: set[str] = set()  # parts of names that may well be words, such as Bo or Brown
         pairs = list(pairs)
         for name, alias in pairs:
             self.add(name, alias)
         # After the whole names, so that "Ana" is Ana where there is also an Ana Lopez.
         for name, alias in pairs:
-            words = name.split()
-            if len(words) > 1 and words[0].istitle() and len(words[0]) > 2:
-                self.add(words[0], alias)
+            first, *others = name.split() or [""]
+            if others and first.istitle() and len(first) > 2:
+                self.add(first, alias)
+        for name, alias in pairs:
+            for part in name.split():
+                if part.istitle() and part.isalpha() and not self.alias_of(part):
+                    self.add(part, alias)
+                    self.needs_capital.add(part.casefold())
 
     def add(self, name: str, alias: str) -> None:
         if tokens := _tokens(name):
@@ -122,6 +128,7 @@ def _replace(text: str, present: _Names, everyone: _Names) -> str:
             is_common = end == index + 1 and (
                 word in _COMMON_WORDS or len(word) == 1 or (word.isdigit() and len(word) < 6)
             )
+            is_common |= end == index + 1 and word in present.needs_capital and not text[start].isupper()
             if is_address or (local and not is_common):
                 pieces += [text[copied_to:start], alias]
                 copied_to, index = stop, end

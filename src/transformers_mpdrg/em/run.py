@@ -28,6 +28,7 @@ from .trainer import EMTrainer
 
 logger = logging.getLogger(__name__)
 
+FEW_EXAMPLES = 1000
 PROCESSOR_OPTIONS = ("max_context_length", "max_response_length", "replace_names", "mark_addressee", "show_links")
 
 
@@ -88,6 +89,8 @@ def build_trainer(run: RunOptions, args: EMTrainingArguments, reader_options: Ma
     model, processor = load_model_and_processor(run, chat, args.seed)
     collator = DenoisingCollator(processor, args.seed) if run.objective == "denoising" else None
     train = examples_for(run, chat, processor, run.hide_given_links)
+    if len(train) < FEW_EXAMPLES:
+        logger.warning(f"There are only {len(train):,} examples, so expect replies that mostly echo their context.")
     # Where training sees no links in its contexts, nor may validation.
     validation = None if held_out is None else examples_for(run, held_out, processor, run.hide_given_links)
     trainer = EMTrainer(model, args, collator, train_dataset=train, eval_dataset=validation, processing_class=processor)

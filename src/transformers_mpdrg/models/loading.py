@@ -26,7 +26,13 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
     """The backbone that can drive this checkpoint."""
     if base := adapter_base(name_or_path, **hub_options(options)):
         return find_backbone(base[0], **options | base[1])
-    settings, _ = PreTrainedConfig.get_config_dict(name_or_path, **hub_options(options))
+    try:
+        settings, _ = PreTrainedConfig.get_config_dict(name_or_path, **hub_options(options))
+    except OSError as error:
+        if os.path.exists(name_or_path):
+            raise
+        reason = str(error).partition("\n")[0]
+        raise OSError(f"There is no folder {name_or_path}, nor could it be fetched from the Hub: {reason}") from error
     if not settings:
         raise ValueError(f"{name_or_path} has no config.json. Name a model on the Hub, or a folder that holds one.")
     if AddresseeBartConfig.can_load(settings.get("model_type")):

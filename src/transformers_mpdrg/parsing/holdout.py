@@ -39,6 +39,11 @@ class Tally:
         self.total += 1
         self.right += (predicted["reply_to"] or [None])[0] in (given["reply_to"] or [None])
 
+    @property
+    def caveat(self) -> str:
+        """A sentence to put after the figure, if it rests on few links."""
+        return " That is too few links to judge by." if self.total < 30 else ""
+
     def __str__(self) -> str:
         return f"{100 * self.right / max(self.total, 1):.1f}%"
 
