@@ -8,15 +8,15 @@ first_labels: previous
 prior: uniform
 
 model_name_or_path: EleutherAI/pythia-14m
-mark_addressee: true
 window: 6
 max_context_length: 128
 max_response_length: 32
 
 num_em_rounds: 3
-shard_size: 10000
-per_device_train_batch_size: 64
-learning_rate: 5.0e-4
-warmup_steps: 10
+shard_size: 800
+per_device_train_batch_size: 16
+learning_rate: 1.0e-4
+warmup_steps: 5
 save_strategy: "no"
-max_eval_examples: 600
+max_eval_examples: 200
+max_test_examples: 1000
