@@ -6,7 +6,7 @@ import platform
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +73,8 @@ def trainer_for(model, args, examples, **settings):
     quiet = {"disable_tqdm": True, "save_strategy": "no", "logging_strategy": "no", "overwrite_output_dir": True}
     arguments = mp.EMTrainingArguments(SCRATCH.name, **quiet | {"prior": "uniform"} | settings)
     processor = mp.AddresseeProcessor.from_pretrained(args.model)
-    return mp.EMTrainer(model, arguments, train_dataset=examples, processing_class=processor)
+    with redirect_stdout(sys.stderr):  # DeepSpeed, where installed, logs to standard output as it is imported
+        return mp.EMTrainer(model, arguments, train_dataset=examples, processing_class=processor)
 
 
 def stock_inputs(processor, rows, padded):

@@ -3,7 +3,9 @@
 import argparse
 import json
 import os
+import sys
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +69,8 @@ def main():
     validation, first = answerable(args), None
     with tempfile.TemporaryDirectory() as scratch:
         for name in args.models:
-            right, result = measure(name, validation, args, scratch)
+            with redirect_stdout(sys.stderr):
+                right, result = measure(name, validation, args, scratch)
             first = right if first is None else first
             print(
                 json.dumps(result | {"accuracy_difference": mean_interval(100 * right, baseline=100 * first)}),

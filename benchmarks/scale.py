@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 PAPER_DIALOGUES = 764_373
@@ -76,8 +77,9 @@ def main():
     parser.add_argument("--only", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.only:
-        with tempfile.TemporaryDirectory() as folder:
-            print(json.dumps(measure(args.only[0], int(args.only[1]), Path(folder))))
+        with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+            result = measure(args.only[0], int(args.only[1]), Path(folder))
+        print(json.dumps(result))
         return
     sizes = [("e_step", args.examples), ("e_step", 10 * args.examples)]
     for task, count in [("selection", PAPER_DIALOGUES)] if args.paper_size else sizes:

@@ -33,7 +33,7 @@ def fast_kernels(model: Any) -> AbstractContextManager:
     """The kernels to run `model` with when no gradients are needed.
 
     PyTorch gives fp32 products to MKL, which on an AMD processor can be half as fast as the oneDNN that ships beside
-    it, at the same precision. That operator is not public, hence the check that it exists.
+    it, at the same precision. On Intel's, MKL is the faster. The operator is not public, hence the check for it.
     """
     if model.device.type == "cuda":
         return attention_for_changing_shapes()
@@ -42,6 +42,7 @@ def fast_kernels(model: Any) -> AbstractContextManager:
         and getattr(model.config, "hidden_size", 0) >= SMALLEST_WIDTH
         and not torch.is_autocast_enabled("cpu")
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")
         and torch.backends.mkldnn.is_available()
         and torch.backends.mkldnn.enabled
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")

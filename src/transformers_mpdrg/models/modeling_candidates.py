@@ -52,15 +52,37 @@ def decode_packed(
 
         cross = layer.encoder_attn
         queries = spread(cross.q_proj(hidden), contexts, cross)
-        keys, values = split_heads(cross.k_proj(encoded), cross), split_heads(cross.v_proj(encoded), cross)
-        if shared is None:
-            attended = scaled_dot_product_attention(queries, keys, values, attn_mask=visible)
+        if shared is None and _cheaper_unprojected(cross, steps, encoded):
+            attended = _attend_unprojected(cross, queries, encoded, visible)
         else:
-            attended = _attend_with_addressee(cross, queries, keys, values, visible, shared, steps)
+            keys, values = split_heads(cross.k_proj(encoded), cross), split_heads(cross.v_proj(encoded), cross)
+            if shared is None:
+                attended = scaled_dot_product_attention(queries, keys, values, attn_mask=visible)
+            else:
+                attended = _attend_with_addressee(cross, queries, keys, values, visible, shared, steps)
         hidden = layer.encoder_attn_layer_norm(hidden + cross.out_proj(pack(attended)))
 
         hidden = layer.final_layer_norm(hidden + layer.fc2(layer.activation_fn(layer.fc1(hidden))))
     return hidden
+
+
+def _cheaper_unprojected(attention: Any, steps: int, encoded: Tensor) -> bool:
+    # It reads the weights themselves, which adapters, quantisation and ZeRO-3 rule out.
+    projections = (attention.k_proj, attention.v_proj)
+    plain = all(type(each) is torch.nn.Linear and not hasattr(each.weight, "ds_id") for each in projections)
+    _, length, width = encoded.shape
+    return plain and encoded.device.type == "cpu" and steps * (width + attention.num_heads * length) < length * width
+
+
+def _attend_unprojected(attention: Any, queries: Tensor, encoded: Tensor, visible: Tensor) -> Tensor:
+    # A response is far shorter than its context, so project its queries and outputs in place of the context's keys and
+    # values. The keys' bias adds one number to all of a query's scores, which the softmax ignores.
+    heads, steps = queries.shape[1:3]
+    to_keys, to_values = (each.weight.unflatten(0, (heads, -1)) for each in (attention.k_proj, attention.v_proj))
+    wide = torch.einsum("bhsd,hdw->bhsw", queries * attention.scaling, to_keys).flatten(1, 2)
+    weights = (wide @ encoded.transpose(1, 2)).masked_fill_(~visible[:, 0], -torch.inf).softmax(-1)
+    attended = torch.einsum("bhsw,hdw->bhsd", (weights @ encoded).unflatten(1, (heads, steps)), to_values)
+    return attended + attention.v_proj.bias.view(heads, 1, -1).to(attended.dtype)
 
 
 def _attend_with_addressee(
