@@ -41,12 +41,24 @@ def test_scores_equal_a_plain_loop_with_a_sliding_window_and_capped_logits():
 @pytest.mark.parametrize("kind", ["input", "shared"])
 def test_scores_equal_a_plain_loop_on_the_fast_kernels_in_small_chunks(kind, monkeypatch):
     monkeypatch.setitem(modeling_candidates.LOGITS_PER_CHUNK, "cpu", 5000)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC"})
     model, processor = tiny_model(kind, d_model=256, init_std=0.05, scale_embedding=True)
     torch.nn.init.normal_(model.final_logits_bias)
     for name, parameter in model.named_parameters():
         if name.endswith("proj.bias"):
             torch.nn.init.normal_(parameter, std=0.1)
     assert_equals_plain_loop(model, processor)
+
+
+def test_the_papers_model_does_not_project_a_context_that_is_longer_than_its_response():
+    model, processor = tiny_model("input")
+    calls = []
+    model.model.decoder.layers[0].encoder_attn.k_proj.register_forward_hook(lambda *_: calls.append(1))
+    example = {"messages": [{"speaker": "ana", "text": "wifi grub " * 9}] * 2, "speaker": "bo", "response": "wifi"}
+    (scored,) = score_candidates(model, processor, [example], [[0, 1]])
+    assert not calls
+    expected = [plain_log_likelihood(model, processor, example, addressee) for addressee in (0, 1)]
+    assert scored.log_likelihoods == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_shared_model_encodes_each_context_once():
