@@ -8,7 +8,7 @@ from common import CANDIDATES, DEVICE, ON_GPU, dev_examples, hardware, load_stoc
 from transformers import AutoModelForCausalLM
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.em.corpus import Corpus
+from transformers_mpdrg.data.corpus import Corpus
 from transformers_mpdrg.models.kernels import fast_kernels
 from transformers_mpdrg.models.scoring import score_candidates
 

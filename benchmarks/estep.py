@@ -24,7 +24,7 @@ from common import (
 from transformers import AutoModelForSeq2SeqLM
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.em.corpus import Corpus
+from transformers_mpdrg.data.corpus import Corpus
 from transformers_mpdrg.em.priors import options, structural_prior
 from transformers_mpdrg.models.kernels import fast_kernels
 from transformers_mpdrg.models.posterior import worth_scoring

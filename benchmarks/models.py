@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.em.corpus import Corpus
+from transformers_mpdrg.data.corpus import Corpus
 from transformers_mpdrg.em.evaluation import Validation
 from transformers_mpdrg.em.selection import fit_likelihood_weight
 from transformers_mpdrg.em.validation import outcomes

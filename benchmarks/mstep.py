@@ -23,7 +23,7 @@ from common import (
 from transformers import AutoModelForSeq2SeqLM, TrainerCallback
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.em.corpus import Corpus
+from transformers_mpdrg.data.corpus import Corpus
 
 BATCH = 64 if ON_GPU else 8
 

@@ -35,7 +35,7 @@ def measure(task, count, folder):
     import transformers_mpdrg as mp
     from transformers_mpdrg.em.e_step import Evidence
     from transformers_mpdrg.em.priors import uniform_prior
-    from transformers_mpdrg.em.scratch_model import build_from_scratch
+    from transformers_mpdrg.recipes.scratch_model import build_from_scratch
 
     write_dialogues(folder / "chat.jsonl", count)
     started = time.perf_counter()

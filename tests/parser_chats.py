@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from transformers_mpdrg.chat.loading import read_messages
-from transformers_mpdrg.chat.schema import new_message
+from transformers_mpdrg.core.schema import new_message
 
 HELP_CHANNEL = Path(__file__).parents[1] / "examples" / "data" / "help-channel.log"
 

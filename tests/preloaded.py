@@ -6,7 +6,7 @@ from contextlib import suppress
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
 for name in (
-    "transformers_mpdrg.em.run",
+    "transformers_mpdrg.recipes.run",
     "transformers.models.llama.modeling_llama",
     "matplotlib.figure",
     "pytest",

@@ -10,7 +10,7 @@ from tiny import tiny_chat, tiny_trainer
 
 from transformers_mpdrg import make_examples
 from transformers_mpdrg.em import trainer
-from transformers_mpdrg.em.history import read_history
+from transformers_mpdrg.runs.history import read_history
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 STEPS_IN_A_ROUND = 4

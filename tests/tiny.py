@@ -5,7 +5,7 @@ import random
 import torch
 
 from transformers_mpdrg import EMTrainer, EMTrainingArguments, make_examples
-from transformers_mpdrg.em.scratch_model import build_from_scratch
+from transformers_mpdrg.recipes.scratch_model import build_from_scratch
 
 TOPICS = "wifi grub sound kernel printer python firefox swap mouse driver backup screen".split()  # noqa: SIM905
 NAMES = ["ana", "bo", "cy", "dee", "eli"]

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from transformers_mpdrg.core.errors import InputError
+
 from .model_options import add_decoding_arguments, add_model_arguments, decoding_options, load_pipeline
 from .options import add_reader_arguments, read_input
 from .terminal import message_line, printable, reply_lines
@@ -40,7 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
 def run(args: argparse.Namespace) -> None:
     """Answer lines of standard input until it ends."""
     if args.user == args.speaker:
-        raise ValueError(f"--user and --speaker are both {args.user!r}. Give the two of you different names.")
+        raise InputError(f"--user and --speaker are both {args.user!r}. Give the two of you different names.")
     room = Room(args)
     if sys.stdin.isatty():
         print(HELP, end="\n\n", file=sys.stderr)
@@ -59,7 +61,7 @@ class Room:
     """The latest messages, numbered from 1 so that their ids are easy to type, and the model that answers them."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        from transformers_mpdrg.models.structure import CHOOSE_CONTEXT
+        from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT
 
         self.user, self.speaker = args.user, args.speaker
         self.messages = _earlier_messages(args, CHOOSE_CONTEXT)
@@ -91,12 +93,12 @@ class Room:
 
     def _replies(self, **addressee: str | None) -> Any:
         if not self.messages:
-            raise ValueError("There is nothing to answer yet. Say something first.")
+            raise InputError("There is nothing to answer yet. Say something first.")
         return self.respond({"messages": self.messages, "speaker": self.speaker, **addressee}, **self.options)
 
     def _answer(self, addressee_id: str | None = None) -> None:
         if addressee_id and all(message["id"] != addressee_id for message in self.messages):
-            raise ValueError(f"There is no message {addressee_id}. /log shows the ids.")
+            raise InputError(f"There is no message {addressee_id}. /log shows the ids.")
         reply = self._replies(addressee_id=addressee_id)
         print(reply_lines(reply, self.messages)[0])
         parents = [] if reply["addressee_id"] is None else [reply["addressee_id"]]
@@ -114,14 +116,14 @@ class Room:
 def _earlier_messages(args: argparse.Namespace, limit: int) -> deque[dict[str, Any]]:
     latest: deque[Any] = deque(maxlen=limit)
     if "-" in args.input:
-        raise ValueError("Standard input is where you type, so INPUT must be a file.")
+        raise InputError("Standard input is where you type, so INPUT must be a file.")
     for message in read_input(args) if args.input else ():
         if message["kind"] != "system" and args.conversation in (None, message["conversation"]):
             if latest and latest[-1]["conversation"] != message["conversation"]:
                 latest.clear()
             latest.append(message)
     if args.conversation and not latest:
-        raise ValueError(f"INPUT has no conversation {args.conversation!r}. `mpdrg convert` shows those it has.")
+        raise InputError(f"INPUT has no conversation {args.conversation!r}. `mpdrg convert` shows those it has.")
     ids = {message["id"]: str(number) for number, message in enumerate(latest, 1)}
 
     def renumbered(message: dict[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     verb = parser.parse_args(arguments[:1] or ["--help"]).verb
     # Most verbs never touch transformers, and importing it takes seconds.
     os.environ.setdefault("MPDRG_LAZY_IMPORT", "1")
+    from transformers_mpdrg.core.errors import InputError
+
     try:
         module = importlib.import_module(f"mpdrg.{verb.replace('-', '_')}")
         module.run(module.build_parser().parse_args(arguments[1:]))
@@ -51,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"mpdrg {verb}: interrupted", file=sys.stderr)
         return 130
-    except (ValueError, OSError, ImportError) as error:
+    except (InputError, OSError, ImportError) as error:
         if os.environ.get("MPDRG_DEBUG"):
             raise
         print(f"mpdrg {verb}: error: {error}", file=sys.stderr)

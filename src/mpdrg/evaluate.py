@@ -5,6 +5,8 @@ import json
 import sys
 from typing import Any
 
+from transformers_mpdrg.core.errors import InputError
+
 from .options import add_output_arguments, add_reader_arguments, open_output, reader_options
 
 
@@ -46,7 +48,7 @@ def _score_responses(args: argparse.Namespace) -> dict[str, Any]:
 
     predictions, references = read_responses(args.predictions), read_responses(args.references)
     if len(predictions) != len(references) or not references:
-        raise ValueError(
+        raise InputError(
             f"{args.predictions} has {len(predictions):,} responses and {args.references} has {len(references):,}. "
             "Give one prediction for each reference; an empty line counts, and text with line breaks needs JSON Lines."
         )
@@ -66,7 +68,7 @@ def _score_links(args: argparse.Namespace) -> dict[str, Any]:
     except ChatError:
         raise
     except ValueError as error:
-        raise ValueError(f"{args.predictions} against {args.references}: {error}") from error
+        raise InputError(f"{args.predictions} against {args.references}: {error}") from error
     if scores["num_unpredicted"]:
         print(
             f"Scored messages with no predicted link, counted as wrong: {scores['num_unpredicted']:,}", file=sys.stderr

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mpdrg.options import add_reader_arguments, reader_options
+from transformers_mpdrg.core.errors import InputError
 
 CONSTANT_REPLY = "i don't know, but you can try to install it in the ubuntu"
 DESCRIPTION = """Train each recipe into DIR/NAME, test it on its test_file, and print the results as Markdown tables.
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.experiments.tables import results_tables
 
     if args.overrides and not args.overrides[0].startswith("--"):
-        raise ValueError(f"{args.overrides[0]} is not a flag. Name all recipes first, and the flags after them.")
+        raise InputError(f"{args.overrides[0]} is not a flag. Name all recipes first, and the flags after them.")
     folder, is_main = Path(args.output_dir), int(os.environ.get("RANK", 0)) == 0
     recipes = plan(args.recipes, folder, args.overrides, _reader_flags)
     check_comparison(recipes, args.baseline)

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, tee
 from typing import Any
 
+from transformers_mpdrg.core.errors import InputError
+
 from .model_options import add_decoding_arguments, add_model_arguments, decoding_options, load_pipeline
 from .options import add_input_arguments, add_output_arguments, open_output, read_input
 from .terminal import message_line, printable, reply_lines
@@ -83,7 +85,7 @@ def _requests(chat: Iterable[Mapping[str, Any]], args: argparse.Namespace) -> It
         f"--addressee is {addressee!r}, but no message {'up to --after ' * bool(args.after)}by a person has that id",
     ]
     if passed < len(problems):
-        raise ValueError(f"{', '.join(args.input)}: {problems[passed]}. `mpdrg convert` shows conversations and ids.")
+        raise InputError(f"{', '.join(args.input)}: {problems[passed]}. `mpdrg convert` shows conversations and ids.")
 
 
 def _as_text(messages: Sequence[Mapping[str, Any]], replies: Sequence[Mapping[str, Any]], window: int) -> str:

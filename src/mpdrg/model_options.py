@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from transformers_mpdrg.core.errors import InputError
+
 _SCORING = ("prior", "likelihood_weight", "prune_top_k", "prune_mass")
 _DECODING = ("num_beams", "max_new_tokens", "no_repeat_ngram_size", "repetition_penalty", "temperature", "top_p")
 
@@ -40,7 +42,7 @@ def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments for `model_links`."""
     for name in (*_SCORING, "device"):
         if args.model is None and getattr(args, name) is not None:
-            raise ValueError(f"--{name} is for a language model. Name one with --model, or drop it.")
+            raise InputError(f"--{name} is for a language model. Name one with --model, or drop it.")
     return {name: getattr(args, name) for name in _SCORING}
 
 
@@ -79,7 +81,7 @@ def load_pipeline(task: str, args: argparse.Namespace) -> Any:
         try:
             torch.empty(0, device=args.device)
         except (RuntimeError, AssertionError) as error:
-            raise ValueError(f"--device is {args.device}, which PyTorch cannot use here. Try --device cpu.") from error
+            raise InputError(f"--device is {args.device}, which PyTorch cannot use here. Try --device cpu.") from error
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     # Given a name, pipeline() would bury a loading error in the tracebacks of all that it tried.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from transformers_mpdrg.chat.schema import Message
+    from transformers_mpdrg.core.schema import Message
 
 FORMATS = (
     "slack",

@@ -10,12 +10,14 @@ from functools import partial
 from itertools import tee
 from typing import TYPE_CHECKING, Any
 
+from transformers_mpdrg.core.errors import InputError
+
 from .model_options import add_scoring_arguments, load_pipeline, scoring_options
 from .options import add_input_arguments, add_output_arguments, open_output, read_input
 
 if TYPE_CHECKING:
-    from transformers_mpdrg.models.structure import StructureModel
-    from transformers_mpdrg.parsing.holdout import Holdout
+    from transformers_mpdrg.parsing.network.structure import StructureModel
+    from transformers_mpdrg.parsing.training.holdout import Holdout
 
 Rows = Iterable[Mapping[str, Any]]
 Rewrite = Callable[[Rows], Rows]  # one row out for each row in
@@ -55,15 +57,15 @@ def share(text: str) -> float:
 def run(args: argparse.Namespace) -> None:
     """Parse INPUT."""
     from transformers_mpdrg.chat.saving import write_messages
-    from transformers_mpdrg.models.structure import StructureModel
     from transformers_mpdrg.parsing.baselines import RULES, parser_links, rule_links
-    from transformers_mpdrg.parsing.holdout import Holdout
-    from transformers_mpdrg.parsing.lessons import without_link
+    from transformers_mpdrg.parsing.network.structure import StructureModel
+    from transformers_mpdrg.parsing.training.holdout import Holdout
+    from transformers_mpdrg.parsing.training.lessons import without_link
 
     if args.parser in RULES and args.adapt:
-        raise ValueError(f"The rule {args.parser!r} has nothing to adapt. Drop --adapt, or --parser.")
+        raise InputError(f"The rule {args.parser!r} has nothing to adapt. Drop --adapt, or --parser.")
     if args.parser in RULES and args.model:
-        raise ValueError(f"The rule {args.parser!r} gives no probabilities to combine with --model. Drop one of them.")
+        raise InputError(f"The rule {args.parser!r} gives no probabilities to combine with --model. Drop one of them.")
     scoring = scoring_options(args)
     holdout = Holdout(args.holdout)
     hide: Rewrite = partial(map, without_link) if args.overwrite_given else holdout.hide
@@ -100,7 +102,7 @@ def _with_model(
     """The structural model in use, which is --model's own unless --parser names one, and a linker with both."""
     from tqdm import tqdm
 
-    from transformers_mpdrg.models.reply_parsing import model_links
+    from transformers_mpdrg.pipelines.reply_parsing import model_links
 
     parse = load_pipeline("reply-parsing", args)
     if args.parser:
@@ -116,7 +118,7 @@ def _with_model(
 def _adapted(structure: "StructureModel", messages: Rows, hide: Rewrite, resources: ExitStack) -> Rows:
     """Adapt, and return the messages again. They wait in a file, as standard input can be read only once."""
     from transformers_mpdrg.chat.saving import write_messages
-    from transformers_mpdrg.parsing.adaptation import adapt_to_chat
+    from transformers_mpdrg.parsing.training.adaptation import adapt_to_chat
 
     spool = resources.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n"))  # noqa: SIM115
     write_messages(messages, spool)
@@ -131,9 +133,9 @@ def _checked(
     messages: Rows, link: Rewrite, hide: Rewrite, holdout: "Holdout", overwrite_given: bool
 ) -> Iterator[Mapping[str, Any]]:
     """Parse without the links that `hide` takes away, score the held-out ones, and put those back in the output."""
-    from transformers_mpdrg.models.structure_links import ThreadNamer
     from transformers_mpdrg.parsing.baselines import rule_links
-    from transformers_mpdrg.parsing.holdout import Tally
+    from transformers_mpdrg.parsing.network.links import ThreadNamer
+    from transformers_mpdrg.parsing.training.holdout import Tally
 
     originals, copies = tee(messages)
     for_parser, for_baseline = tee(hide(copies))

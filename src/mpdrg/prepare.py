@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 
 from mpdrg.options import add_input_arguments, add_output_arguments, open_output, read_input
+from transformers_mpdrg.core.errors import InputError
 
 DESCRIPTION = """Drop the dialogues that are short or overlap the benchmark, and write the rest as JSON Lines.
 A dialogue's last message is its one response, and the parser gives it an addressee."""
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.chat.loading import read_messages
     from transformers_mpdrg.chat.saving import write_messages
     from transformers_mpdrg.experiments.pretraining import pretraining_messages
-    from transformers_mpdrg.models.structure import StructureModel
+    from transformers_mpdrg.parsing.network.structure import StructureModel
 
     counts: Counter[str] = Counter()
     with open_output(args) as file:
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
             f"{counts['overlapping']:,} overlap the benchmark"
         )
         if not counts["kept"]:
-            raise ValueError(f"No dialogue is left: {dropped}. Check that INPUT is not the benchmark itself.")
+            raise InputError(f"No dialogue is left: {dropped}. Check that INPUT is not the benchmark itself.")
     print(
         f"Kept {counts['kept']:,} of {counts['read']:,} dialogues: {dropped}. "
         f"In {counts['kept_without_response']:,} that have no true response, the context's last message stands in.",

@@ -5,6 +5,8 @@ import json
 import os
 import sys
 
+from transformers_mpdrg.core.errors import InputError
+
 from .options import add_output_arguments, open_output
 
 
@@ -31,7 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
 def run(args: argparse.Namespace) -> None:
     """Export a sheet, or score filled ones."""
     if args.output and os.path.realpath(args.output) == os.path.realpath(args.key):
-        raise ValueError(f"-o and --key both name {args.key}. Choose another file for one of them.")
+        raise InputError(f"-o and --key both name {args.key}. Choose another file for one of them.")
     if args.step == "export":
         _export(args)
         return
@@ -48,7 +50,7 @@ def _export(args: argparse.Namespace) -> None:
 
     systems = {name: read_responses(path) for name, path in args.systems}
     if len(systems) < len(args.systems):
-        raise ValueError("Two systems have the same NAME. Give each its own.")
+        raise InputError("Two systems have the same NAME. Give each its own.")
     contexts = read_json_rows(args.contexts)
     for place, context in contexts.items():
         check_context(context, place)

@@ -57,8 +57,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformers_mpdrg.em.recipes import as_flags, parse_flags, read_recipe
-    from transformers_mpdrg.em.run import train
+    from transformers_mpdrg.recipes.files import as_flags, parse_flags, read_recipe
+    from transformers_mpdrg.recipes.run import train
     from transformers_mpdrg.report.rounds import rounds_table
 
     recipe = read_recipe(args.recipe) if args.recipe else {}

@@ -5,6 +5,8 @@ import os
 import sys
 from pathlib import Path
 
+from transformers_mpdrg.core.errors import InputError
+
 from .options import add_input_arguments, read_input
 from .parse import share
 
@@ -34,18 +36,18 @@ def run(args: argparse.Namespace) -> None:
     """Train on INPUT."""
     from tqdm import tqdm
 
-    from transformers_mpdrg.models.structure import PARSER_FILE, StructureModel
-    from transformers_mpdrg.parsing.adaptation import train_structure, training_pieces
     from transformers_mpdrg.parsing.baselines import parser_links, rule_links
-    from transformers_mpdrg.parsing.calibration import calibrate
-    from transformers_mpdrg.parsing.holdout import Holdout, accuracy
-    from transformers_mpdrg.parsing.lessons import without_link
+    from transformers_mpdrg.parsing.network.structure import PARSER_FILE, StructureModel
+    from transformers_mpdrg.parsing.training.adaptation import train_structure, training_pieces
+    from transformers_mpdrg.parsing.training.calibration import calibrate
+    from transformers_mpdrg.parsing.training.holdout import Holdout, accuracy
+    from transformers_mpdrg.parsing.training.lessons import without_link
 
     target = Path(args.output_dir, PARSER_FILE)
     if target.exists() and not args.overwrite:
         raise FileExistsError(f"{target} already exists. Choose another --output_dir, or pass --overwrite.")
     if args.holdout == 1 or not 0 < args.epochs < float("inf") or args.seed < 0:
-        raise ValueError("Give --holdout below 1, --epochs above 0, and --seed of 0 or more.")
+        raise InputError("Give --holdout below 1, --epochs above 0, and --seed of 0 or more.")
     structure = StructureModel.from_pretrained(args.parser)
     pieces = training_pieces(read_input(args), args.seed)
     os.makedirs(args.output_dir, exist_ok=True)

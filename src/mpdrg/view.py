@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from transformers_mpdrg.core.errors import InputError
+
 from .options import add_input_arguments, add_output_arguments, open_output, read_input
 
 
@@ -26,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.report.page import write_thread_page
 
     if args.output is None and sys.stdout.isatty():
-        raise ValueError("A web page is of no use in a terminal. Pass -o FILE.html, then open that in a browser.")
+        raise InputError("A web page is of no use in a terminal. Pass -o FILE.html, then open that in a browser.")
     with open_output(args) as file:
         replies = read_json_rows(args.replies).values() if args.replies else None
         messages = list(read_input(args))
@@ -40,6 +42,6 @@ def run(args: argparse.Namespace) -> None:
         try:
             write_thread_page(messages, file, title=title, replies=replies)
         except ValueError as error:
-            raise ValueError(f"{args.replies}: {error}" if args.replies else error) from error
+            raise InputError(f"{args.replies}: {error}" if args.replies else error) from error
     if args.output not in (None, "-"):
         print(f"Wrote {args.output}. Open it in a browser.", file=sys.stderr)

@@ -6,17 +6,19 @@ waits until a model is needed, so that reading a chat does not cost an import of
 
 import importlib
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
-from .models.versions import __version__
+from .core.moved import MovedModules
+from .core.versions import __version__
 
 if TYPE_CHECKING:
     from .chat.errors import ChatError
     from .chat.loading import load_chat
     from .chat.saving import save_chat
+    from .data.examples import make_examples
+    from .data.splitting import split_chat
     from .em.arguments import EMTrainingArguments
-    from .em.examples import make_examples
-    from .em.splitting import split_chat
     from .em.trainer import EMTrainer
     from .metrics.links import link_metrics
     from .metrics.modules import metric_path
@@ -57,16 +59,16 @@ _HOMES = {
     "link_metrics": "metrics.links",
     "load_chat": "chat.loading",
     "load_model": "models.loading",
-    "make_examples": "em.examples",
+    "make_examples": "data.examples",
     "metric_path": "metrics.modules",
     "response_metrics": "metrics.responses",
     "save_chat": "chat.saving",
-    "split_chat": "em.splitting",
+    "split_chat": "data.splitting",
 }
 
 
 def _register() -> None:
-    importlib.import_module(".models.registration", __name__)
+    importlib.import_module(".pipelines.registration", __name__)
 
 
 def __getattr__(name: str) -> Any:
@@ -81,5 +83,6 @@ def __dir__() -> list[str]:
     return list(__all__)
 
 
+sys.meta_path.append(MovedModules())
 if os.environ.get("MPDRG_LAZY_IMPORT") != "1":
     _register()

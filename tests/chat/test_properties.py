@@ -14,7 +14,7 @@ from transformers_mpdrg.chat.errors import ChatError
 from transformers_mpdrg.chat.loading import read_messages
 from transformers_mpdrg.chat.readers import READERS
 from transformers_mpdrg.chat.saving import write_messages
-from transformers_mpdrg.chat.schema import COLUMNS
+from transformers_mpdrg.core.schema import COLUMNS
 
 SAMPLES = Path(__file__).parent / "samples"
 FILES = sorted(path.relative_to(SAMPLES).as_posix() for path in SAMPLES.rglob("*.*"))

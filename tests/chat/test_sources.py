@@ -13,7 +13,7 @@ from transformers_mpdrg.chat import limits, table
 from transformers_mpdrg.chat.errors import ChatError
 from transformers_mpdrg.chat.loading import load_chat, read_messages
 from transformers_mpdrg.chat.saving import save_chat
-from transformers_mpdrg.chat.schema import COLUMNS
+from transformers_mpdrg.core.schema import COLUMNS
 
 HELLO = [{"speaker": "ana", "text": "hi"}, {"speaker": "bo", "text": "hello", "reply_to": 0}]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mpdrg.cli import main
-from transformers_mpdrg.em.recipes import as_flags, parse_flags, read_recipe
+from transformers_mpdrg.recipes.files import as_flags, parse_flags, read_recipe
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TINY = str(EXAMPLES / "recipes" / "tiny.yaml")

@@ -7,9 +7,9 @@ from runs import full_trainer
 from tiny import MODELS, plain_log_likelihood, tiny_chat, tiny_model
 
 from transformers_mpdrg import load_model, make_examples
-from transformers_mpdrg.em import checkpoints
+from transformers_mpdrg.core.windows import NEW_THREAD
 from transformers_mpdrg.models.scoring import score_candidates
-from transformers_mpdrg.models.windows import NEW_THREAD
+from transformers_mpdrg.runs import checkpoints
 
 DEVICE = "cuda"
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

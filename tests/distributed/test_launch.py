@@ -13,7 +13,7 @@ from transformers import BartConfig, BartForConditionalGeneration
 
 from mpdrg.cli import main
 from transformers_mpdrg import EMTrainingArguments, load_model
-from transformers_mpdrg.em.history import read_history
+from transformers_mpdrg.runs.history import read_history
 
 RECIPE = str(EXAMPLES / "recipes" / "tiny.yaml")
 SHORT = ["--use_cpu", "--shard_size=31", "--per_device_train_batch_size=4", "--max_eval_examples=5"]

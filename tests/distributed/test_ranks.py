@@ -13,9 +13,9 @@ from runs import STEPS_IN_A_ROUND, assert_same_run, before_call, deepspeed_confi
 from tiny import plain_log_likelihood, tiny_model, tiny_trainer
 
 from transformers_mpdrg import AddresseeProcessor, load_model
-from transformers_mpdrg.em import checkpoints
-from transformers_mpdrg.em.history import read_history
-from transformers_mpdrg.models.windows import NEW_THREAD
+from transformers_mpdrg.core.windows import NEW_THREAD
+from transformers_mpdrg.runs import checkpoints
+from transformers_mpdrg.runs.history import read_history
 
 DDP = 0
 GENERATING = {"predict_with_generate": True}

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from transformers_mpdrg.em.corpus import UNKNOWN
+from transformers_mpdrg.data.corpus import UNKNOWN
+from transformers_mpdrg.data.sampling import shard_for_round, training_order
 from transformers_mpdrg.em.e_step import Evidence
-from transformers_mpdrg.em.sampling import shard_for_round, training_order
 from transformers_mpdrg.em.selection import choose_labels, fit_likelihood_weight, largest_accurate_share, most_confident
 from transformers_mpdrg.em.validation import latest_parent, outcomes, summarise
 

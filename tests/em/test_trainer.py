@@ -7,8 +7,8 @@ from tiny import MODELS, plain_log_likelihood, tiny_chat, tiny_model, tiny_train
 from transformers import BartConfig, BartForConditionalGeneration, TrainerCallback
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.em.history import read_history
 from transformers_mpdrg.em.priors import structural_prior
+from transformers_mpdrg.runs.history import read_history
 
 
 def examples(size=40, first_labels="previous", hide=False, **chat):

@@ -6,8 +6,8 @@ import torch
 from tiny import tiny_chat, tiny_model
 
 from transformers_mpdrg import make_examples
-from transformers_mpdrg.em import denoising
-from transformers_mpdrg.em.denoising import DenoisingCollator, infill
+from transformers_mpdrg.data import denoising
+from transformers_mpdrg.data.denoising import DenoisingCollator, infill
 
 MASK = -7
 

@@ -18,8 +18,8 @@ from transformers import BartConfig, BartForConditionalGeneration, GPT2Config, G
 
 from mpdrg.cli import main
 from transformers_mpdrg import EMTrainer
-from transformers_mpdrg.em.scratch_model import train_tokenizer
 from transformers_mpdrg.experiments.published import PUBLISHED
+from transformers_mpdrg.recipes.scratch_model import train_tokenizer
 
 RECIPES = Path(__file__).parents[2] / "examples/recipes/paper"
 SMALL = [

@@ -10,8 +10,8 @@ from transformers import AutoConfig
 from transformers.dynamic_module_utils import get_imports, get_relative_imports
 
 from transformers_mpdrg import AddresseeProcessor, load_model
-from transformers_mpdrg.models.model_card import GENERATED
-from transformers_mpdrg.models.remote_code import write_code
+from transformers_mpdrg.hub.model_card import GENERATED
+from transformers_mpdrg.hub.remote_code import write_code
 
 
 def contents(folder):
@@ -20,7 +20,8 @@ def contents(folder):
 
 def test_the_code_is_whole_and_needs_only_what_transformers_brings(tmp_path):
     names = write_code(tmp_path)
-    assert {"mpdrg_pipelines.py", "mpdrg_structure.py"} < set(names) and "mpdrg_registration.py" not in names
+    assert {"mpdrg_pipelines.py", "mpdrg_core_windows.py"} < set(names)
+    assert "mpdrg_pipelines_registration.py" not in names
     allowed = {*sys.stdlib_module_names, "numpy", "torch", "safetensors", "huggingface_hub", "transformers"}
     for name in names:
         assert set(get_imports(tmp_path / name)) <= allowed, name

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from tiny import tiny_model
 
 from transformers_mpdrg import AddresseeProcessor
-from transformers_mpdrg.models.speakers import SpeakerLabels
+from transformers_mpdrg.core.speakers import SpeakerLabels
 
 MESSAGES = [
     {"id": "a", "speaker": "ana", "text": "wifi drops"},

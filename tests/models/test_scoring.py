@@ -3,10 +3,10 @@ import pytest
 import torch
 from tiny import MODELS, plain_log_likelihood, tiny_chat, tiny_model
 
+from transformers_mpdrg.core.windows import NEW_THREAD, slide_window
 from transformers_mpdrg.models import modeling_candidates
 from transformers_mpdrg.models.replies import generate_replies
 from transformers_mpdrg.models.scoring import plan_batches, score_candidates
-from transformers_mpdrg.models.windows import NEW_THREAD, slide_window
 
 EXAMPLES = list(slide_window(tiny_chat(12), 5))[1:]
 CANDIDATES = [[*range(len(example["messages"])), NEW_THREAD][index % 2 :] for index, example in enumerate(EXAMPLES)]

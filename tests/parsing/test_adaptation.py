@@ -5,16 +5,16 @@ import pytest
 import torch
 from parser_chats import chat, help_channel, odd_habit
 
-from transformers_mpdrg.models.structure import Ranking, StructureModel
-from transformers_mpdrg.models.structure_features import Stretch
-from transformers_mpdrg.models.structure_network import log_softmax, score_pairs
-from transformers_mpdrg.parsing import adaptation
-from transformers_mpdrg.parsing.adaptation import adapt_structure, train_structure
 from transformers_mpdrg.parsing.baselines import parser_links
-from transformers_mpdrg.parsing.evidence import weigh_evidence
-from transformers_mpdrg.parsing.holdout import accuracy
-from transformers_mpdrg.parsing.lessons import without_link
-from transformers_mpdrg.parsing.vocabulary import add_words
+from transformers_mpdrg.parsing.network.features import Stretch
+from transformers_mpdrg.parsing.network.layers import log_softmax, score_pairs
+from transformers_mpdrg.parsing.network.structure import Ranking, StructureModel
+from transformers_mpdrg.parsing.training import adaptation
+from transformers_mpdrg.parsing.training.adaptation import adapt_structure, train_structure
+from transformers_mpdrg.parsing.training.evidence import weigh_evidence
+from transformers_mpdrg.parsing.training.holdout import accuracy
+from transformers_mpdrg.parsing.training.lessons import without_link
+from transformers_mpdrg.parsing.training.vocabulary import add_words
 
 
 @pytest.fixture

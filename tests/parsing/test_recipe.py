@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 from parser_chats import HELP_CHANNEL, chat, help_channel
 
-from transformers_mpdrg.models.structure import StructureModel
 from transformers_mpdrg.parsing import shipped
-from transformers_mpdrg.parsing.augmentation import Augmentation, split_clauses, variants
 from transformers_mpdrg.parsing.baselines import parser_links
-from transformers_mpdrg.parsing.holdout import accuracy
-from transformers_mpdrg.parsing.lessons import conversations_of, without_link
+from transformers_mpdrg.parsing.network.structure import StructureModel
+from transformers_mpdrg.parsing.training.augmentation import Augmentation, split_clauses, variants
+from transformers_mpdrg.parsing.training.holdout import accuracy
+from transformers_mpdrg.parsing.training.lessons import conversations_of, without_link
 
 
 @pytest.mark.parametrize("chances", [Augmentation(), shipped.SMALL_GROUP])

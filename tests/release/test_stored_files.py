@@ -18,8 +18,8 @@ from transformers import pipeline
 
 import transformers_mpdrg as mp
 from mpdrg.cli import main
-from transformers_mpdrg.em.history import read_history
-from transformers_mpdrg.models.versions import FORMAT_VERSION
+from transformers_mpdrg.core.versions import FORMAT_VERSION
+from transformers_mpdrg.runs.history import read_history
 
 HERE = Path(__file__).parent
 SHAPE = {"vocab_size": 300, "d_model": 8, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8, "max_position_embeddings": 128}

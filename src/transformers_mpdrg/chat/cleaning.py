@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
+from ..core.schema import SYSTEM, Message
 from . import limits
 from .errors import ChatError
 from .reading import Reading
-from .schema import SYSTEM, Message
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _TEXT_COLUMNS = ("conversation", "id", "speaker", "speaker_name", "text", "thread", "reply_source")

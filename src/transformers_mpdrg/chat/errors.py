@@ -1,7 +1,9 @@
 """The error that bad chat input raises."""
 
+from ..core.errors import InputError
 
-class ChatError(ValueError):
+
+class ChatError(InputError):
     """A chat cannot be read. The message names the file, the place and the remedy."""
 
     def __init__(self, message: str) -> None:

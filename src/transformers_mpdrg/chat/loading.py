@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..core.schema import COLUMNS, Message
 from .cleaning import Cleaner
 from .detection import assign_readers
 from .documents import Document, FileDocument
@@ -18,7 +19,6 @@ from .ordering import arrange
 from .pseudonyms import with_pseudonyms
 from .readers import READERS, Reader
 from .reading import DATE_ORDERS, Reading
-from .schema import COLUMNS, Message
 from .sources import find_files
 
 if TYPE_CHECKING:

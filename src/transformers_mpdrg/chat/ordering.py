@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from itertools import accumulate, pairwise
 
+from ..core.schema import Message
 from .reading import Reading
-from .schema import Message
 
 _IN_MEMORY_BYTES = 32 << 20
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 
+from ..core.schema import SYSTEM, Message
 from .ordering import Spool
-from .schema import SYSTEM, Message
 
 _TOKEN = re.compile(r"\w+|\S")
 _ADDRESS_END = re.compile(r"\s*[:,]")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 
-from .files import atomic_write
+from ..core.files import atomic_write
 
 # JSON allows these raw, but terminals act on some and many programs end a line at the others.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")

@@ -1,14 +1,14 @@
 """Dates and times as people and programs write them, to seconds since the epoch. A time with no zone counts as UTC."""
 
-import math
 import re
 import warnings
 from collections.abc import Callable, Iterable
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
+from ..core.times import machine_time
 from .clocks import DAY, clock_for, clock_seconds, tidy
 from .errors import ChatError
 from .reading import Reading
@@ -17,8 +17,6 @@ _NUMERIC_DATE = r"(\d{1,4})(?:[./-]|[年년]) ?(\d{1,2})(?:[./-]|[月월]) ?(\d{
 _NUMERIC_STAMP = re.compile(rf"(?:[^\W\d]{{2,9}}\.?,? )?{_NUMERIC_DATE}(.*)", re.S)
 _SERIAL_DATE = re.compile(r"\s*[3-5]\d{4}(?:[.,](\d+))?\s*")
 _SERIAL_OF_EPOCH = 25_569
-_COMPACT_DATE = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d[0-5]\d[0-5]\d)?")
-_NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?(e[+-]?\d+)?", re.I)
 
 
 @lru_cache(maxsize=4096)
@@ -33,27 +31,6 @@ def day_seconds(parts: tuple[str, ...], order: str) -> float | None:
         return datetime(number - 543 if 2500 < number < 2650 else number, int(month), int(day), tzinfo=UTC).timestamp()
     except ValueError:
         return None
-
-
-def machine_time(value: Any) -> float | None:
-    """An ISO 8601 time, a `datetime`, or seconds, milli-, micro- or nanoseconds since the epoch; otherwise None."""
-    try:
-        if isinstance(value, str):
-            value = value.strip()
-            if compact := _COMPACT_DATE.fullmatch(value):
-                value = f"{compact[1]}T{compact[2] or '00'}"
-            is_number = _NUMBER.fullmatch(value)
-            value = float(value.replace(",", ".")) if is_number else datetime.fromisoformat(value)
-        if isinstance(value, date):
-            moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        seconds = float(value)
-    except (ValueError, TypeError, OverflowError):
-        return None
-    for unit in (1, 1e3, 1e6, 1e9):
-        if math.isfinite(seconds) and abs(seconds) / unit < 3e11:
-            return seconds / unit
-    return None
 
 
 class UnreadableTime(ChatError):

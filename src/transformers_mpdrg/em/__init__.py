@@ -1,1 +1,1 @@
-"""EM training: examples, arguments, the trainer and its steps."""
+"""The paper's algorithm. Start with `trainer.py`, then read `rounds.py`."""

@@ -6,7 +6,8 @@ import torch
 from transformers import Seq2SeqTrainingArguments
 from transformers.utils import is_torch_xla_available
 
-from . import launch
+from ..core.errors import InputError
+from ..runs import launch
 from .options import EMOptions, option
 
 
@@ -48,8 +49,8 @@ class EMTrainingArguments(EMOptions, Seq2SeqTrainingArguments):
     def _check(self) -> None:
         self._check_em_options()
         if self.num_train_epochs not in (Seq2SeqTrainingArguments.num_train_epochs, self.num_em_rounds):
-            raise ValueError("One round is one epoch: set num_em_rounds in place of num_train_epochs.")
+            raise InputError("One round is one epoch: set num_em_rounds in place of num_train_epochs.")
         if self.save_strategy == "best":
-            raise ValueError("save_strategy='best' could not be resumed. Use 'epoch' with save_total_limit=1.")
+            raise InputError("save_strategy='best' could not be resumed. Use 'epoch' with save_total_limit=1.")
         if self.fsdp or self.auto_find_batch_size:
-            raise ValueError("fsdp and auto_find_batch_size are not supported. To save memory, use DeepSpeed ZeRO-3.")
+            raise InputError("fsdp and auto_find_batch_size are not supported. To save memory, use DeepSpeed ZeRO-3.")

@@ -15,14 +15,15 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from tqdm.auto import tqdm
 
-from ..chat.files import atomic_write
+from ..core.errors import InputError
+from ..core.files import atomic_write
+from ..core.windows import NEW_THREAD
+from ..data.corpus import Corpus, Rows
 from ..models.posterior import Scores, worth_scoring
 from ..models.processing import AddresseeProcessor
 from ..models.replies import generate_replies
 from ..models.scoring import score_candidates
-from ..models.windows import NEW_THREAD
 from .arguments import EMTrainingArguments
-from .corpus import Corpus, Rows
 from .priors import options, structural_prior, uniform_prior
 
 # The structural model reads this many examples in one go: a constant, so that the number of ranks changes nothing.
@@ -144,7 +145,7 @@ class EStep:
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
         if self._in_lockstep and self.accelerator.deepspeed_engine_wrapped is None:
-            raise ValueError(
+            raise InputError(
                 "Under ZeRO-3 the model cannot run before train(). Set eval_on_start, or evaluate without DeepSpeed."
             )
         # A resumed run skips finished steps, so none may move the random state that training draws from.

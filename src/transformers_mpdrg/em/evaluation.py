@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .corpus import Corpus, Rows
+from ..data.corpus import Corpus, Rows
+from ..data.sampling import shard_for_round
 from .e_step import EStep, Evidence
-from .sampling import shard_for_round
 from .selection import Labels
 from .validation import Gold, latest_parent
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import torch
 from datasets import Dataset
 
+from ..data.corpus import Corpus, Rows
 from ..models.processing import AddresseeProcessor
-from .corpus import Corpus, Rows
 from .selection import Labels
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..core.errors import InputError
+
 
 def option(default: Any, description: str, **more: Any) -> Any:
     """A dataclass field that `HfArgumentParser` turns into a documented flag."""
@@ -54,26 +56,26 @@ class EMOptions:
         for name in ("alpha", "alpha_floor", "prune_mass"):
             value = getattr(self, name)
             if value is not None and not 0 < value <= 1:
-                raise ValueError(f"{name} is {value}. It is a share: give a value above 0 and at most 1.")
+                raise InputError(f"{name} is {value}. It is a share: give a value above 0 and at most 1.")
         if not 0 <= self.alpha_target < 1:
-            raise ValueError(f"alpha_target is {self.alpha_target}. Give an accuracy from 0 to below 1, such as 0.8.")
+            raise InputError(f"alpha_target is {self.alpha_target}. Give an accuracy from 0 to below 1, such as 0.8.")
         counts = ("num_em_rounds", "shard_size", "m_step_size", "e_step_token_budget", "e_step_part_size")
         for name in (*counts, "max_eval_examples", "lora_rank"):
             value = getattr(self, name)
             if value is not None and value < 1:
-                raise ValueError(f"{name} is {value}. Give at least 1.")
+                raise InputError(f"{name} is {value}. Give at least 1.")
         if self.card_examples < 0:
-            raise ValueError(f"card_examples is {self.card_examples}. Give 0 or more.")
+            raise InputError(f"card_examples is {self.card_examples}. Give 0 or more.")
         if self.prune_top_k is not None and self.prune_top_k < 2:
-            raise ValueError(
+            raise InputError(
                 f"prune_top_k is {self.prune_top_k}, which leaves nothing to choose from. Give at least 2."
             )
         if self.likelihood_weight is not None and self.likelihood_weight < 0:
-            raise ValueError(f"likelihood_weight is {self.likelihood_weight}. Give 0 or more.")
+            raise InputError(f"likelihood_weight is {self.likelihood_weight}. Give 0 or more.")
         if self.prior not in ("structure", "uniform"):
-            raise ValueError(f"prior is {self.prior!r}. Choose 'structure' or 'uniform'.")
+            raise InputError(f"prior is {self.prior!r}. Choose 'structure' or 'uniform'.")
         if self.prior == "uniform" and (self.prune_top_k or self.prune_mass):
-            raise ValueError("Pruning ranks candidates by the structural model. Drop it, or set prior='structure'.")
+            raise InputError("Pruning ranks candidates by the structural model. Drop it, or set prior='structure'.")
 
 
 @dataclass

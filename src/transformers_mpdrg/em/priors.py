@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..chat.schema import GIVEN
+from ..core.schema import GIVEN
+from ..core.windows import NEW_THREAD, OUTSIDE_WINDOW, ranking_columns
+from ..data.corpus import Corpus, Rows
 from ..models.posterior import Scores, log_posterior, log_sum
-from ..models.structure import Ranking, StructureModel
-from ..models.windows import NEW_THREAD, OUTSIDE_WINDOW, ranking_columns
-from ..parsing.adaptation import adapt_structure
-from .corpus import Corpus, Rows
+from ..parsing.network.structure import Ranking, StructureModel
+from ..parsing.training.adaptation import adapt_structure
 
 # How many examples the structural model reads before the first one it is asked about.
 LEAD_IN = 100

@@ -1,19 +1,20 @@
 """The EM loop's own logic: what a round trains on, and what validation teaches the next round."""
 
 import logging
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.errors import InputError
+from ..data.corpus import Corpus, Rows
+from ..data.sampling import shard_for_round, shuffled_runs, training_order
 from ..models.posterior import Scores, log_posterior, marginal_log_likelihood
-from .corpus import Corpus, Rows
+from ..runs.state import EMState
 from .e_step import EStep, Evidence
 from .priors import update_structure
-from .sampling import shard_for_round, shuffled_runs, training_order
-from .selection import Labels, can_train_on, choose_labels, fit_likelihood_weight, most_confident
+from .selection import can_train_on, choose_labels, fit_likelihood_weight, most_confident
 from .validation import Gold, accurate_share
 
 logger = logging.getLogger(__name__)
@@ -23,17 +24,6 @@ ALPHA_WITHOUT_LINKS = 0.5
 ENOUGH_LINKS = 20
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 500
 MOST_EXAMPLES_FOR_STRUCTURE = 10_000
-
-
-@dataclass
-class EMState:
-    """All that a checkpoint must hold for EM to go on, beside the weights."""
-
-    labels: Labels  # the latest label of every example
-    selected: Rows  # the examples that the current round trains on
-    alpha: float  # for the next E-step
-    likelihood_weight: float
-    rounds: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Rounds:
@@ -48,7 +38,7 @@ class Rounds:
 
         labelled = can_train_on(corpus.first_labels, self.new_thread)
         if not labelled.any():
-            raise ValueError(
+            raise InputError(
                 "No example has an addressee in its window to start from. "
                 "Give `make_examples` first_labels='previous', or a larger window."
             )
@@ -107,7 +97,7 @@ class Rounds:
         labels, confidence = choose_labels(posterior, None if args.hard_em else self._rng(number, "labels"))
         failed = np.isnan(confidence)
         if failed.any() and failed.sum() == (evidence.tokens > 0).sum():
-            raise ValueError(f"The model diverged: no score in E-step {number} is finite. Lower learning_rate.")
+            raise InputError(f"The model diverged: no score in E-step {number} is finite. Lower learning_rate.")
         if failed.any():
             logger.warning(
                 f"{failed.sum()} examples had a score that is not finite, and are left out of round {number}."

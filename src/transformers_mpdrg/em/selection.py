@@ -5,11 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.windows import NEW_THREAD
+from ..data.corpus import UNKNOWN, Labels, Rows
 from ..models.posterior import Scores, log_posterior, log_sum
-from ..models.windows import NEW_THREAD
-from .corpus import UNKNOWN, Rows
 
-Labels = NDArray[np.int16]
 WEIGHTS_TO_TRY = np.round(np.concatenate([np.arange(0, 0.5, 0.025), np.arange(0.5, 1.51, 0.1)]), 3)
 
 

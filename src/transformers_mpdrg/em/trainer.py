@@ -10,19 +10,20 @@ import numpy as np
 import torch
 from transformers import EvalPrediction, TrainerControl
 
+from ..core.errors import InputError
+from ..data.corpus import Corpus
 from ..metrics.responses import response_metrics
 from ..models.kernels import attention_for_changing_shapes
 from ..models.posterior import DEFAULT_LIKELIHOOD_WEIGHT
 from ..models.processing import AddresseeProcessor
 from ..report.curve import plot_history
+from ..runs.checkpoints import SCRATCH_FOLDER
+from ..runs.history import CURVE_FILE, make_history, write_history, write_labels
+from ..runs.lora import with_lora
 from .arguments import EMTrainingArguments
 from .callbacks import RoundCallback
-from .checkpoints import SCRATCH_FOLDER
-from .corpus import Corpus
 from .e_step import EStep
 from .evaluation import Validation
-from .history import CURVE_FILE, make_history, write_history, write_labels
-from .lora import with_lora
 from .m_step import ExampleCollator, RoundView
 from .rounds import Rounds
 from .trainer_publishing import PublishingTrainer
@@ -74,13 +75,13 @@ class EMTrainer(PublishingTrainer):
         **kwargs: Any,
     ) -> None:
         if model is None or not isinstance(args, EMTrainingArguments) or not hasattr(processing_class, "backbone"):
-            raise ValueError("EMTrainer needs a model, args=EMTrainingArguments(...) and an AddresseeProcessor.")
+            raise InputError("EMTrainer needs a model, args=EMTrainingArguments(...) and an AddresseeProcessor.")
         processor: Any = processing_class
         processor.backbone.prepare_for_training(model, processor.max_response_length)
         model = with_lora(model, args.use_lora, args.lora_rank)
         recomputing = getattr(args, "activation_checkpointing_kwargs", None) or args.gradient_checkpointing_kwargs or {}
         if recomputing.get("use_reentrant") and getattr(model.config, "shares_encoder", False):
-            raise ValueError("use_reentrant=True cannot train the shared model's attention bias. Leave it out.")
+            raise InputError("use_reentrant=True cannot train the shared model's attention bias. Leave it out.")
         if args.n_gpu > 1:
             logger.warning(f"Using 1 of {args.n_gpu} GPUs. To use them all, start the run with `accelerate launch`.")
             args._n_gpu = 1
@@ -120,7 +121,7 @@ class EMTrainer(PublishingTrainer):
     def train(self, resume_from_checkpoint: str | Path | bool | None = None, **kwargs: Any) -> Any:
         """Run all rounds. `resume_from_checkpoint` is a checkpoint, or True for the latest whole one, if any."""
         if self.train_dataset is None:
-            raise ValueError("There is no train_dataset. Pass `train_dataset=make_examples(chat)`.")
+            raise InputError("There is no train_dataset. Pass `train_dataset=make_examples(chat)`.")
         checkpoint = self._open_run(resume_from_checkpoint or self.args.resume_from_checkpoint)
         try:
             output = super().train(checkpoint, **kwargs)
@@ -192,7 +193,7 @@ class EMTrainer(PublishingTrainer):
         if eval_dataset is not None:
             validation = Validation.of(eval_dataset, "eval_dataset", self.args.max_eval_examples)
         if validation is None:
-            raise ValueError("There is nothing to evaluate. Pass `eval_dataset=make_examples(chat)`.")
+            raise InputError("There is nothing to evaluate. Pass `eval_dataset=make_examples(chat)`.")
         steers = self.is_in_train and eval_dataset is None and bool(self.rounds.state.rounds)
         metrics = self._measure(
             validation, metric_key_prefix, steers, self.args.predict_with_generate, settings
@@ -202,7 +203,7 @@ class EMTrainer(PublishingTrainer):
             self._write_history()
             wanted = f"eval_{str(self.args.metric_for_best_model).removeprefix('eval_')}"
             if self.args.metric_for_best_model and wanted not in metrics:
-                raise ValueError(
+                raise InputError(
                     f"metric_for_best_model is {self.args.metric_for_best_model}, but validation gives only "
                     f"{', '.join(metrics)}. Accuracy needs given links, and BLEU needs predict_with_generate."
                 )

@@ -10,8 +10,9 @@ from accelerate.utils import gather_object
 from transformers import Seq2SeqTrainer
 from transformers.trainer import SCHEDULER_NAME
 
-from ..models.structure import StructureModel
-from . import checkpoints, launch
+from ..core.errors import InputError
+from ..parsing.network.structure import StructureModel
+from ..runs import checkpoints, launch
 from .rounds import Rounds
 
 logger = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ class CheckpointingTrainer(Seq2SeqTrainer):
         first, *others = gather_object([self._run_identity()])
         for rank, other in enumerate(others, 1):
             for name in (name for name in first if first[name] != other[name]):
-                raise ValueError(
+                raise InputError(
                     f"The {name.replace('_', ' ')} is {first[name]} for process 0 but {other[name]} for process "
                     f"{rank}. Give every node the same chats, model and settings."
                 )
@@ -85,7 +86,7 @@ class CheckpointingTrainer(Seq2SeqTrainer):
         # The ranks must agree, and need not see the same files.
         if not isinstance(wanted, bool):
             if reasons := [reason for reason in gather_object([checkpoints.damage(Path(wanted))]) if reason]:
-                raise ValueError(
+                raise InputError(
                     f"Cannot resume from {wanted}: {reasons[0]}. Name a checkpoint-N folder, or pass "
                     "resume_from_checkpoint=True (the bare flag) for the latest whole one."
                 )
@@ -95,7 +96,7 @@ class CheckpointingTrainer(Seq2SeqTrainer):
         if everywhere := set.intersection(*steps):
             return folder / f"checkpoint-{max(everywhere)}"
         if any(steps):
-            raise ValueError(
+            raise InputError(
                 f"No checkpoint in {folder} is on every node. Without a shared file system, copy one to each node, "
                 "and train with --save_on_each_node."
             )
@@ -105,7 +106,7 @@ class CheckpointingTrainer(Seq2SeqTrainer):
     def _restore_em(self, checkpoint: Path) -> None:
         state = self.rounds.state = checkpoints.load_state(checkpoint, self._run_identity())
         if not (checkpoint / SCHEDULER_NAME).exists():
-            raise ValueError(
+            raise InputError(
                 f"Cannot resume from {checkpoint}: save_only_model left out its optimizer. "
                 "Start a new run with this checkpoint as the model."
             )

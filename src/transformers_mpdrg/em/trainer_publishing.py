@@ -15,18 +15,19 @@ from transformers.integrations import deepspeed
 from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import HubStrategy
 
-from ..chat.files import atomic_write
+from ..core.errors import InputError
+from ..core.files import atomic_write
+from ..data.corpus import conversation_numbers
+from ..hub.model_card import CARD_FILE, is_handwritten
+from ..hub.remote_code import PREFIX, declare_pipelines
 from ..models.adapters import BASE_FOLDER, adapter_base, expecting_spare_tables, is_hub_name
 from ..models.loading import load_model
-from ..models.model_card import CARD_FILE, is_handwritten
-from ..models.remote_code import PREFIX, declare_pipelines
-from ..report.card import training_card
-from . import lora, staging
-from .checkpoints import explaining_failed_writes
-from .corpus import conversation_numbers
-from .history import CURVE_FILE, HISTORY_FILE
+from ..runs import lora, staging
+from ..runs.card import training_card
+from ..runs.checkpoints import explaining_failed_writes
+from ..runs.history import CURVE_FILE, HISTORY_FILE
+from ..runs.staging import ADAPTER_FOLDER
 from .options import EMOptions
-from .staging import ADAPTER_FOLDER
 from .trainer_checkpoints import CheckpointingTrainer
 
 logger = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ class PublishingTrainer(CheckpointingTrainer):
 
     def __init__(self, model: Any, args: Any, *others: Any, **kwargs: Any) -> None:
         # So that what is saved here opens again, through the Auto classes, with no question about remote code.
-        importlib.import_module("..models.registration", __package__)
+        importlib.import_module("..pipelines.registration", __package__)
         declare_pipelines(model.config)
         self._base_name = model.name_or_path if is_hub_name(model.name_or_path) else None
         self._card_details: dict[str, Any] = {}
@@ -60,7 +61,7 @@ class PublishingTrainer(CheckpointingTrainer):
             config.base_model_name_or_path = os.path.abspath(name) if os.path.isdir(name) else name
             return
         if any(hasattr(weight, "ds_id") for weight in model.parameters()):
-            raise ValueError("LoRA under ZeRO-3 needs its base model saved outside output_dir. Load it from there.")
+            raise InputError("LoRA under ZeRO-3 needs its base model saved outside output_dir. Load it from there.")
         self._unsaved_base = lora.plain_copy(model, merged=False)
         config.base_model_name_or_path = str(folder / BASE_FOLDER)
 

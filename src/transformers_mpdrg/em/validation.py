@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.corpus import UNKNOWN
 from ..metrics.confidence import top_share_accuracy
 from ..models.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
-from .corpus import UNKNOWN
 from .e_step import Evidence
 from .selection import Labels, can_train_on, choose_labels, largest_accurate_share
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.versions import FORMAT_VERSION
 from ..metrics.bootstrap import Interval, mean_interval, ratio_interval, response_intervals
 from ..metrics.confidence import top_share_accuracy
 from ..metrics.inputs import read_json_rows
-from ..models.versions import FORMAT_VERSION
 from .plan import Recipe
 from .published import PUBLISHED
 from .records import CONTEXTS_FILE, OUTCOMES_FILE, PREDICTIONS_FILE, read_record
@@ -33,9 +34,9 @@ def check_comparison(recipes: Sequence[Recipe], baseline: str | None) -> None:
     """Refuse, before anything is trained, recipes that give no table or do not include `baseline`."""
     tested = [recipe.name for recipe in recipes if recipe.settings["test_file"]]
     if baseline is not None and baseline not in tested:
-        raise ValueError(f"--baseline is {baseline}, but the recipes with a test_file are: {', '.join(tested)}.")
+        raise InputError(f"--baseline is {baseline}, but the recipes with a test_file are: {', '.join(tested)}.")
     if not tested:
-        raise ValueError("No recipe has a test_file to report on. Give --test_file, or train with `mpdrg train`.")
+        raise InputError("No recipe has a test_file to report on. Give --test_file, or train with `mpdrg train`.")
 
 
 def compare(recipes: Sequence[Recipe], baseline: str | None, constant_reply: str) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def compare(recipes: Sequence[Recipe], baseline: str | None, constant_reply: str
     for recipe in tested:
         test = records[recipe.name]["test"]
         if test["examples_sha256"] != first["examples_sha256"]:
-            raise ValueError(
+            raise InputError(
                 f"{tested[0].name} ({first['examples']:,} examples) and {recipe.name} ({test['examples']:,}) were not "
                 "tested on the same examples. Give them one test_file, max_test_examples and window, or run them as "
                 "two experiments."
@@ -73,7 +74,7 @@ def compare(recipes: Sequence[Recipe], baseline: str | None, constant_reply: str
 def _rows(path: Path, size: int) -> list[dict[str, Any]]:
     rows = list(read_json_rows(path).values())
     if len(rows) != size:
-        raise ValueError(f"{path} has {len(rows):,} lines, but {size:,} examples were tested. Copy it again.")
+        raise InputError(f"{path} has {len(rows):,} lines, but {size:,} examples were tested. Copy it again.")
     return rows
 
 

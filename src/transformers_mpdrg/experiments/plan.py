@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..em.recipes import as_flags, parse_settings, read_recipe
+from ..core.errors import InputError
+from ..recipes.files import as_flags, parse_settings, read_recipe
 from .published import PUBLISHED
 
 SUFFIXES = (".yaml", ".yml")
@@ -35,12 +36,12 @@ def plan(
     files: dict[str, Path] = {}
     for file in _recipe_files(paths):
         if files.setdefault(file.stem, file).resolve() != file.resolve():
-            raise ValueError(f"{files[file.stem]} and {file} would share the run folder {file.stem}. Rename one.")
+            raise InputError(f"{files[file.stem]} and {file} would share the run folder {file.stem}. Rename one.")
     recipes: dict[str, Recipe] = {}
 
     def add(file: Path, waiting: tuple[str, ...]) -> None:
         if file.stem in waiting:
-            raise ValueError(f"{file} starts from itself. Remove one `start_from` from the circle.")
+            raise InputError(f"{file} starts from itself. Remove one `start_from` from the circle.")
         if file.stem not in recipes:
             recipe = _read(file, output_dir / file.stem, flags, reader_flags)
             if first := recipe.settings["start_from"]:
@@ -59,14 +60,14 @@ def _recipe_files(paths: Sequence[str | os.PathLike[str]]) -> Iterator[Path]:
         elif found := [file for file in path.iterdir() if file.suffix in SUFFIXES and file.name[0] not in "_."]:
             yield from sorted(found, key=lambda file: file.stem)
         else:
-            raise ValueError(f"{path} holds no recipe. Name .yaml files, or the folder that they are in.")
+            raise InputError(f"{path} holds no recipe. Name .yaml files, or the folder that they are in.")
 
 
 def _beside(file: Path, name: str) -> Path:
     for suffix in SUFFIXES:
         if (other := file.parent / f"{name}{suffix}").is_file():
             return other
-    raise ValueError(f"{file} starts from {name}, but there is no {name}.yaml beside it. Name that recipe too.")
+    raise InputError(f"{file} starts from {name}, but there is no {name}.yaml beside it. Name that recipe too.")
 
 
 def _read(file: Path, folder: Path, overrides: Sequence[str], reader_flags: ReaderFlags) -> Recipe:
@@ -76,11 +77,11 @@ def _read(file: Path, folder: Path, overrides: Sequence[str], reader_flags: Read
     try:
         settings = parse_settings(flags)
     except ValueError as error:
-        raise ValueError(f"{file}: {error}") from None
+        raise InputError(f"{file}: {error}") from None
     if not settings["train_file"]:
-        raise ValueError(f"{file} has no train_file. Give one, or begin its name with _ if it is only to be extended.")
+        raise InputError(f"{file} has no train_file. Give one, or begin its name with _ if it is only to be extended.")
     if settings["max_test_examples"] is not None and settings["max_test_examples"] < 1:
-        raise ValueError(f"{file}: max_test_examples is {settings['max_test_examples']}. Give at least 1.")
+        raise InputError(f"{file}: max_test_examples is {settings['max_test_examples']}. Give at least 1.")
     if settings["published_as"] not in (None, *PUBLISHED):
-        raise ValueError(f"{file}: the paper has no row {settings['published_as']!r}. It has {'; '.join(PUBLISHED)}.")
+        raise InputError(f"{file}: the paper has no row {settings['published_as']!r}. It has {'; '.join(PUBLISHED)}.")
     return Recipe(file.stem, folder, flags, settings, reader_options)

@@ -7,8 +7,9 @@ from operator import itemgetter
 
 import numpy as np
 
-from ..chat.schema import SYSTEM, Message
-from ..models.structure import StructureModel
+from ..core.errors import InputError
+from ..core.schema import SYSTEM, Message
+from ..parsing.network.structure import StructureModel
 from .overlap import OverlapIndex
 
 
@@ -26,7 +27,7 @@ def pretraining_messages(
     Each is cut to its last message, the only target, and the `window` before it. `counts` tallies them.
     """
     if min_turns < 2 or window < 1:
-        raise ValueError("A response needs a message to answer. Give --min_turns of at least 2 and --window of 1.")
+        raise InputError("A response needs a message to answer. Give --min_turns of at least 2 and --window of 1.")
     index = OverlapIndex([message["text"] for message in dialogue] for dialogue in _dialogues(benchmark))
 
     def kept() -> Iterator[Message]:

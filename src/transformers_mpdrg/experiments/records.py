@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..chat.files import atomic_write
-from ..em.recipes import FILE_KEYS, parse_settings
-from ..models.versions import FORMAT_VERSION, check_format_version
+from ..core.errors import InputError
+from ..core.files import atomic_write
+from ..core.versions import FORMAT_VERSION, check_format_version
+from ..recipes.files import FILE_KEYS, parse_settings
 from .plan import Recipe
 
 RECORD_FILE = "experiment.json"
@@ -47,7 +48,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     except FileNotFoundError:
         return None
     except ValueError:
-        raise ValueError(f"{path} is damaged. Copy it again, or delete that run.") from None
+        raise InputError(f"{path} is damaged. Copy it again, or delete that run.") from None
     check_format_version(record.get("format_version"), str(path))
     return record
 
@@ -85,7 +86,7 @@ def stage_of(recipe: Recipe) -> Stage:
     else:
         objection = _difference(record["settings"], training)
     if objection and not recipe.settings["overwrite_output_dir"]:
-        raise ValueError(
+        raise InputError(
             f"{folder} {objection}. Restore the settings, choose another --output_dir, or train it afresh with "
             "--overwrite_output_dir."
         )

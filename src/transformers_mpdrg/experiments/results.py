@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..chat.files import atomic_write
-from ..em.history import HISTORY_FILE, read_history
+from ..core.files import atomic_write
+from ..runs.history import HISTORY_FILE, read_history
 from .comparison import compare
 from .curves import curves_figure
 from .plan import Recipe

@@ -9,14 +9,15 @@ from contextlib import contextmanager, suppress
 import torch
 from filelock import FileLock, Timeout
 
+from ..core.errors import InputError
 from ..em.arguments import EMTrainingArguments
-from ..em.checkpoints import all_checkpoints, remove_earlier_run
 from ..em.options import RunOptions
-from ..em.recipes import parse_flags
-from ..em.run import build_trainer
 from ..em.trainer import EMTrainer
 from ..models.loading import load_model
 from ..models.processing import AddresseeProcessor
+from ..recipes.files import parse_flags
+from ..recipes.run import build_trainer
+from ..runs.checkpoints import all_checkpoints, remove_earlier_run
 from .plan import Recipe
 from .records import (
     CONTEXTS_FILE,
@@ -107,7 +108,7 @@ def _complete(recipe: Recipe, run: RunOptions, args: EMTrainingArguments) -> Non
 
 def _load(recipe: Recipe, run: RunOptions, args: EMTrainingArguments) -> EMTrainer:
     if not (recipe.folder / "config.json").is_file():
-        raise ValueError(
+        raise InputError(
             f"{recipe.folder} was not tested with these settings, and its model is not there to test again. "
             "Restore the test settings, or copy the model back."
         )

@@ -13,9 +13,10 @@ from datasets import Dataset
 from ..chat.loading import load_chat
 from ..chat.saving import save_chat
 from ..chat.table import iter_rows
+from ..core.errors import InputError
 from ..em.options import RunOptions
-from ..em.run import examples_for
 from ..em.trainer import EMTrainer, Prediction
+from ..recipes.run import examples_for
 from .records import CONTEXTS_FILE, OUTCOMES_FILE, PREDICTIONS_FILE
 
 _CHOICES = ("correct", "confidence", "likelihood_correct", "likelihood_confidence")
@@ -32,7 +33,7 @@ def load_test_examples(run: RunOptions, trainer: EMTrainer, reader_options: Mapp
     gold = [row["gold_addressees"] for row in iter_rows(examples.select_columns("gold_addressees"))]
     answerable = [row for row, parents in enumerate(gold) if parents and parents[-1] >= 0]
     if not answerable:
-        raise ValueError(
+        raise InputError(
             f"No message of {' '.join(run.test_file or [])} has a given parent within {run.window} messages. "
             "A test_file needs reply links."
         )

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.errors import InputError
 from .java import missing_java
 from .responses import corpus_scores, sentence_statistics, signature, tokenize_systems
 
@@ -34,7 +35,7 @@ def response_intervals(
     `response_metrics` would give None.
     """
     if not systems or (baseline is not None and baseline not in systems):
-        raise ValueError(f"Give at least one system, and a baseline among them: {baseline!r}, {list(systems)}.")
+        raise InputError(f"Give at least one system, and a baseline among them: {baseline!r}, {list(systems)}.")
     java = meteor and not missing_java()
     statistics = sentence_statistics(*tokenize_systems(list(systems.values()), references, java=java), meteor=java)
     draws = corpus_scores(_resampled_totals(statistics, num_samples, seed))
@@ -76,7 +77,7 @@ def ratio_interval(
     columns = [np.asarray(column, dtype=float) for column in (numerators, denominators, *(baseline or ()))]
     shapes = [column.shape for column in columns]
     if len(set(shapes)) > 1 or columns[0].ndim != 1 or not columns[0].size:
-        raise ValueError(f"An interval needs one value an item in every input, and at least one item, not {shapes}.")
+        raise InputError(f"An interval needs one value an item in every input, and at least one item, not {shapes}.")
     totals = _resampled_totals(np.stack(columns, axis=1)[None], num_samples, seed)[:, 0]
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = transform(totals[:, 0::2] / totals[:, 1::2])
@@ -86,7 +87,7 @@ def ratio_interval(
 def _resampled_totals(statistics: np.ndarray, num_samples: int, seed: int) -> np.ndarray:
     """Sums over the items of `(systems, items, columns)`: first the sample itself, then each resample."""
     if num_samples < 1:
-        raise ValueError(f"num_samples must be at least 1, not {num_samples}.")
+        raise InputError(f"num_samples must be at least 1, not {num_samples}.")
     random, size = np.random.default_rng(seed), statistics.shape[1]
     weights = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(num_samples))
     return np.stack([statistics.sum(axis=1), *(weight.astype(float) @ statistics for weight in weights)])

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.errors import InputError
+
 CONFIDENCE_BINS = 10
 
 
@@ -13,10 +15,10 @@ def top_share_accuracy(correct: ArrayLike, confidence: ArrayLike, share: float) 
     matter. A confidence that is not finite ranks last.
     """
     if not 0 < share <= 1:
-        raise ValueError(f"share must be above 0 and at most 1, not {share}.")
+        raise InputError(f"share must be above 0 and at most 1, not {share}.")
     right, rank = np.asarray(correct, dtype=float), np.asarray(confidence, dtype=float)
     if right.shape != rank.shape or right.ndim != 1:
-        raise ValueError(f"correct and confidence need one value an answer, not shapes {right.shape} and {rank.shape}.")
+        raise InputError(f"correct and confidence need one value an answer, not shapes {right.shape} and {rank.shape}.")
     if not len(right):
         return float("nan")
     rank = np.where(np.isfinite(rank), rank, -np.inf)

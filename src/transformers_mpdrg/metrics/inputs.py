@@ -9,6 +9,7 @@ from typing import Any
 from ..chat.decoding import read_lines
 from ..chat.reading import Reading
 from ..chat.sources import find_files
+from ..core.errors import InputError
 
 _Path = str | os.PathLike[str]
 _RESPONSE_KEYS = ("response", "text")
@@ -19,10 +20,10 @@ def read_text_lines(path: _Path) -> list[str]:
     with ExitStack() as resources:
         files = find_files(path, resources)
         if len(files) != 1 or not files[0].named_by_user:
-            raise ValueError(f"{path} is a folder, pattern or zip. Name one text file; save a spreadsheet as CSV.")
+            raise InputError(f"{path} is a folder, pattern or zip. Name one text file; save a spreadsheet as CSV.")
         lines = list(read_lines(files[0], Reading()))
     if lines and lines[0].count("\0") > 1:
-        raise ValueError(f"{path} is not a text file. Save it as UTF-8 text.")
+        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
     return lines
 
 
@@ -31,7 +32,7 @@ def read_json_rows(path: _Path) -> dict[str, dict[str, Any]]:
     rows = _json_values(path, read_text_lines(path))
     for place, row in rows.items():
         if not isinstance(row, dict):
-            raise ValueError(f"{place}: expected a JSON object, found {row!r:.60}. Write one object a line.")
+            raise InputError(f"{place}: expected a JSON object, found {row!r:.60}. Write one object a line.")
     return rows
 
 
@@ -47,7 +48,7 @@ def read_responses(path: _Path) -> list[str]:
     for place, row in _json_values(path, lines).items():
         text = next((row[key] for key in _RESPONSE_KEYS if key in row), None) if isinstance(row, dict) else row
         if not isinstance(text, str):
-            raise ValueError(f'{place}: no text under "response" or "text". Write an empty response as "".')
+            raise InputError(f'{place}: no text under "response" or "text". Write an empty response as "".')
         responses.append(text)
     return responses
 
@@ -83,5 +84,5 @@ def _json_values(path: _Path, lines: Sequence[str]) -> dict[str, Any]:
             place = f"{path}, line {number}"
             values[place] = _parsed(line)
             if values[place] is None:
-                raise ValueError(f"{place}: not a JSON object. Write one whole object on each line.")
+                raise InputError(f"{place}: not a JSON object. Write one whole object on each line.")
     return values

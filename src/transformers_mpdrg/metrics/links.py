@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..chat.schema import GIVEN
-from ..models.versions import __version__
+from ..core.errors import InputError
+from ..core.schema import GIVEN
+from ..core.versions import __version__
 from .confidence import CONFIDENCE_BINS, accuracy_by_confidence, calibration_error, top_share_accuracy
 from .threads import connect, f1_score, thread_metrics
 
@@ -33,14 +34,14 @@ def link_metrics(predictions: Iterable[Mapping[str, Any]], references: Iterable[
     true, true_conversations = _read_links(references, "references")
     predicted, predicted_conversations = _read_links(predictions, "predictions")
     if not true:
-        raise ValueError("The references hold no given reply links to score. Use a chat whose links are annotated.")
+        raise InputError("The references hold no given reply links to score. Use a chat whose links are annotated.")
     if len(true_conversations) == len(predicted_conversations) == 1 and true_conversations != predicted_conversations:
         (name,) = true_conversations
         predicted = {(name, id_): link for (_, id_), link in predicted.items()}
     predicted = {key: link for key, link in predicted.items() if key in true}
     if not predicted:
         conversation, id_ = next(iter(true))
-        raise ValueError(
+        raise InputError(
             f"No predicted link belongs to a scored reference, such as message {id_!r} of conversation "
             f"{conversation!r}. Both sides need the same conversation names and ids, and predictions need reply_to."
         )
@@ -99,7 +100,7 @@ def _read_links(messages: Iterable[Mapping[str, Any]], side: str) -> tuple[dict[
         elif confidence is not None and (confidence < 0 or confidence > 1 + 1e-6):
             fault = f"has reply_confidence {confidence}. Use a probability from 0 to 1"
         if fault:
-            raise ValueError(f"In the {side}, message {id_!r} of conversation {conversation!r} {fault}.")
+            raise InputError(f"In the {side}, message {id_!r} of conversation {conversation!r} {fault}.")
         links[conversation, id_] = _Link(tuple(dict.fromkeys(map(str, parents))) or (id_,), confidence, source == GIVEN)
     return links, set(positions)
 

@@ -1,20 +1,20 @@
 """Finding the `evaluate` modules, and exporting one as a Space."""
 
 import os
-import re
 import tempfile
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parents[1]
-_SPACES = _PACKAGE / "metrics" / "spaces"
+from ..core.errors import InputError
+from ..hub.flatten import fetch_imports, flatten
+
+_SPACES = Path(__file__).with_name("spaces")
 _NAMES = ("responses", "links")
-_OWN_IMPORT = re.compile(r"^from (transformers_mpdrg\.|\.\.|\.)([\w.]+) import ", re.MULTILINE)
 
 
 def metric_path(name: str) -> str:
     """The folder to pass to `evaluate.load` for the `"responses"` or `"links"` metric."""
     if name not in _NAMES:
-        raise ValueError(f"There is no metric {name!r}. Choose one of {', '.join(_NAMES)}.")
+        raise InputError(f"There is no metric {name!r}. Choose one of {', '.join(_NAMES)}.")
     return str(_SPACES / f"mpdrg_{name}")
 
 
@@ -27,12 +27,10 @@ def export_metric(name: str, directory: str | os.PathLike[str]) -> str:
     target = Path(directory, source.name)
     if target.exists():
         raise FileExistsError(f"{target} already exists. Remove it, or choose another directory.")
-    files: dict[str, str] = {}
-    script = source / f"{source.name}.py"
-    _flatten(script, files)
-    files[script.name] += "\n# evaluate fetches only the files that this one imports itself.\n" + "".join(
-        f"from .{Path(file).stem} import __name__ as _\n" for file in files if file != script.name
-    )
+    script = source.name
+    modules = flatten({f"metrics.spaces.{script}.{script}": script})
+    modules[script] += fetch_imports(modules.keys() - {script})  # evaluate reads the script's own imports alone
+    files = {f"{module}.py": code for module, code in modules.items()}
     for extra in (source / "README.md", source / "requirements.txt", *source.glob("packages.txt"), _SPACES / "app.py"):
         files[extra.name] = extra.read_text(encoding="utf-8")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -43,15 +41,3 @@ def export_metric(name: str, directory: str | os.PathLike[str]) -> str:
             (draft / file).write_text(text, encoding="utf-8")
         draft.rename(target)
     return str(target)
-
-
-def _flatten(path: Path, files: dict[str, str]) -> None:
-    """Add a source file and all of ours that it imports to `files`, rewritten to lie in one folder."""
-
-    def follow(match: re.Match[str]) -> str:
-        imported = (path.parent if match[1] == "." else _PACKAGE).joinpath(*match[2].split(".")).with_suffix(".py")
-        _flatten(imported, files)
-        return f"from .{imported.stem} import "
-
-    if path.name not in files:
-        files[path.name] = _OWN_IMPORT.sub(follow, path.read_text(encoding="utf-8"))

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..models.versions import __version__
+from ..core.errors import InputError
+from ..core.versions import __version__
 from .java import meteor_counts, meteor_score, missing_java
 from .tokens import tokenize
 
@@ -55,12 +56,12 @@ def tokenize_systems(
     for system in systems:
         predicted = _texts(system, "predictions")
         if len(predicted) != len(true):
-            raise ValueError(
+            raise InputError(
                 f"There are {len(predicted)} predictions for {len(true)} references. Give one for each, in order."
             )
         texts += predicted
     if not true:
-        raise ValueError("There are no responses to score.")
+        raise InputError("There are no responses to score.")
     tokens = tokenize(texts, java=java)
     first, *rest = (tokens[start : start + len(true)] for start in range(0, len(tokens), len(true)))
     return rest, first
@@ -88,11 +89,11 @@ def corpus_scores(totals: np.ndarray) -> dict[str, np.ndarray]:
 
 def _texts(values: Iterable[str], what: str) -> list[str]:
     if isinstance(values, str):
-        raise ValueError(f"The {what} are one string. Pass a list with one string a response.")
+        raise InputError(f"The {what} are one string. Pass a list with one string a response.")
     texts = list(values)
     for index, text in enumerate(texts):
         if not isinstance(text, str):
-            raise ValueError(f"Item {index} of the {what} is {text!r:.60}. Pass one string a response.")
+            raise InputError(f"Item {index} of the {what} is {text!r:.60}. Pass one string a response.")
     return texts
 
 

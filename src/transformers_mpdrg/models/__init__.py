@@ -1,1 +1,1 @@
-"""Everything that travels to the Hub with a checkpoint: one flat folder that imports nothing else of ours."""
+"""The models, their processor, and scoring candidate addressees with them."""

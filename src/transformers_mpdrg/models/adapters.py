@@ -12,6 +12,8 @@ from typing import Any
 from transformers import GenerationConfig
 from transformers.utils import ADAPTER_CONFIG_NAME, GENERATION_CONFIG_NAME, cached_file, is_peft_available
 
+from ..core.errors import InputError
+
 # Where a run keeps a base model that exists nowhere else, beside its checkpoints and its adapter.
 BASE_FOLDER = "lora_base"
 
@@ -41,7 +43,7 @@ def adapter_base(name_or_path: str, **where: Any) -> tuple[str, dict[str, Any]] 
     if Path(base).name == BASE_FOLDER and beside.is_dir():  # the run folder may have moved
         base = str(beside)
     if not base or (os.path.isabs(base) and not os.path.isdir(base)):
-        raise ValueError(
+        raise InputError(
             f"{name_or_path} is an adapter for {base or 'an unnamed model'}, which is not here. Set "
             f"base_model_name_or_path in its {ADAPTER_CONFIG_NAME}, or load the merged model at the top of the run."
         )

@@ -5,7 +5,8 @@ from typing import Any
 from huggingface_hub.dataclasses import strict
 from transformers import BartConfig
 
-from .versions import FORMAT_VERSION, check_format_version
+from ..core.errors import InputError
+from ..core.versions import FORMAT_VERSION, check_format_version
 
 ADDRESSEE_MODES = ("input", "shared")
 
@@ -36,7 +37,7 @@ class AddresseeBartConfig(BartConfig):
     def shares_encoder(self) -> bool:
         """Whether the encoder's work is the same for every addressee."""
         if self.addressee_mode not in ADDRESSEE_MODES:
-            raise ValueError(f"addressee_mode is {self.addressee_mode!r}. Choose one of {', '.join(ADDRESSEE_MODES)}.")
+            raise InputError(f"addressee_mode is {self.addressee_mode!r}. Choose one of {', '.join(ADDRESSEE_MODES)}.")
         return self.addressee_mode == "shared"
 
     @classmethod
@@ -49,7 +50,7 @@ class AddresseeBartConfig(BartConfig):
         """Read a checkpoint's configuration, taking stock BART's as our own."""
         values, unused = super().get_config_dict(pretrained_model_name_or_path, **kwargs)
         if values and not cls.can_load(values.get("model_type")):
-            raise ValueError(
+            raise InputError(
                 f"{pretrained_model_name_or_path} is a {values.get('model_type')} model, not BART. "
                 "Name a BART checkpoint such as facebook/bart-base, or load a causal model with `load_model`."
             )

@@ -6,12 +6,13 @@ from typing import Any
 
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedConfig
 
+from ..core.errors import InputError
+from ..hub.remote_code import declare_pipelines
 from .adapters import adapter_base, load_merged
-from .backbone import Backbone
-from .backbone_embedding import EmbeddingBackbone
-from .backbone_prompt import PromptBackbone
+from .backbones.bart import EmbeddingBackbone
+from .backbones.base import Backbone
+from .backbones.causal import PromptBackbone
 from .configuration import AddresseeBartConfig
-from .remote_code import declare_pipelines
 
 BACKBONES: dict[str, type[Backbone]] = {EmbeddingBackbone.name: EmbeddingBackbone, PromptBackbone.name: PromptBackbone}
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
@@ -34,7 +35,7 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
         reason = str(error).partition("\n")[0]
         raise OSError(f"There is no folder {name_or_path}, nor could it be fetched from the Hub: {reason}") from error
     if not settings:
-        raise ValueError(f"{name_or_path} has no config.json. Name a model on the Hub, or a folder that holds one.")
+        raise InputError(f"{name_or_path} has no config.json. Name a model on the Hub, or a folder that holds one.")
     if AddresseeBartConfig.can_load(settings.get("model_type")):
         return EmbeddingBackbone
     trust = bool(options.get("trust_remote_code"))
@@ -42,7 +43,7 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
     causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in settings.get("auto_map", {})
     masked = any(name.endswith("ForMaskedLM") for name in config.architectures or [])
     if config.is_encoder_decoder or masked or not causal:
-        raise ValueError(
+        raise InputError(
             f"{name_or_path} is a {config.model_type} model, which is not supported. Use BART (facebook/bart-base) "
             "or a causal model (HuggingFaceTB/SmolLM2-135M-Instruct, openai-community/gpt2)."
         )

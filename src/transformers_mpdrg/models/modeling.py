@@ -9,9 +9,10 @@ from transformers.modeling_outputs import BaseModelOutput
 from transformers.models.bart.modeling_bart import BartEncoder
 from transformers.utils import can_return_tuple
 
+from ..core.errors import InputError
+from ..hub.remote_code import MODEL_AUTO_MAP, SavesCode, declare_pipelines
 from .configuration import AddresseeBartConfig
 from .modeling_candidates import SharedAddressee, decode_packed, token_log_probs
-from .remote_code import MODEL_AUTO_MAP, SavesCode, declare_pipelines
 
 IGNORED = -100
 
@@ -49,12 +50,12 @@ class AddresseeBartEncoder(BartEncoder):
     ) -> BaseModelOutput:
         """Encode `input_ids` [batch, length]; `addressee_ids` has the same shape, and all zeros when left out."""
         if (input_ids is None) == (inputs_embeds is None):
-            raise ValueError("Pass exactly one of input_ids and inputs_embeds.")
+            raise InputError("Pass exactly one of input_ids and inputs_embeds.")
         words = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
         if addressee_ids is None:
             addressee_ids = words.new_zeros(words.shape[:2], dtype=torch.long)
         if addressee_ids.shape != words.shape[:2]:
-            raise ValueError(
+            raise InputError(
                 f"addressee_ids has shape {list(addressee_ids.shape)} but the input has {list(words.shape[:2])}. "
                 "It marks tokens, not messages: build it with AddresseeProcessor."
             )
@@ -166,7 +167,7 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
         self, encoded: Tensor, attention_mask: Tensor | None, addressee_ids: Tensor | None
     ) -> Tensor:
         if self.config._attn_implementation not in ("sdpa", "eager"):
-            raise ValueError('addressee_mode="shared" biases attention: load it with attn_implementation="sdpa".')
+            raise InputError('addressee_mode="shared" biases attention: load it with attn_implementation="sdpa".')
         if addressee_ids is None:
             addressee_ids = encoded.new_zeros(encoded.shape[:2], dtype=torch.long)
         bias = self.model.encoder.addressee_bias(addressee_ids)

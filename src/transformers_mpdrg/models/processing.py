@@ -8,14 +8,15 @@ from typing import Any
 from transformers import BatchFeature, ProcessorMixin
 from transformers.utils import cached_file
 
-from .backbone import Backbone, Dialogue, Encoding, Turn
+from ..core.errors import InputError
+from ..core.speakers import SpeakerLabels
+from ..core.versions import FORMAT_VERSION, check_format_version
+from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
+from ..hub.remote_code import PROCESSOR_AUTO_MAP, SavesCode
+from ..parsing.network.structure import PARSER_FILE, StructureModel
+from .backbones.base import Backbone, Dialogue, Encoding, Turn
 from .loading import BACKBONES, find_backbone, hub_options
 from .posterior import DEFAULT_LIKELIHOOD_WEIGHT
-from .remote_code import PROCESSOR_AUTO_MAP, SavesCode
-from .speakers import SpeakerLabels
-from .structure import PARSER_FILE, StructureModel
-from .versions import FORMAT_VERSION, check_format_version
-from .windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
 
 Example = Mapping[str, Any]
 
@@ -59,9 +60,9 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
     ) -> None:
         check_format_version(format_version, "This processor")
         if backbone_name not in BACKBONES:
-            raise ValueError(f"backbone_name is {backbone_name!r}. Choose one of {', '.join(BACKBONES)}.")
+            raise InputError(f"backbone_name is {backbone_name!r}. Choose one of {', '.join(BACKBONES)}.")
         if max_response_length < 3:
-            raise ValueError(f"max_response_length is {max_response_length}. A response needs at least 3 tokens.")
+            raise InputError(f"max_response_length is {max_response_length}. A response needs at least 3 tokens.")
         super().__init__(tokenizer, **kwargs)
         self.backbone_name = backbone_name
         self.max_context_length = max_context_length
@@ -128,14 +129,14 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         when the examples have a `response`.
         """
         if example.pop("return_tensors", "pt") != "pt":
-            raise ValueError('AddresseeProcessor returns PyTorch tensors only: leave return_tensors at "pt".')
+            raise InputError('AddresseeProcessor returns PyTorch tensors only: leave return_tensors at "pt".')
         given = example if examples is None else examples
         rows = [given] if isinstance(given, Mapping) else list(given)
         if not rows:
-            raise ValueError("There are no examples to process.")
+            raise InputError("There are no examples to process.")
         encodings = [self.encode(row, [row.get("addressee") if isinstance(row, Mapping) else None]) for row in rows]
         if len({bool(encoding.response) for encoding in encodings}) > 1:
-            raise ValueError("Only some of the examples have a response. Give one for all of them, or for none.")
+            raise InputError("Only some of the examples have a response. Give one for all of them, or for none.")
         return BatchFeature(self.backbone.batch(encodings))
 
     def encode(self, example: Example, addressees: Sequence[int | None]) -> Encoding:
@@ -147,7 +148,7 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
     def prompt(self, example: Example) -> str:
         """The text that a causal model continues for this example, to send to any inference server."""
         if not hasattr(self.backbone, "prompts"):
-            raise ValueError("Only causal models read a prompt. This model takes the addressee as `addressee_ids`.")
+            raise InputError("Only causal models read a prompt. This model takes the addressee as `addressee_ids`.")
         dialogue = self._dialogue(example)
         positions = self._positions([example.get("addressee")], len(dialogue.turns))
         return self.backbone.prompts(dialogue, positions, self.max_context_length)[0]
@@ -160,7 +161,7 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         positions = [NEW_THREAD if addressee is None else addressee for addressee in addressees]
         for position in positions:
             if isinstance(position, bool) or position not in range(NEW_THREAD, messages):
-                raise ValueError(
+                raise InputError(
                     f"addressee is {position!r}, but the context has {messages} messages. "
                     f"Give a position from 0 to {messages - 1}, or None to address no message."
                 )
@@ -189,9 +190,9 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
 
 def _check_example(example: Example) -> None:
     if not isinstance(example, Mapping) or "messages" not in example or "speaker" not in example:
-        raise ValueError('An example needs "messages", the context, and "speaker", who writes next.')
+        raise InputError('An example needs "messages", the context, and "speaker", who writes next.')
     if not example["messages"]:
-        raise ValueError('"messages" is empty. Give at least one earlier message to answer.')
+        raise InputError('"messages" is empty. Give at least one earlier message to answer.')
     for position, message in enumerate(example["messages"]):
         if not isinstance(message, Mapping) or "speaker" not in message or not isinstance(message.get("text"), str):
-            raise ValueError(f'Message {position} must be a dict with a "speaker" and a "text" string.')
+            raise InputError(f'Message {position} must be a dict with a "speaker" and a "text" string.')

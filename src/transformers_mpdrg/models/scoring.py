@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .backbone import Encoding
+from .backbones.base import Encoding
 from .kernels import fast_kernels
 from .posterior import Scores
 from .processing import AddresseeProcessor, Example

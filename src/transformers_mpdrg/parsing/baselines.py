@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby, tee
 from typing import Any, cast
 
-from ..chat.schema import Message
-from ..models.mentions import Roster
-from ..models.structure import StructureModel
-from ..models.structure_links import ThreadNamer, link_messages
-from ..models.structure_text import given_parents, is_system, known_thread, remember
+from ..core.errors import InputError
+from ..core.mentions import Roster
+from ..core.schema import Message
+from .network.links import ThreadNamer, link_messages
+from .network.structure import StructureModel
+from .network.text import given_parents, is_system, known_thread, remember
 
 RULES = ("previous", "mention")
 METHODS = ("parser", *RULES)
@@ -22,7 +23,7 @@ def rule_links(messages: Iterable[Mapping[str, Any]], rule: str) -> Iterator[Mes
     message before. System lines start their own thread and are skipped.
     """
     if rule not in RULES:
-        raise ValueError(f"There is no rule {rule!r}. Choose from {', '.join(RULES)}.")
+        raise InputError(f"There is no rule {rule!r}. Choose from {', '.join(RULES)}.")
     for _, conversation in groupby(messages, lambda message: message.get("conversation")):
         roster, threads = Roster(), ThreadNamer()
         latest: dict[tuple[str | None, str | None], str] = {}  # by known thread, and by speaker or None for anyone
@@ -47,7 +48,7 @@ def first_labels(
 ) -> Iterator[Message]:
     """Fill in the messages whose `reply_to` is None; others pass unchanged. `structure` replaces the shipped one."""
     if method not in METHODS:
-        raise ValueError(f"There is no way {method!r} to make first labels. Choose from {', '.join(METHODS)}.")
+        raise InputError(f"There is no way {method!r} to make first labels. Choose from {', '.join(METHODS)}.")
     originals, copies = tee(messages)
     linked = parser_links(copies, structure or StructureModel.from_pretrained()) if method == "parser" else None
     pairs = zip(originals, linked or rule_links(copies, method), strict=True)

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..chat.schema import Message
-from ..models.structure import StructureModel
+from ..core.schema import Message
 from .baselines import parser_links
-from .lessons import without_link
+from .network.structure import StructureModel
+from .training.lessons import without_link
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -45,13 +45,13 @@ class DiscourseParser:
 
     def train(self, chat: Any, epochs: float = 6, seed: int = 0) -> None:
         """Go on training, in place, on the chat's given links."""
-        from .adaptation import train_structure
+        from .training.adaptation import train_structure
 
         train_structure(self.structure, _rows(chat), epochs, seed)
 
     def adapt(self, chat: Any, seed: int = 0) -> None:
         """Adapt to the chat in place, by EM on its text. It needs no links, and uses any that are given."""
-        from .adaptation import adapt_to_chat
+        from .training.adaptation import adapt_to_chat
 
         adapt_to_chat(self.structure, _rows(chat), seed)
 

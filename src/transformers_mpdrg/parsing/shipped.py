@@ -14,12 +14,12 @@ import torch
 from tqdm import tqdm
 
 from ..chat.loading import read_messages
-from ..models.structure import StructureModel
-from .augmentation import Augmentation, as_typed, variants
-from .calibration import calibrate
-from .fitting import Schedule, fit, random_weights
-from .lessons import WEIGHT, Lesson, Row, conversations_of, labelled_pieces, make_lessons
-from .vocabulary import frequent_words, rarity_by_rank
+from .network.structure import StructureModel
+from .training.augmentation import Augmentation, as_typed, variants
+from .training.calibration import calibrate
+from .training.fitting import Schedule, fit, random_weights
+from .training.lessons import WEIGHT, Lesson, Row, conversations_of, labelled_pieces, make_lessons
+from .training.vocabulary import frequent_words, rarity_by_rank
 
 
 class Ingredient(NamedTuple):

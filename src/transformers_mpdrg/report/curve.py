@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..chat.files import atomic_write
-from ..models.versions import FORMAT_VERSION, check_format_version
+from ..core.files import atomic_write
+from ..core.versions import FORMAT_VERSION, check_format_version
 
 _BLUE, _ORANGE, _GREEN, _GREY = "#0072b2", "#d55e00", "#009e73", "#666666"
 # Title, axis label, factor, and for each line its key, label and style.

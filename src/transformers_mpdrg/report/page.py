@@ -13,9 +13,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..chat.files import atomic_write
+from ..core.errors import InputError
+from ..core.files import atomic_write
+from ..core.versions import FORMAT_VERSION
 from ..metrics.threads import connect
-from ..models.versions import FORMAT_VERSION
 
 _Row = Mapping[str, Any]
 _NUM_COLOURS = 10  # As in page.css.
@@ -71,7 +72,7 @@ def _page_data(rows: Sequence[_Row], replies: Iterable[_Row]) -> dict[str, Any]:
         known = places.setdefault(conversation, {})
         ids.append(str(len(known) if row.get("id") is None else row["id"]))
         if known.setdefault(ids[-1], index) != index:
-            raise ValueError(f"Conversation {conversation!r} has two messages with id {ids[-1]!r}. Make ids unique.")
+            raise InputError(f"Conversation {conversation!r} has two messages with id {ids[-1]!r}. Make ids unique.")
         speakers.setdefault(row["speaker"], len(speakers))
         names[row["speaker"]] = row.get("speaker_name") or names.get(row["speaker"]) or str(row["speaker"])
     conversations = {name: index for index, name in enumerate(places)}
@@ -129,16 +130,16 @@ def _colours(threads: Sequence[int]) -> list[int]:
 def _place_reply(number: int, reply: _Row, places: dict[str, dict[str, int]], names: dict[str, str]) -> dict[str, Any]:
     probability = reply.get("probability")
     if not isinstance(reply.get("response"), str) or "addressee_id" not in reply:
-        raise ValueError(f"Reply {number} needs `response` and `addressee_id`, as `mpdrg generate` writes them.")
+        raise InputError(f"Reply {number} needs `response` and `addressee_id`, as `mpdrg generate` writes them.")
     if not isinstance(probability, int | float | None):
-        raise ValueError(f"Reply {number} has the probability {probability!r}. Use a number from 0 to 1, or null.")
+        raise InputError(f"Reply {number} has the probability {probability!r}. Use a number from 0 to 1, or null.")
     conversation, addressee = reply.get("conversation"), reply["addressee_id"]
     # A lone conversation is named after its file, which may have been renamed since.
     known = next(iter(places.values())) if len(places) == 1 else places.get(str(conversation), {})
     # A reply to no message in particular goes at the end.
     place = max(known.values(), default=None) if addressee is None else known.get(str(addressee))
     if place is None:
-        raise ValueError(
+        raise InputError(
             f"Reply {number} answers message {addressee!r} of conversation {conversation!r}, which the chat does not "
             "hold. Show the replies with the chat they were generated from."
         )

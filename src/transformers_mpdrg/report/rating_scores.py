@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from ..core.errors import InputError
+from ..core.versions import __version__, check_format_version
 from ..metrics.agreement import fleiss_kappa
 from ..metrics.bootstrap import ratio_interval
 from ..metrics.inputs import read_json_rows, read_text_lines
-from ..models.versions import __version__, check_format_version
 from .rating_sheet import CRITERIA
 
 _Path = str | os.PathLike[str]
@@ -31,7 +32,7 @@ def read_rating_key(path: _Path) -> dict[str, Any]:
     """Read the key that was saved with a sheet."""
     key = next(iter(read_json_rows(path).values()), {})
     if not {"format_version", "systems", "rows"} <= key.keys():
-        raise ValueError(f"{path} is not a rating key. Pass the --key file that `mpdrg rate export` wrote.")
+        raise InputError(f"{path} is not a rating key. Pass the --key file that `mpdrg rate export` wrote.")
     check_format_version(key["format_version"], os.fspath(path))
     return key
 
@@ -43,7 +44,7 @@ def score_rating_sheets(paths: Sequence[_Path], key: Mapping[str, Any]) -> dict[
     criterion and the share of `best` votes (0 to 100), and Fleiss' `kappa` on the 0 to 3 score.
     """
     if len({os.path.realpath(path) for path in paths}) != len(paths) or not paths:
-        raise ValueError("Give each rater's sheet once.")
+        raise InputError("Give each rater's sheet once.")
     by_row: dict[str, list[_Rating]] = defaultdict(list)
     for path in paths:
         for id_, rating in _read_sheet(path, key["rows"]).items():
@@ -80,9 +81,9 @@ def _read_sheet(path: _Path, entries: Mapping[str, Mapping[str, Any]]) -> dict[s
     for place, cells in _sheet_rows(path):
         id_ = cells.pop("id")
         if id_ not in entries:
-            raise ValueError(f"{place}: the key has no id {id_!r:.40}. Restore the id, or pass this sheet's own --key.")
+            raise InputError(f"{place}: the key has no id {id_!r:.40}. Restore the id, or pass this sheet's own --key.")
         if id_ in marks:
-            raise ValueError(f"{place}: the id {id_} appears twice. Keep one file for each rater.")
+            raise InputError(f"{place}: the id {id_} appears twice. Keep one file for each rater.")
         marks[id_] = {name: _mark(cell, f"{place}, {name}") for name, cell in cells.items()}
     items: dict[int, list[str]] = defaultdict(list)
     for id_, entry in entries.items():
@@ -93,23 +94,23 @@ def _read_sheet(path: _Path, entries: Mapping[str, Mapping[str, Any]]) -> dict[s
             continue
         for id_ in ids:
             if blank := [name for name in CRITERIA if marks.get(id_, {}).get(name) is None]:
-                raise ValueError(
+                raise InputError(
                     f"{path}, item {item}, id {id_}: no {blank[0]}. Enter 0 or 1, or clear the whole item."
                 )
         winners = sum(len(entries[id_]["systems"]) for id_ in ids if marks[id_]["best"])
         if not winners:
-            raise ValueError(f"{path}, item {item}: no response is marked best. Enter 1 under best for one of them.")
+            raise InputError(f"{path}, item {item}: no response is marked best. Enter 1 under best for one of them.")
         for id_ in ids:
             criteria = tuple(bool(marks[id_][name]) for name in CRITERIA)
             ratings[id_] = _Rating(criteria, bool(marks[id_]["best"]) / winners)
     if not ratings:
-        raise ValueError(f"{path} holds no ratings. Pass a filled sheet.")
+        raise InputError(f"{path} holds no ratings. Pass a filled sheet.")
     return ratings
 
 
 def _mark(cell: str, place: str) -> bool | None:
     if cell and not (_YES.fullmatch(cell) or _NO.fullmatch(cell)):
-        raise ValueError(f"{place}: found {cell!r:.40}. Enter 1 for yes or 0 for no.")
+        raise InputError(f"{place}: found {cell!r:.40}. Enter 1 for yes or 0 for no.")
     return bool(_YES.fullmatch(cell)) if cell else None
 
 
@@ -129,15 +130,15 @@ def _sheet_rows(path: _Path) -> Iterator[tuple[str, dict[str, str]]]:
                     yield from _rows_under(names, lines[start + 1 :], separator, path, start + 2)
                     return
     except csv.Error as error:
-        raise ValueError(f"{path} is not valid CSV ({error}). Save it again from the spreadsheet.") from None
-    raise ValueError(f"{path} has no header row with {', '.join(_NEEDED)}. Restore it, and save the sheet as CSV.")
+        raise InputError(f"{path} is not valid CSV ({error}). Save it again from the spreadsheet.") from None
+    raise InputError(f"{path} has no header row with {', '.join(_NEEDED)}. Restore it, and save the sheet as CSV.")
 
 
 def _rows_under(
     names: list[str], lines: list[str], separator: str, path: _Path, first_number: int
 ) -> Iterator[tuple[str, dict[str, str]]]:
     if repeated := [name for name in _NEEDED if names.count(name) > 1]:
-        raise ValueError(f"{path} has two {repeated[0]} columns. Keep one file for each rater.")
+        raise InputError(f"{path} has two {repeated[0]} columns. Keep one file for each rater.")
     for number, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), start=first_number):
         found = dict(zip(names, _plain(row), strict=False))
         cells = {name: found.get(name, "") for name in _NEEDED}

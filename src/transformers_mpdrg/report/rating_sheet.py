@@ -8,7 +8,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from ..models.versions import FORMAT_VERSION
+from ..core.errors import InputError
+from ..core.versions import FORMAT_VERSION
 
 CRITERIA = ("relevance", "fluency", "informativeness")
 REFERENCE = "reference"
@@ -71,19 +72,19 @@ def check_context(context: Mapping[str, Any], place: str) -> None:
         and isinstance(context.get("response"), str)
         and "speaker" in context
     ):
-        raise ValueError(f"{place} needs `messages` (each with `speaker` and `text`), `speaker` and `response`.")
+        raise InputError(f"{place} needs `messages` (each with `speaker` and `text`), `speaker` and `response`.")
     if addressee is not None and not (isinstance(addressee, int) and 0 <= addressee < len(messages)):
-        raise ValueError(f"{place} has the addressee {addressee!r}. Use a position in its context, from 0, or null.")
+        raise InputError(f"{place} has the addressee {addressee!r}. Use a position in its context, from 0, or null.")
 
 
 def _check(contexts: Sequence[Mapping[str, Any]], systems: Mapping[str, Sequence[str]], num_items: int) -> None:
     if num_items < 1 or not contexts:
-        raise ValueError(f"A sheet needs at least one item: num_items is {num_items}, of {len(contexts)} contexts.")
+        raise InputError(f"A sheet needs at least one item: num_items is {num_items}, of {len(contexts)} contexts.")
     if REFERENCE in systems:
-        raise ValueError(f"The name {REFERENCE!r} is taken by the true responses. Give that system another.")
+        raise InputError(f"The name {REFERENCE!r} is taken by the true responses. Give that system another.")
     for name, texts in systems.items():
         if len(texts) != len(contexts):
-            raise ValueError(f"{name} has {len(texts)} responses for {len(contexts)} contexts. Give one for each.")
+            raise InputError(f"{name} has {len(texts)} responses for {len(contexts)} contexts. Give one for each.")
     for number, context in enumerate(contexts, start=1):
         check_context(context, f"Context {number}")
 

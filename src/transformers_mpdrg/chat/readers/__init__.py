@@ -3,10 +3,10 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
+from ...core.schema import Message
 from ..documents import Document
 from ..ordering import Order
 from ..records import Record
-from ..schema import Message
 from . import convokit, discord, hu, irc, matrix, molweni, slack, tables, telegram, udc, whatsapp
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from ...core.schema import Message, new_message
 from ..documents import Document
 from ..records import Record, as_object, as_text, first_text
-from ..schema import Message, new_message
 from ..sources import ChatFile
 from ..times import TimeReader
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
 from ..records import Record, as_list, as_object, as_text, first_text
-from ..schema import MESSAGE, SYSTEM, Message, new_message
 from ..times import TimeReader
 
 # Kinds that the exporter has no name for come as numbers. 20 and 23 are a bot's answers to commands.

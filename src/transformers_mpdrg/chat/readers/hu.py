@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...core.schema import Message, new_message
 from ..documents import Document
 from ..records import Record, as_list, as_text
-from ..schema import Message, new_message
 
 
 def knows_record(record: Record) -> bool:

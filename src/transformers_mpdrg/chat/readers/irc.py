@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..clocks import DAY, Clock, clock_period
 from ..decoding import read_lines
 from ..documents import Document
 from ..errors import ChatError
-from ..schema import MESSAGE, SYSTEM, Message, new_message
 from ..sources import ChatFile
 from ..times import TimeReader, UnreadableTime, day_seconds
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ...core.times import machine_time
 from ..documents import Document
 from ..records import Record, as_object, as_text, first_text
-from ..schema import MESSAGE, SYSTEM, Message, new_message
-from ..times import machine_time
 
 _SPOKEN_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker")
 _MEDIA = ("m.image", "m.file", "m.audio", "m.video", "m.location")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ...core.times import machine_time
 from ..documents import Document, FileDocument
 from ..records import Record, as_list, as_object, as_text, first_text
-from ..schema import MESSAGE, SYSTEM, Message, new_message
 from ..sources import ChatFile
-from ..times import machine_time
 
 _USER_LISTS = ("users.json", "org_users.json")
 _LISTS = (*_USER_LISTS, "channels.json", "groups.json", "dms.json", "mpims.json")

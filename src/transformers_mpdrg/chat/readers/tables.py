@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ...core.versions import FORMAT_VERSION
 from ..columns import header_readings, is_header, match_columns
 from ..documents import Document
 from ..errors import ChatError
 from ..records import NO_HEADER, Record, as_list, as_object, as_text, first_text, joined_parts, plain_key
-from ..schema import FORMAT_VERSION, MESSAGE, SYSTEM, Message, new_message
 from ..times import TimeReader
 
 _NO_VALUE = frozenset(("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "\\n", "-"))

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby
 from typing import Any
 
+from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
 from ..records import Record, as_text, first_text, joined_parts
-from ..schema import MESSAGE, SYSTEM, Message, new_message
 from ..times import TimeReader
 
 _MEDIA = {

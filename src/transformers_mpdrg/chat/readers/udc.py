@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from ...core.schema import Message, new_message
 from ..columns import is_dialogue_corpus
 from ..documents import Document
 from ..records import Record, as_text, first_text, plain_key
-from ..schema import Message, new_message
 
 _SPEAKERS = ("1", "2")
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from .. import limits
 from ..clocks import clock_seconds, without_marks
 from ..documents import Document
-from ..schema import MESSAGE, SYSTEM, Message, new_message
 from ..times import TimeReader
 from . import irc
 

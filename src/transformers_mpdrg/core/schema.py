@@ -1,0 +1,61 @@
+"""The columns of the message table."""
+
+from typing import TypedDict
+
+GIVEN = "given"
+MESSAGE = "message"
+SYSTEM = "system"
+
+
+class Message(TypedDict):
+    """One row of a chat. `reply_to` is None when the parent is unknown, and `[]` when the message starts a thread.
+
+    A message whose `is_target` is false is context only: it is never a response to train on.
+    """
+
+    conversation: str
+    id: str
+    speaker: str
+    speaker_name: str | None
+    text: str
+    time: float | None
+    kind: str
+    reply_to: list[str] | None
+    reply_source: str | None
+    reply_confidence: float | None
+    thread: str | None
+    is_target: bool
+
+
+COLUMNS = tuple(Message.__annotations__)
+
+
+def new_message(
+    conversation: str,
+    id: str,
+    speaker: str,
+    text: str,
+    *,
+    speaker_name: str | None = None,
+    time: float | None = None,
+    kind: str = MESSAGE,
+    reply_to: list[str] | None = None,
+    thread: str | None = None,
+    is_target: bool = True,
+) -> Message:
+    """A message with every column. Any `reply_to` but None counts as given."""
+    speaker, speaker_name = speaker.strip(), (speaker_name or "").strip()
+    return {
+        "conversation": conversation.strip() or "chat",
+        "id": id.strip(),
+        "speaker": speaker,
+        "speaker_name": speaker_name if speaker and speaker_name not in ("", speaker) else None,
+        "text": text,
+        "time": time,
+        "kind": kind,
+        "reply_to": reply_to,
+        "reply_source": None if reply_to is None else GIVEN,
+        "reply_confidence": None,
+        "thread": (thread or "").strip() or None,
+        "is_target": is_target,
+    }

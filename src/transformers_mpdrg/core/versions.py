@@ -1,0 +1,15 @@
+"""The package's version, and the version of what it stores."""
+
+from .errors import InputError
+
+__version__ = "1.0.0"
+FORMAT_VERSION = 1
+
+
+def check_format_version(found: object, what: str) -> None:
+    """Refuse a file that a later release wrote, rather than misread it."""
+    if not isinstance(found, int) or found > FORMAT_VERSION:
+        raise InputError(
+            f"{what} has format version {found!r}, but transformers-mpdrg {__version__} reads up to version "
+            f"{FORMAT_VERSION}. Upgrade transformers-mpdrg to open it."
+        )

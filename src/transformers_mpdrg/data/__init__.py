@@ -1,0 +1,1 @@
+"""From a chat to the examples that a trainer reads."""

@@ -1,0 +1,105 @@
+"""A set of examples as EM needs it: a few numbers an example in memory, and the text left on disk."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import Dataset
+from numpy.typing import NDArray
+
+from ..core.errors import InputError
+from ..core.schema import GIVEN
+
+UNKNOWN = -3
+REQUIRED_COLUMNS = ("conversation", "index", "messages", "response", "addressee", "gold_addressees", "reply_source")
+
+Labels = NDArray[np.int16]
+Rows = NDArray[np.int64]
+
+
+def _batches(dataset: Dataset, *columns: str) -> Iterator[pa.Table]:
+    return dataset.select_columns(list(columns)).with_format("arrow").iter(batch_size=10_000)
+
+
+def conversation_numbers(dataset: Dataset) -> Rows:
+    """Each row's conversation, numbered from 0 by first appearance."""
+    names = pa.chunked_array([batch["conversation"].combine_chunks() for batch in _batches(dataset, "conversation")])
+    return names.combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
+
+
+class Corpus:
+    """Examples in the order in which they were written, whatever order they came in."""
+
+    def __init__(self, examples: Any, name: str) -> None:
+        if not isinstance(examples, Dataset) or not set(REQUIRED_COLUMNS) <= set(examples.column_names):
+            raise InputError(f"{name} is not a set of examples. Build it with `make_examples(chat)`.")
+        if len(examples) == 0:
+            raise InputError(f"{name} is empty. It needs a conversation of at least two messages.")
+        self.examples = examples.with_format(None)
+        order = np.lexsort((self._column("index"), conversation_numbers(examples)))
+        if (order != np.arange(len(order))).any():
+            self.examples = self.examples.select(order, keep_in_memory=True)
+        self.first_labels = self._column("addressee", lambda values: values.fill_null(UNKNOWN)).astype(np.int16)
+        self.first_confidence = self._column("reply_confidence").astype(np.float32)
+        self.is_given = self._column("reply_source", lambda values: pc.equal(values, GIVEN).fill_null(False))
+        self.has_gold = self._column("gold_addressees", pc.is_valid)
+        self.context_sizes = self._column("messages", pc.list_value_length)
+        self.lengths = self._column("length")
+        self.window = int(self.context_sizes.max())
+        wrong = np.flatnonzero((self.first_labels >= self.context_sizes) | (self.first_labels < UNKNOWN))
+        if len(wrong):
+            raise InputError(
+                f"Example {order[wrong[0]]} of {name} has addressee {self.first_labels[wrong[0]]}, but its context has "
+                f"{self.context_sizes[wrong[0]]} messages. An addressee is a position in `messages`, from 0."
+            )
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def _column(self, name: str, convert: Any = lambda values: values) -> NDArray[Any]:
+        return np.concatenate([convert(batch[name]).to_numpy() for batch in _batches(self.examples, name)])
+
+    def take(self, rows: Rows, *columns: str) -> list[dict[str, Any]]:
+        """The examples at `rows`, with all columns or only those named."""
+        return self._table(rows, columns).to_pylist() if len(rows) else []
+
+    def take_ids(self, rows: Rows) -> list[tuple[str, str, list[str]]]:
+        """The conversation, the id and the context's ids of the examples at `rows`, without reading any text."""
+        table = self._table(rows, ("conversation", "id", "messages"))
+        contexts = table["messages"].combine_chunks()
+        ids = pa.ListArray.from_arrays(contexts.offsets, contexts.values.field("id"))
+        return list(zip(table["conversation"].to_pylist(), table["id"].to_pylist(), ids.to_pylist(), strict=True))
+
+    def _table(self, rows: Rows, columns: tuple[str, ...]) -> pa.Table:
+        source = (self.examples.select_columns(list(columns)) if columns else self.examples).with_format("arrow")
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        if len(runs) > len(rows) / 8:
+            return source[rows.tolist()].combine_chunks()
+        return pa.concat_tables(source[int(run[0]) : int(run[-1]) + 1] for run in runs).combine_chunks()
+
+    def gold(self, rows: Rows) -> NDArray[np.bool_]:
+        """[rows, window + 2]: true at every given parent."""
+        table = np.zeros((len(rows), self.window + 2), dtype=bool)
+        for row, example in zip(table, self.take(rows, "gold_addressees"), strict=True):
+            row[example["gold_addressees"] or []] = True
+        return table
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the examples' content and given links, which does not depend on where they are stored."""
+        digest = hashlib.sha256(self.context_sizes.tobytes())
+        digest.update(np.where(self.is_given, self.first_labels, UNKNOWN).tobytes())
+        for batch in _batches(self.examples, "speaker", "response", "messages"):
+            context = pc.list_flatten(batch["messages"])
+            texts = (
+                batch["speaker"],
+                batch["response"],
+                *(pc.struct_field(context, key) for key in ("speaker", "text")),
+            )
+            for column in texts:
+                digest.update("\0".join(column.to_pylist()).encode())
+        return digest.hexdigest()[:16]

@@ -1,0 +1,140 @@
+"""Builds training examples from a chat."""
+
+import logging
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import tee
+from typing import Any
+
+from datasets import Dataset, Features, List, Value
+
+from ..chat.errors import ChatError
+from ..chat.loading import read_messages
+from ..chat.table import iter_rows, table_from_rows
+from ..core.errors import InputError
+from ..core.schema import GIVEN
+from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, OUTSIDE_WINDOW, parent_positions, slide_window
+from ..parsing.baselines import first_labels as label_unknown_links
+from ..parsing.parser import DiscourseParser
+
+logger = logging.getLogger(__name__)
+
+MESSAGE_FEATURES = {
+    "id": Value("string"),
+    "index": Value("int64"),
+    "speaker": Value("string"),
+    "speaker_name": Value("string"),
+    "text": Value("string"),
+    "time": Value("float64"),
+    "reply_to": List(Value("string")),
+    "reply_source": Value("string"),
+    "thread": Value("string"),
+}
+EXAMPLE_FEATURES = Features(
+    {
+        "conversation": Value("string"),
+        **MESSAGE_FEATURES,
+        "reply_confidence": Value("float64"),
+        "messages": List(MESSAGE_FEATURES),
+        "response": Value("string"),
+        "addressee": Value("int16"),
+        "gold_addressees": List(Value("int16")),
+        "length": Value("int32"),
+    }
+)
+NO_LINK = {"reply_to": None, "reply_source": None, "reply_confidence": None}
+
+
+def make_examples(
+    chat: Any,
+    window: int = DEFAULT_WINDOW,
+    *,
+    first_labels: str | DiscourseParser | None = "parser",
+    hide_given_links: bool | float = False,
+    reply_chain_only: bool = False,
+) -> Dataset:
+    """One example for each message that has something before it to answer, as a memory-mapped `Dataset`.
+
+    Args:
+        chat: A chat from `load_chat`, or anything that `load_chat` reads.
+        window: How many earlier messages make the context. Each is a candidate addressee.
+        first_labels: What labels messages whose parent is unknown: `"parser"` (the shipped one), a `DiscourseParser`,
+            `"previous"`, `"mention"` or None.
+        hide_given_links: True, or a share from 0 to 1, treats given links as unknown. They remain in
+            `gold_addressees`, which only ever measures accuracy.
+        reply_chain_only: Keep of each window only the response's parent, its parent, and so on. A message with no
+            parent in its window then gives no example.
+
+    Each row is the target message, plus `messages` (its context), `response` (its text without a leading name),
+    `addressee` (a position in `messages`; -1 starts a thread, -2 lies outside the window, null is unknown),
+    `gold_addressees` (all given parents, in the same terms) and `length` (in characters).
+    """
+    if not 0 <= hide_given_links <= 1:
+        raise InputError(f"hide_given_links is {hide_given_links}. Give True, False or a share from 0 to 1.")
+    is_table = isinstance(chat, Dataset) and {"conversation", "id", "kind", "reply_source"} <= set(chat.column_names)
+    messages = iter_rows(chat) if is_table else read_messages(chat)
+    counts: Counter[object] = Counter()
+
+    def examples() -> Iterator[dict[str, Any]]:
+        for example in _examples(_labelled(messages, first_labels, float(hide_given_links)), window, reply_chain_only):
+            counts.update(("all", example["addressee"]))
+            yield example
+        if not counts:
+            raise ChatError(
+                "The chat gives no examples: a reply needs an earlier message in its conversation, and no conversation "
+                "has two messages with text. Check that the `conversation` column groups messages that belong together."
+            )
+
+    dataset = table_from_rows(examples(), EXAMPLE_FEATURES)
+    logger.info(
+        f"{counts['all']:,} examples: {counts[NEW_THREAD]:,} start a thread, {counts[OUTSIDE_WINDOW]:,} answer a "
+        f"message outside the window of {window}, {counts[None]:,} have no label"
+    )
+    return dataset
+
+
+def _labelled(
+    messages: Iterable[Mapping[str, Any]], method: str | DiscourseParser | None, hidden_share: float
+) -> Iterator[dict]:
+    def visible(message: Mapping[str, Any]) -> Any:
+        draw = zlib.crc32(f"{message['conversation']}/{message['id']}".encode()) / 2**32
+        hidden = message["reply_source"] == GIVEN and message["kind"] != "system" and draw < hidden_share
+        return {**message, **NO_LINK} if hidden else message
+
+    originals, to_label = tee(messages)
+    shown = map(visible, to_label)
+    if isinstance(method, DiscourseParser):
+        labelled = label_unknown_links(shown, "parser", method.structure)
+    else:
+        labelled = label_unknown_links(shown, method) if method else shown
+    for index, (original, message) in enumerate(zip(originals, labelled, strict=True)):
+        yield {
+            **message,
+            "index": index,
+            "thread": original["thread"],
+            "gold": original["reply_to"] if original["reply_source"] == GIVEN else None,
+        }
+
+
+def _reply_chain(example: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    chain, wanted = [], example["reply_to"]
+    for message in reversed(example["messages"]):
+        if message["id"] in (wanted or ()):
+            chain.append(message)
+            wanted = message["reply_to"]
+    return chain[::-1]
+
+
+def _examples(messages: Iterable[Mapping[str, Any]], window: int, chain_only: bool) -> Iterator[dict[str, Any]]:
+    for example in slide_window(messages, window):
+        if chain_only:
+            example["messages"] = _reply_chain(example)
+        context = example["messages"]
+        if not context or not example["response"].strip() or example.get("is_target") is False:
+            continue
+        parents = parent_positions(context, example["reply_to"])
+        example["addressee"] = parents[-1] if parents else None
+        example["gold_addressees"] = parent_positions(context, example["gold"])
+        example["length"] = len(example["response"]) + sum(len(message["text"]) + 20 for message in context)
+        yield example

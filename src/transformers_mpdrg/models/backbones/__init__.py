@@ -1,0 +1,1 @@
+"""All that differs between the kinds of model, one file a kind."""

@@ -1,0 +1,1 @@
+"""Trains, adapts and calibrates the structural model."""

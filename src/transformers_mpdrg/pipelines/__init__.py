@@ -1,0 +1,1 @@
+"""The `multi-party-response` and `reply-parsing` pipelines."""

@@ -1,0 +1,63 @@
+"""The `reply-parsing` pipeline."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.messages import as_row, given_id, given_links, refuse_repeated_ids
+from ..parsing.network.text import given_parents
+from .base import AddresseePipeline
+from .reply_parsing import model_links
+
+
+class ReplyParsingPipeline(AddresseePipeline):
+    """Links each message of a chat to the one it answers."""
+
+    def __call__(self, inputs: Any, *, batch_size: int | None = None, **options: Any) -> Any:
+        """Parse one chat (messages, or a dict with `messages`), a list of chats, or lazily any other iterable of them.
+
+        `options` are `prior`, `likelihood_weight`, `prune_top_k` and `prune_mass`, as for `rank_with_model`.
+        `batch_size` chats are scored together.
+
+        A result has a dict for each message, in order: `id`, `reply_to` (a list of ids, empty where a thread starts),
+        `reply_source`, `reply_confidence` and `thread`. Given links are kept.
+        """
+        if isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable):
+            return self._run(inputs, True, batch_size, options)
+        rest = iter(inputs)
+        first = list(islice(rest, 1))
+        is_single = not first or (isinstance(first[0], Mapping) and "messages" not in first[0])
+        if not isinstance(inputs, list | tuple):
+            inputs = (item for part in (first, rest) for item in part)
+        return self._run(inputs, is_single, batch_size, options)
+
+    def preprocess(self, chat: Any) -> tuple[list[Any], list[dict[str, Any]]]:
+        """The caller's messages, and the same as rows of the message table."""
+        given = chat.get("messages") if isinstance(chat, Mapping) else chat
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise InputError('A chat is a list of dicts, each with a "speaker" and a "text".')
+        messages = list(given)
+        rows = [as_row(message, position) for position, message in enumerate(messages)]
+        refuse_repeated_ids(rows)
+        return messages, rows
+
+    def _forward(self, chats: list[tuple[list[Any], list[dict[str, Any]]]], **options: Any) -> list[tuple[list, list]]:
+        together = [
+            {**row, "conversation": (number, row.get("conversation"))}
+            for number, (_, rows) in enumerate(chats)
+            for row in rows
+        ]
+        linked = model_links(self.model, self.processor, together, **options)
+        return [(messages, list(islice(linked, len(messages)))) for messages, _ in chats]
+
+    def postprocess(self, output: tuple[list[Any], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        """Put the caller's own ids back."""
+        ids, results = {}, []
+        for position, (message, row) in enumerate(zip(*output, strict=True)):
+            ids[row["id"]] = given_id(message, position)
+            predicted = given_parents(message) is None
+            links = [ids[parent] for parent in row["reply_to"]] if predicted else given_links(message)
+            told = {name: row[name] for name in ("reply_source", "reply_confidence", "thread")}
+            results.append({"id": ids[row["id"]], "reply_to": links, **told})
+        return results

@@ -1,0 +1,166 @@
+"""EM's part of a checkpoint, and the care of the run folder.
+
+`em_state.json` is written last and lists every other file with its size. A checkpoint is whole if that list holds.
+"""
+
+import errno
+import json
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils import gather_object
+from safetensors.numpy import load_file, save_file
+
+from ..core.errors import InputError
+from ..core.files import atomic_write
+from ..core.versions import FORMAT_VERSION, check_format_version
+from .history import CURVE_FILE, HISTORY_FILE, LABELS_FOLDER
+from .state import EMState
+
+logger = logging.getLogger(__name__)
+
+STATE_FILE = "em_state.json"
+LABELS_FILE = "em_labels.safetensors"
+# The Hub upload of a run folder skips names that begin with an underscore.
+SCRATCH_FOLDER = "_scratch"
+# How torch and the libraries written in Rust say that a write failed. They raise no OSError.
+FAILED_WRITE = re.compile(r"\(os error \d+\)|PytorchStreamWriter|inline_container|iostream error|cannot be opened")
+
+
+@contextmanager
+def explaining_failed_writes(folder: str | Path) -> Iterator[None]:
+    """Turn any library's failure to write into `folder` into one `OSError` that says what to do."""
+    try:
+        yield
+    except Exception as error:
+        is_own = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if not (is_own or FAILED_WRITE.search(str(error))):
+            raise
+        raise OSError(
+            f"Could not write {folder}; the disk or quota may be full ({str(error).splitlines()[0]}). Earlier "
+            "checkpoints are intact: make room, and go on with --resume_from_checkpoint."
+        ) from error
+
+
+def seal(checkpoint: Path, state: EMState, run: dict[str, Any]) -> None:
+    """Add EM's state to a checkpoint that is otherwise complete. `run` is what a resumed run must share with it."""
+    save_file({"labels": state.labels, "selected": state.selected}, checkpoint / LABELS_FILE)
+    files = sorted(path for path in checkpoint.rglob("*") if path.is_file() and not path.name.startswith("."))
+    for path in files:
+        # Or a power cut could keep the seal, and the deletion of older checkpoints, but not the weights.
+        with open(path, "rb+") as written:
+            os.fsync(written.fileno())
+    content = {
+        "format_version": FORMAT_VERSION,
+        "run": run,
+        "alpha": state.alpha,
+        "likelihood_weight": state.likelihood_weight,
+        "rounds": state.rounds,
+        "files": {
+            path.relative_to(checkpoint).as_posix(): path.stat().st_size for path in files if path.name != STATE_FILE
+        },
+    }
+    with atomic_write(checkpoint / STATE_FILE) as file:
+        json.dump(content, file, indent=2)
+
+
+def _read(checkpoint: Path) -> dict[str, Any]:
+    content = json.loads((checkpoint / STATE_FILE).read_text(encoding="utf-8"))
+    check_format_version(content.get("format_version"), str(checkpoint))
+    return content
+
+
+def damage(checkpoint: Path) -> str | None:
+    """What is wrong with a checkpoint, or None if it is whole."""
+    try:
+        files = _read(checkpoint)["files"]
+    except (OSError, json.JSONDecodeError, UnicodeDecodeError, KeyError):
+        return f"it has no readable {STATE_FILE}"
+    for name, size in files.items():
+        if not (checkpoint / name).is_file() or (checkpoint / name).stat().st_size != size:
+            return f"{name} is missing or cut short"
+    return None
+
+
+def load_state(checkpoint: Path, run: dict[str, Any] | None = None) -> EMState:
+    """EM's state in a checkpoint. With `run`, refuse one that a different run wrote."""
+    content = _read(checkpoint)
+    for name, now in (run or {}).items():
+        if content["run"].get(name) != now:
+            raise InputError(
+                f"Cannot resume from {checkpoint}: its {name.replace('_', ' ')} was {content['run'].get(name)}, and is "
+                f"now {now}, so the saved labels and steps would not line up. Restore it, or start a new run with "
+                "this checkpoint as the model."
+            )
+    arrays = load_file(checkpoint / LABELS_FILE)
+    return EMState(
+        arrays["labels"], arrays["selected"], content["alpha"], content["likelihood_weight"], content["rounds"]
+    )
+
+
+def all_checkpoints(folder: Path) -> dict[int, Path]:
+    """A run's checkpoints by step, oldest first."""
+    matches = ((re.fullmatch(r"checkpoint-(\d+)", path.name), path) for path in folder.glob("checkpoint-*"))
+    return dict(sorted((int(match[1]), path) for match, path in matches if match and path.is_dir()))
+
+
+def whole_steps(folder: Path) -> set[int]:
+    """The steps that can be resumed from. Warns about each damaged checkpoint."""
+    steps = set()
+    for step, checkpoint in all_checkpoints(folder).items():
+        if reason := damage(checkpoint):
+            logger.warning(f"Skipping the half-written checkpoint {checkpoint}: {reason}.")
+        else:
+            steps.add(step)
+    return steps
+
+
+def rotate(folder: Path, step: int, limit: int | None, best_step: int | None) -> None:
+    """Delete the oldest checkpoints over `limit`, once the one at `step` is whole. It and the best one stay.
+
+    Later ones come from an abandoned attempt, and go too: the next resume would take them for the latest.
+    """
+    found = all_checkpoints(folder)
+    earlier = [at for at in found if at < step]
+    surplus = max(0, len(earlier) + 1 - limit) if limit and limit > 0 else 0
+    for at in [at for at in earlier if at != best_step][:surplus] + [at for at in found if at > step]:
+        remove(found[at])
+
+
+def remove(checkpoint: Path) -> None:
+    """Delete a checkpoint, its seal first."""
+    (checkpoint / STATE_FILE).unlink(missing_ok=True)
+    shutil.rmtree(checkpoint, ignore_errors=True)
+
+
+def holds_other_work(folder: Path) -> bool:
+    """Whether `folder` holds a finished model, or checkpoints that no EM run wrote."""
+    has_model = any((folder / name).exists() for name in ("config.json", "adapter_config.json"))
+    return has_model or (bool(all_checkpoints(folder)) and not (folder / LABELS_FOLDER).is_dir())
+
+
+def refuse_occupied(folder: Path) -> None:
+    """Stop every rank if `folder` holds, for any of them, something that a new run could overwrite."""
+    occupied = folder.is_dir() and any(path.name not in (SCRATCH_FOLDER, ".DS_Store") for path in folder.iterdir())
+    if any(gather_object([occupied])):
+        raise InputError(
+            f"The output folder {folder} is not empty. Choose another output_dir, go on with that run "
+            "(--resume_from_checkpoint), or replace it (--overwrite_output_dir)."
+        )
+
+
+def remove_earlier_run(folder: Path) -> None:
+    """Delete the checkpoints and records of an earlier run, which a later resume would take for this one's.
+
+    Its model stays until a new one replaces it, and files that no run writes are left alone.
+    """
+    for path in (*all_checkpoints(folder).values(), folder / LABELS_FOLDER, folder / SCRATCH_FOLDER):
+        shutil.rmtree(path, ignore_errors=True)
+    for name in (HISTORY_FILE, CURVE_FILE):
+        (folder / name).unlink(missing_ok=True)

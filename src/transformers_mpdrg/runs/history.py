@@ -1,0 +1,68 @@
+"""What a run tells its user: `em_history.json`, its picture, and each round's labels."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.files import atomic_write
+from ..core.versions import FORMAT_VERSION, check_format_version
+from ..core.windows import parent_ids
+from ..data.corpus import UNKNOWN, Corpus, Rows
+from ..models.posterior import Scores
+from .state import EMState
+
+HISTORY_FILE = "em_history.json"
+CURVE_FILE = "em_history.png"
+LABELS_FOLDER = "em_labels"
+ROWS_AT_A_TIME = 4096
+
+
+def make_history(rounds: list[dict[str, Any]], world_size: int, distributed_type: str) -> dict[str, Any]:
+    """The content of `em_history.json`. A value that is not finite becomes null, which JSON can hold."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "world_size": world_size,
+        "distributed_type": distributed_type,
+        "rounds": [{name: _finite(value) for name, value in record.items()} for record in rounds],
+    }
+
+
+def write_history(folder: Path, history: dict[str, Any]) -> None:
+    """Write `em_history.json` into a run folder."""
+    with atomic_write(folder / HISTORY_FILE) as file:
+        json.dump(history, file, indent=2)
+
+
+def read_history(folder: str | Path) -> dict[str, Any]:
+    """The `em_history.json` of a run folder."""
+    path = Path(folder, HISTORY_FILE)
+    history = json.loads(path.read_text(encoding="utf-8"))
+    check_format_version(history.get("format_version"), str(path))
+    return history
+
+
+def write_labels(folder: Path, corpus: Corpus, state: EMState, shard: Rows, confidence: Scores) -> None:
+    """Write the current round's labels as JSON Lines: ids and numbers, no chat text."""
+    selected = np.isin(shard, state.selected)
+    with atomic_write(folder / LABELS_FOLDER / f"round-{len(state.rounds):03}.jsonl") as file:
+        for start in range(0, len(shard), ROWS_AT_A_TIME):
+            examples = corpus.take_ids(shard[start : start + ROWS_AT_A_TIME])
+            for position, (conversation, message_id, context_ids) in enumerate(examples, start):
+                label = int(state.labels[shard[position]])
+                row = {
+                    "conversation": conversation,
+                    "id": message_id,
+                    "addressee": None if label == UNKNOWN else label,
+                    "reply_to": None if label == UNKNOWN else parent_ids(context_ids, label),
+                    "confidence": _finite(round(float(confidence[position]), 6)),
+                    "given": bool(corpus.is_given[shard[position]]),
+                    "selected": bool(selected[position]),
+                }
+                file.write(json.dumps(row, ensure_ascii=False) + "\n")
+
+
+def _finite(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value

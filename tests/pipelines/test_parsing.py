@@ -1,0 +1,163 @@
+from itertools import count, islice
+
+import numpy as np
+import pytest
+import torch
+from tiny import plain_log_likelihood, tiny_chat, tiny_model
+from transformers import pipeline
+
+from transformers_mpdrg import DiscourseParser
+from transformers_mpdrg.pipelines import reply_parsing
+from transformers_mpdrg.pipelines.reply_parsing import rank_with_model
+
+CHAT = tiny_chat(10)
+
+
+def tiny_pipeline(kind="input", **processor_options):
+    model, processor = tiny_model(kind, processor_options={"window": 4, **processor_options})
+    return pipeline("reply-parsing", model=model, processor=processor)
+
+
+def rankings(parse, messages=CHAT, **options):
+    return rank_with_model(parse.model, parse.processor, messages, **options)
+
+
+def likelihoods(parse, addressees):
+    example = {"messages": CHAT[-5:-1], "speaker": CHAT[-1]["speaker"], "response": CHAT[-1]["text"]}
+    return torch.tensor([plain_log_likelihood(parse.model, parse.processor, example, z) for z in addressees])
+
+
+@pytest.fixture(scope="module")
+def parse():
+    return tiny_pipeline()
+
+
+@pytest.fixture
+def scored(monkeypatch):
+    """Every example that goes to the language model, with its candidates."""
+    calls, score = [], reply_parsing.score_candidates
+
+    def spy(model, processor, examples, candidates):
+        calls.extend(zip(examples, candidates, strict=True))
+        return score(model, processor, examples, candidates)
+
+    monkeypatch.setattr(reply_parsing, "score_candidates", spy)
+    return calls
+
+
+@pytest.mark.parametrize(("kind", "new_thread"), [("input", False), ("shared", True), ("gpt2", False), ("llama", True)])
+def test_the_uniform_prior_gives_the_softmax_of_the_likelihoods(kind, new_thread):
+    parse = tiny_pipeline(kind, new_thread_candidate=new_thread)
+    expected = likelihoods(parse, [0, 1, 2, 3, None][: 4 + new_thread]).softmax(0)
+    *_, last = rankings(parse, prior="uniform")
+    assert np.exp(last.log_probs) == pytest.approx([*expected.tolist(), 0][:5], abs=1e-3)
+    results = parse(CHAT, prior="uniform")
+    assert results[0]["reply_to"] == []
+    assert results[-1]["reply_to"] == last.ids[expected.argmax() :][:1]
+    assert results[-1]["reply_confidence"] == pytest.approx(expected.max().item(), abs=1e-3)
+
+
+def test_the_window_shares_out_its_structural_prior_by_the_weighted_likelihood():
+    parse = tiny_pipeline(likelihood_weight=0.7)
+    *_, prior = parse.processor.structure.rank(CHAT)
+    *_, posterior = rankings(parse, prune_mass=1)
+    inside = torch.tensor(prior.log_probs[5:9])
+    expected = np.exp(prior.log_probs)
+    expected[5:9] = ((inside + 0.7 * likelihoods(parse, range(4))).softmax(0) * inside.exp().sum()).numpy()
+    assert posterior.ids == prior.ids
+    assert np.exp(posterior.log_probs) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_weight_of_zero_is_the_discourse_parser(parse, scored):
+    columns = ("id", "reply_to", "reply_confidence", "thread")
+    ours, parsers = parse(CHAT, likelihood_weight=0), DiscourseParser.from_pretrained().stream(CHAT)
+    assert [[row[name] for name in columns] for row in ours] == [[row[name] for name in columns] for row in parsers]
+    assert not scored
+
+
+def test_pruning_scores_fewer_candidates(parse, scored):
+    def work(**options):
+        scored.clear()
+        parse(CHAT, **options)
+        return [len(candidates) for _, candidates in scored]
+
+    assert work(prune_mass=1) == [2, 3, 4, 4, 4, 4, 4, 4]
+    assert work(prune_mass=1, prune_top_k=2) == [2] * 8
+    assert work() == work(prune_mass=0.99) != work(prune_mass=0.5)
+
+
+def test_given_links_and_ids_come_back_as_given(parse, scored):
+    messages = [{"id": 100 + i, "speaker": m["speaker"], "text": m["text"]} for i, m in enumerate(CHAT)]
+    messages[3]["reply_to"], messages[5]["reply_to"], messages[6]["reply_to"] = 100, [], [7]
+    messages[7] = {"kind": "system", "text": "bo joined"}
+    results = parse(messages, prior="uniform")
+    assert [row["id"] for row in results] == [*range(100, 107), 7, 108, 109]
+    assert list(results[0]) == ["id", "reply_to", "reply_source", "reply_confidence", "thread"]
+    assert [(results[i]["reply_to"], results[i]["reply_source"]) for i in (3, 5, 6)] == [
+        ([100], "given"),
+        ([], "given"),
+        ([7], "given"),
+    ]
+    assert results[3]["thread"] == results[0]["thread"] != results[5]["thread"]
+    assert results[7]["reply_to"] == [] and results[8]["reply_to"][0] in range(103, 107)
+    assert {example["id"] for example, _ in scored} == {"102", "104", "108", "109"}
+    assert "reply_to" not in messages[4]
+
+
+@pytest.mark.parametrize("prior", ["structure", "uniform"])
+def test_links_stay_inside_known_threads(parse, prior):
+    messages = [message | {"thread": "ab"[index % 2]} for index, message in enumerate(CHAT)]
+    for index, row in enumerate(parse(messages, prior=prior)):
+        assert row["thread"] == "ab"[index % 2]
+        assert all(int(parent[1:]) % 2 == index % 2 for parent in row["reply_to"])
+
+
+def test_many_chats_give_what_each_gives_alone(parse):
+    chats = [CHAT, [], tiny_chat(5, seed=1), CHAT[:1]]
+    alone = [parse(chat) for chat in chats]
+    for together in (parse(chats, batch_size=3), list(parse({"messages": chat} for chat in chats))):
+        assert [len(results) for results in together] == [10, 0, 5, 1]
+        for row, expected in zip(sum(together, []), sum(alone, []), strict=True):
+            assert row == expected | {"reply_confidence": pytest.approx(expected["reply_confidence"], abs=1e-3)}
+    assert parse(iter(CHAT)) == parse({"messages": CHAT}) == alone[0]
+
+
+def test_it_streams_and_the_chunks_change_nothing(parse, monkeypatch):
+    whole = list(rankings(parse, prior="uniform"))
+    monkeypatch.setattr(reply_parsing, "MESSAGES_AT_A_TIME", 3)
+    endless = (CHAT[index % 10] | {"id": f"m{index}"} for index in count())
+    for found, expected in zip(islice(rankings(parse, endless, prior="uniform"), 10), whole, strict=True):
+        assert found.ids == expected.ids and found.log_probs == pytest.approx(expected.log_probs, abs=1e-3)
+
+
+def test_a_model_that_reads_links_sees_the_parsers(scored):
+    results = tiny_pipeline(show_links=True)(CHAT, prior="uniform")
+    links = {row["id"]: row["reply_to"] for row in DiscourseParser.from_pretrained().stream(CHAT)}
+    assert len(scored) == 8 and {row["reply_source"] for row in results} == {"model"}
+    assert all(message["reply_to"] == links[message["id"]] for example, _ in scored for message in example["messages"])
+
+
+def test_a_broken_model_is_not_passed_off_as_the_prior():
+    parse = tiny_pipeline()
+    parse.model.final_logits_bias.fill_(torch.nan)
+    with pytest.raises(ValueError, match="not finite"):
+        parse(CHAT, prior="uniform")
+
+
+@pytest.mark.parametrize(
+    ("chat", "options", "message"),
+    [
+        ("hello", {}, "list of dicts"),
+        (["hello"], {}, "list of dicts"),
+        ([CHAT[0], CHAT[0]], {}, "Two messages have the id 'm0'"),
+        (CHAT, {"prior": "flat"}, "prior is 'flat'"),
+        (CHAT, {"likelihood_weight": -1}, "0 or more"),
+        (CHAT, {"prune_top_k": 1}, "at least 2"),
+        (CHAT, {"prune_mass": 0}, "share"),
+        (CHAT, {"prior": "uniform", "prune_top_k": 3}, "Pruning"),
+        (CHAT, {"batch_size": 0}, "batch_size"),
+    ],
+)
+def test_bad_input(parse, chat, options, message):
+    with pytest.raises(ValueError, match=message):
+        parse(chat, **options)
