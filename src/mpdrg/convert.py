@@ -19,5 +19,5 @@ def run(args: argparse.Namespace) -> None:
     """Convert INPUT."""
     from transformers_mpdrg.chat.saving import write_messages
 
-    with open_output(args) as file:
+    with open_output(args, in_place=True) as file:
         write_messages(read_input(args), file)

@@ -37,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def run(args: argparse.Namespace) -> None:
     """Print the scores."""
-    with open_output(args) as file:
+    with open_output(args, args.predictions, args.references) as file:
         scores = _score_responses(args) if args.kind == "responses" else _score_links(args)
         print(json.dumps(scores, indent=2), file=file)
 

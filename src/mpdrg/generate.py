@@ -1,12 +1,12 @@
 """`mpdrg generate`: replies to a chosen message, to each candidate, or to the one that the model picks."""
 
 import argparse
-import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, tee
 from typing import Any
 
+from transformers_mpdrg.chat.saving import write_messages
 from transformers_mpdrg.core.errors import InputError
 
 from .model_options import add_decoding_arguments, add_model_arguments, decoding_options, load_pipeline
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
                 continue
             for reply in replies:
                 row = {name: reply[name] for name in ("addressee_id", "speaker", "response", "probability")}
-                file.write(json.dumps({"conversation": messages[0]["conversation"], **row}, ensure_ascii=False) + "\n")
+                write_messages([{"conversation": messages[0]["conversation"], **row}], file)
     if args.output not in (None, "-"):
         print(f"Wrote {args.output}.", file=sys.stderr)
 

@@ -1,11 +1,16 @@
 """The flags that several verbs share. The library is imported only once a verb runs."""
 
 import argparse
+import glob
 import io
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
+
+from transformers_mpdrg.core.errors import InputError
 
 if TYPE_CHECKING:
     from transformers_mpdrg.core.schema import Message
@@ -56,6 +61,9 @@ def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--pseudonyms", action="store_true", help="replace speakers, and mentions of them, with user1, user2, ..."
     )
+    group.add_argument(
+        "--corrections", metavar="FILE", help="JSON Lines of conversation, id and reply_to, to use as given links"
+    )
 
 
 def reader_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -67,6 +75,7 @@ def reader_options(args: argparse.Namespace) -> dict[str, Any]:
         "encoding": args.encoding,
         "split": args.split,
         "pseudonyms": args.pseudonyms,
+        "corrections": args.corrections,
     }
 
 
@@ -84,8 +93,16 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def open_output(args: argparse.Namespace) -> Iterator[IO[str]]:
-    """Standard output in UTF-8, or a file that appears only when the block ends well. An existing one is refused."""
+def open_output(args: argparse.Namespace, *other_inputs: str | None, in_place: bool = False) -> Iterator[IO[str]]:
+    """Standard output in UTF-8, or a file that appears only when the block ends well.
+
+    An existing file needs --overwrite, and one that the verb reads is refused even then.
+
+    Args:
+        args: The flags of `add_output_arguments`, and INPUT and --corrections where the verb has them.
+        other_inputs: Any other paths that the verb reads.
+        in_place: The output is the whole chat again, so it may replace a file that INPUT names.
+    """
     if args.output in (None, "-", "/dev/stdout"):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
@@ -94,8 +111,37 @@ def open_output(args: argparse.Namespace) -> Iterator[IO[str]]:
         return
     from transformers_mpdrg.chat.saving import open_text_output
 
+    chats = getattr(args, "input", None) or []
+    if in_place:
+        chats = [chat for chat in chats if chat != "-" and not os.path.isfile(chat)]
+    check_output(args.output, [*chats, getattr(args, "corrections", None), *other_inputs])
     with open_text_output(args.output, overwrite=args.overwrite) as file:
         yield file
+
+
+def check_output(output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str] | None]) -> None:
+    """Refuse an output that exists and is an input, or lies inside one: it would be read, and then replaced.
+
+    Args:
+        output: The file or folder to write.
+        inputs: The files, folders and globs that the verb reads, with `-` for standard input. None is passed over.
+    """
+    if not os.path.isfile(output) and not os.path.isdir(output):
+        return
+    # A web page in a folder is never read as a chat, so a thread page can live beside its export.
+    is_page = Path(output).suffix.lower() in (".html", ".htm")
+    folders = [] if is_page else [*Path(os.path.abspath(output)).parents, *Path(output).resolve().parents]
+    for source in filter(None, inputs):
+        pattern = "/dev/stdin" if source == "-" else os.path.expanduser(source)
+        paths = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+        for path in filter(os.path.exists, paths):
+            if os.path.samefile(path, output):
+                raise InputError(f"The output {output} is also an input, and would be lost. Choose another name.")
+            if any(folder.samefile(path) for folder in folders):
+                raise InputError(
+                    f"The output {output} lies inside the input {source}, so it would be read and then replaced. "
+                    "Write it outside that folder, or remove it first."
+                )
 
 
 def _column_pair(text: str) -> tuple[str, str]:

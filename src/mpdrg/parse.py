@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
     scoring = scoring_options(args)
     holdout = Holdout(args.holdout)
     hide: Rewrite = partial(map, without_link) if args.overwrite_given else holdout.hide
-    with open_output(args) as file, ExitStack() as resources:
+    with open_output(args, in_place=True) as file, ExitStack() as resources:
         messages: Rows = read_input(args)
         link: Rewrite = partial(rule_links, rule=args.parser)
         if args.parser not in RULES:

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.parsing.network.structure import StructureModel
 
     counts: Counter[str] = Counter()
-    with open_output(args) as file:
+    with open_output(args, *args.benchmark) as file:
         messages = pretraining_messages(
             read_input(args),
             read_messages(args.benchmark),

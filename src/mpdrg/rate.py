@@ -7,7 +7,7 @@ import sys
 
 from transformers_mpdrg.core.errors import InputError
 
-from .options import add_output_arguments, open_output
+from .options import add_output_arguments, check_output, open_output
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
         return
     from transformers_mpdrg.report.rating_scores import read_rating_key, score_rating_sheets
 
-    with open_output(args) as file:
+    with open_output(args, *args.sheets) as file:
         print(json.dumps(score_rating_sheets(args.sheets, read_rating_key(args.key)), indent=2), file=file)
 
 
@@ -54,7 +54,9 @@ def _export(args: argparse.Namespace) -> None:
     contexts = read_json_rows(args.contexts)
     for place, context in contexts.items():
         check_context(context, place)
-    with open_text_output(args.key, overwrite=args.overwrite) as key_file, open_output(args) as sheet:
+    inputs = [args.contexts, *(path for _, path in args.systems)]
+    check_output(args.key, inputs)
+    with open_text_output(args.key, overwrite=args.overwrite) as key_file, open_output(args, *inputs) as sheet:
         key = write_rating_sheet(list(contexts.values()), systems, sheet, num_items=args.num_items, seed=args.seed)
         json.dump(key, key_file, indent=1)
     print(

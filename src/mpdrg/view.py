@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.output is None and sys.stdout.isatty():
         raise InputError("A web page is of no use in a terminal. Pass -o FILE.html, then open that in a browser.")
-    with open_output(args) as file:
+    with open_output(args, args.replies) as file:
         replies = read_json_rows(args.replies).values() if args.replies else None
         messages = list(read_input(args))
         if any(message["reply_to"] is None for message in messages):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.schema import COLUMNS, Message
 from .cleaning import Cleaner
+from .corrections import apply_corrections, read_corrections
 from .detection import assign_readers
 from .documents import Document, FileDocument
 from .errors import ChatError
@@ -49,6 +50,7 @@ def read_messages(
     split: str | None = None,
     pseudonyms: bool = False,
     quiet: bool = False,
+    corrections: Any = None,
 ) -> Iterator[Message]:
     """Stream a chat's messages, each with every column.
 
@@ -65,10 +67,12 @@ def read_messages(
         split: Which split of a Hub data set or `DatasetDict` to read. By default `train`, or the only one.
         pseudonyms: Replace speakers, and mentions of them, with `user1`, `user2` and so on.
         quiet: Leave out the summary on standard error.
+        corrections: A JSON Lines file, or a list of dicts, with `conversation`, `id` and `reply_to`. These replace the
+            chat's own links, and count as given.
     """
     _check_options(format, columns or {}, date_order, encoding)
     reading = Reading(columns or {}, date_order, encoding)
-    return _stream(source, READERS.get(format or ""), split, pseudonyms, quiet, reading)
+    return _stream(source, READERS.get(format or ""), split, pseudonyms, quiet, corrections, reading)
 
 
 def _check_options(
@@ -85,11 +89,20 @@ def _check_options(
 
 
 def _stream(
-    source: Any, reader: Reader | None, split: str | None, pseudonyms: bool, quiet: bool, reading: Reading
+    source: Any,
+    reader: Reader | None,
+    split: str | None,
+    pseudonyms: bool,
+    quiet: bool,
+    corrections: Any,
+    reading: Reading,
 ) -> Iterator[Message]:
     with ExitStack() as resources:
         documents = _documents(source, split, reading, resources)
         messages = _read(documents, reader, reading)
+        if corrections is not None:
+            corrected = read_corrections(_documents(corrections, None, Reading(), resources))
+            messages = apply_corrections(messages, corrected, reading)
         yield from with_pseudonyms(messages) if pseudonyms else messages
     if not reading.totals["messages"]:
         named = source if isinstance(source, list | tuple) else [source]

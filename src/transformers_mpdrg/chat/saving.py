@@ -38,8 +38,6 @@ def save_chat(messages: Iterable[Mapping[str, Any]], path: str | os.PathLike[str
 @contextmanager
 def open_text_output(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[IO[str]]:
     """Open a text file for atomic writing, through gzip if its name ends in `.gz`."""
-    if os.path.isdir(path):
-        raise IsADirectoryError(f"{os.fspath(path)} is a folder. Name a file to write.")
     if not os.fspath(path).endswith(".gz"):
         with atomic_write(path, overwrite=overwrite) as file:
             yield file

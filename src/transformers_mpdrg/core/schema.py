@@ -5,6 +5,8 @@ from typing import TypedDict
 GIVEN = "given"
 MESSAGE = "message"
 SYSTEM = "system"
+# A thread whose name starts so was made by following predicted links, and is not the platform's own.
+PARSED_THREAD = "parsed:"
 
 
 class Message(TypedDict):
