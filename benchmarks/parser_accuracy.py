@@ -14,11 +14,12 @@ from pathlib import Path
 from transformers_mpdrg.chat.loading import read_messages
 from transformers_mpdrg.metrics.links import link_metrics
 from transformers_mpdrg.parsing.baselines import rule_links
+from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT
 from transformers_mpdrg.parsing.parser import DiscourseParser
 from transformers_mpdrg.parsing.training.augmentation import drop_names, scramble
+from transformers_mpdrg.parsing.training.examples import conversations_of, labelled_pieces
 from transformers_mpdrg.parsing.training.holdout import Holdout
-from transformers_mpdrg.parsing.training.lessons import conversations_of, labelled_pieces, without_link
 
 SCORES = ("link_f1", "vi", "one_to_one", "exact_f1", "calibration_error")
 

@@ -58,9 +58,9 @@ def run(args: argparse.Namespace) -> None:
     """Parse INPUT."""
     from transformers_mpdrg.chat.saving import write_messages
     from transformers_mpdrg.parsing.baselines import RULES, parser_links, rule_links
+    from transformers_mpdrg.parsing.network.labels import without_link
     from transformers_mpdrg.parsing.network.structure import StructureModel
     from transformers_mpdrg.parsing.training.holdout import Holdout
-    from transformers_mpdrg.parsing.training.lessons import without_link
 
     if args.parser in RULES and args.adapt:
         raise InputError(f"The rule {args.parser!r} has nothing to adapt. Drop --adapt, or --parser.")

@@ -37,11 +37,11 @@ def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from transformers_mpdrg.parsing.baselines import parser_links, rule_links
+    from transformers_mpdrg.parsing.network.labels import without_link
     from transformers_mpdrg.parsing.network.structure import PARSER_FILE, StructureModel
     from transformers_mpdrg.parsing.training.adaptation import train_structure, training_pieces
     from transformers_mpdrg.parsing.training.calibration import calibrate
     from transformers_mpdrg.parsing.training.holdout import Holdout, accuracy
-    from transformers_mpdrg.parsing.training.lessons import without_link
 
     target = Path(args.output_dir, PARSER_FILE)
     if target.exists() and not args.overwrite:

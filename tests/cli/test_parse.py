@@ -6,7 +6,7 @@ from parser_chats import HELP_CHANNEL, help_channel
 
 from mpdrg.cli import main
 from transformers_mpdrg.chat.saving import save_chat
-from transformers_mpdrg.parsing.training.lessons import without_link
+from transformers_mpdrg.parsing.network.labels import without_link
 
 
 @pytest.fixture

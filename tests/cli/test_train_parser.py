@@ -5,7 +5,7 @@ from parser_chats import odd_habit
 
 from mpdrg.cli import main
 from transformers_mpdrg.chat.saving import save_chat
-from transformers_mpdrg.parsing.training.lessons import without_link
+from transformers_mpdrg.parsing.network.labels import without_link
 
 
 def test_a_trained_parser_is_reported_used_and_not_overwritten(tmp_path, capsys, monkeypatch):

@@ -7,13 +7,13 @@ from parser_chats import chat, help_channel, odd_habit
 
 from transformers_mpdrg.parsing.baselines import parser_links
 from transformers_mpdrg.parsing.network.features import Stretch
+from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.network.layers import log_softmax, score_pairs
 from transformers_mpdrg.parsing.network.structure import Ranking, StructureModel
 from transformers_mpdrg.parsing.training import adaptation
 from transformers_mpdrg.parsing.training.adaptation import adapt_structure, train_structure
 from transformers_mpdrg.parsing.training.evidence import weigh_evidence
 from transformers_mpdrg.parsing.training.holdout import accuracy
-from transformers_mpdrg.parsing.training.lessons import without_link
 from transformers_mpdrg.parsing.training.vocabulary import add_words
 
 

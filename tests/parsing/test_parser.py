@@ -4,8 +4,8 @@ from parser_chats import chat, help_channel
 from transformers_mpdrg.chat.loading import load_chat, read_messages
 from transformers_mpdrg.metrics.links import link_metrics
 from transformers_mpdrg.parsing.baselines import first_labels, rule_links
+from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.parser import DiscourseParser
-from transformers_mpdrg.parsing.training.lessons import without_link
 
 SMALL = chat(
     ("ana", "wifi drops hourly"),

@@ -8,10 +8,11 @@ from parser_chats import HELP_CHANNEL, chat, help_channel
 
 from transformers_mpdrg.parsing import shipped
 from transformers_mpdrg.parsing.baselines import parser_links
+from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.network.structure import StructureModel
 from transformers_mpdrg.parsing.training.augmentation import Augmentation, split_clauses, variants
+from transformers_mpdrg.parsing.training.examples import conversations_of
 from transformers_mpdrg.parsing.training.holdout import accuracy
-from transformers_mpdrg.parsing.training.lessons import conversations_of, without_link
 
 
 @pytest.mark.parametrize("chances", [Augmentation(), shipped.SMALL_GROUP])

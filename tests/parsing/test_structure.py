@@ -13,9 +13,9 @@ from safetensors.numpy import load_file, save_file
 
 from transformers_mpdrg.parsing.network import decoding as structure_decoding
 from transformers_mpdrg.parsing.network.features import Stretch
+from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.network.links import link_messages
 from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT, PARSER_FILE, StructureModel
-from transformers_mpdrg.parsing.training.lessons import without_link
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,10 @@ from typing import Any, cast
 from ..core.errors import InputError
 from ..core.mentions import Roster
 from ..core.schema import Message
+from .network.labels import given_parents, is_system, known_thread
 from .network.links import ThreadNamer, link_messages
 from .network.structure import StructureModel
-from .network.text import given_parents, is_system, known_thread, remember
+from .network.text import remember
 
 RULES = ("previous", "mention")
 METHODS = ("parser", *RULES)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.schema import Message
 from .baselines import parser_links
+from .live import LiveParser
+from .network.labels import without_link
 from .network.structure import StructureModel
-from .training.lessons import without_link
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -42,6 +43,10 @@ class DiscourseParser:
     def stream(self, messages: Iterable[Mapping[str, Any]], overwrite_given: bool = False) -> Iterator[Message]:
         """Parse lazily, in bounded memory. Known threads and extra columns are kept, and by default given links."""
         return parser_links(map(without_link, messages) if overwrite_given else messages, self.structure)
+
+    def live(self) -> LiveParser:
+        """A parser for a chat that is still going on: its `add(message)` returns that message's row at once."""
+        return LiveParser(self.structure)
 
     def train(self, chat: Any, epochs: float = 6, seed: int = 0) -> None:
         """Go on training, in place, on the chat's given links."""

@@ -14,11 +14,12 @@ import torch
 from tqdm import tqdm
 
 from ..chat.loading import read_messages
+from .network.labels import Row
 from .network.structure import StructureModel
 from .training.augmentation import Augmentation, as_typed, variants
 from .training.calibration import calibrate
+from .training.examples import WEIGHT, Lesson, conversations_of, labelled_pieces, make_lessons
 from .training.fitting import Schedule, fit, random_weights
-from .training.lessons import WEIGHT, Lesson, Row, conversations_of, labelled_pieces, make_lessons
 from .training.vocabulary import frequent_words, rarity_by_rank
 
 

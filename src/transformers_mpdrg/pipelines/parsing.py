@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.messages import as_row, given_id, given_links, refuse_repeated_ids
-from ..parsing.network.text import given_parents
+from ..parsing.network.labels import given_parents
 from .base import AddresseePipeline
 from .reply_parsing import model_links
 

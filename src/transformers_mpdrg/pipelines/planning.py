@@ -10,8 +10,8 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.messages import as_row, as_seconds, given_id, refuse_repeated_ids
 from ..models.processing import AddresseeProcessor
+from ..parsing.network.labels import is_system
 from ..parsing.network.structure import CHOOSE_CONTEXT
-from ..parsing.network.text import is_system
 from .reply_parsing import with_parser_links
 
 EVERY_CANDIDATE = "all"

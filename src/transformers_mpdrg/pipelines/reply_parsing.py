@@ -11,9 +11,9 @@ from ..core.windows import NEW_THREAD, ranking_columns, slide_window
 from ..models.posterior import DEFAULT_LIKELIHOOD_WEIGHT, log_posterior, worth_scoring
 from ..models.processing import AddresseeProcessor
 from ..models.scoring import score_candidates
+from ..parsing.network.labels import given_parents, known_thread
 from ..parsing.network.links import link_messages
 from ..parsing.network.structure import Ranking, StructureModel
-from ..parsing.network.text import given_parents, known_thread
 
 DEFAULT_PRUNE_MASS = 0.99
 MESSAGES_AT_A_TIME = 256

@@ -16,7 +16,8 @@ from safetensors.numpy import save
 from ...core.errors import InputError
 from ...core.versions import FORMAT_VERSION, check_format_version
 from .decoding import Decoder, Ranking
-from .text import UNKNOWN_WORD, WINDOW, ConversationReader, Reading, is_system
+from .labels import is_system
+from .text import UNKNOWN_WORD, WINDOW, ConversationReader, Reading
 
 __all__ = ["CHOOSE_CONTEXT", "PARSER_FILE", "Ranking", "StructureModel"]
 

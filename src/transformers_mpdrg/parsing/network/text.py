@@ -2,17 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...core.mentions import MARKS, UNSPACED, Mention, Roster, without_address
+from .labels import given_parents, known_thread
 
 WINDOW = 100  # a parent is at most this many messages back, system lines not counted
 FAR = WINDOW + 1
 WORD_SLOTS = 24  # the first two words, the last one, then a bag
 MENTION_SLOTS = 3
 NO_WORD, UNKNOWN_WORD = 0, 1
-PARSED_THREAD = "parsed:"
 
 _LONGEST_TEXT = 2000
 _REMEMBERED_THREADS = 100_000
@@ -73,22 +73,6 @@ def tokenize(text: str) -> list[str]:
     """Lower-case words, question marks and exclamation marks. Every link is one word, as is every emoticon."""
     text = _EMOTICON.sub(" emoji ", _URL.sub(" url ", text.lower().replace("？", "?").replace("؟", "?")))
     return _TOKEN.findall(_APOSTROPHE.sub("", text))
-
-
-def is_system(message: Mapping[str, Any]) -> bool:
-    """Whether this is a line that nobody wrote, such as a join."""
-    return message.get("kind") == "system"
-
-
-def given_parents(message: Mapping[str, Any]) -> Sequence[str] | None:
-    """The message's links unless something predicted them. Links that name no source count as given."""
-    return message.get("reply_to") if message.get("reply_source") in (None, "given") else None
-
-
-def known_thread(message: Mapping[str, Any]) -> str | None:
-    """The message's thread if it came with the chat, rather than from an earlier parse."""
-    thread = message.get("thread")
-    return None if thread is None or str(thread).startswith(PARSED_THREAD) else thread
 
 
 def remember(recent: dict[Any, Any], key: Any, value: Any, capacity: int) -> None:

@@ -8,13 +8,13 @@ from itertools import groupby, islice
 import numpy as np
 
 from ...core.errors import InputError
+from ..network.labels import Row, given_parents, is_system
 from ..network.layers import IMPOSSIBLE, log_softmax
 from ..network.structure import Ranking, StructureModel
-from ..network.text import given_parents, is_system
 from .augmentation import drop_names
 from .evidence import weigh_evidence
+from .examples import POSTERIOR, WEIGHT, make_lessons
 from .fitting import Schedule, fit
-from .lessons import POSTERIOR, WEIGHT, Row, make_lessons
 from .vocabulary import add_words
 
 _MOST_MESSAGES = 20_000  # in a round of adaptation

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...core.mentions import Roster, without_address
-from ..network.text import given_parents
-from .lessons import Row, is_labelled
+from ..network.labels import Row, given_parents
+from .examples import is_labelled
 
 _CLAUSE_END = re.compile(r"(?<=\w[,.?!])\s+(?=\S)|(?<=\w [,.?!])\s+(?=\S)|\s+(?=(?:but|so|because|and i|if)\s|:[()DP])")
 _SPACE_BEFORE_MARK = re.compile(r" (?=[,.?!:)](?: |$)|'\w|n't)")

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..network.features import CANDIDATES
+from ..network.labels import Row, given_parents, is_system, without_link
 from ..network.layers import IMPOSSIBLE, log_softmax
 from ..network.structure import StructureModel
-from ..network.text import given_parents, is_system
-from .lessons import Row, without_link
 
 _FACTORS = np.geomspace(0.5, 3, 61)
 _BIASES = np.linspace(-1.5, 1.5, 61)

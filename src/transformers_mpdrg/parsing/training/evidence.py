@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from ...core.mentions import Roster, without_address
+from ..network.labels import Row
 from ..network.structure import Ranking
 from ..network.text import tokenize
-from .lessons import Row
 
 _WORDS = 500
 _SMOOTHING = 30  # a word's replies look like anyone's until it has about this many reply words

@@ -14,7 +14,7 @@ from ..network.history import HISTORY_FEATURES, Links, choose_links, history_fea
 from ..network.layers import IMPOSSIBLE, calibrated, score_pairs, score_with_history
 from ..network.structure import StructureModel
 from ..network.text import NO_WORD, UNKNOWN_WORD
-from .lessons import Lesson
+from .examples import Lesson
 
 _NARROW = 10
 _PRIOR_LOSS = 0.3  # the share without history decides which rivals a candidate is compared with

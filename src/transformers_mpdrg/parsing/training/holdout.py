@@ -4,8 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..network.text import given_parents, is_system
-from .lessons import Row, without_link
+from ..network.labels import Row, given_parents, is_system, without_link
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ...core.mentions import Roster
+from ..network.labels import Row
 from ..network.structure import StructureModel
 from ..network.text import UNKNOWN_WORD, tokenize
-from .lessons import Row
 
 _MOST_WORDS = 4000  # keeps a parser's file under 1 MB
 _FEWEST_SPEAKERS = 2

@@ -1,16 +1,16 @@
 """Labelled messages, turned into the arrays that the structural network trains on."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..network.features import Features, Stretch
+from ..network.labels import Row, given_parents, is_system
 from ..network.structure import Ranking, StructureModel
-from ..network.text import WINDOW, given_parents, is_system
+from ..network.text import WINDOW
 
-Row = Mapping[str, Any]
 POSTERIOR = "_posterior"  # a Ranking to learn for a row that has no given link
 WEIGHT = "_weight"  # how much a row counts, 1 by default
 
@@ -40,11 +40,6 @@ def conversations_of(messages: Iterable[Row]) -> Iterator[list[Row]]:
 def is_labelled(row: Row) -> bool:
     """Whether there is anything to learn from this row."""
     return given_parents(row) is not None or row.get(POSTERIOR) is not None
-
-
-def without_link(row: Row) -> dict[str, Any]:
-    """A copy of the row whose parent is unknown."""
-    return {**row, "reply_to": None, "reply_source": None, "reply_confidence": None}
 
 
 def labelled_pieces(conversation: Sequence[Row]) -> Iterator[list[Row]]:
