@@ -1,0 +1,97 @@
+"""Turns texts into vectors that are close when the texts mean much the same."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_TOKENS = 128
+# Longer text cannot fit in the tokens that are kept, so it need not be tokenized.
+_CHARACTERS_PER_TOKEN = 32
+
+
+def mean_pool(hidden_states: Tensor, attention_mask: Tensor) -> Tensor:
+    """The mean of each text's token vectors, shaped [texts, width].
+
+    Args:
+        hidden_states: An encoder's output, shaped [texts, tokens, width].
+        attention_mask: 1 for a real token and 0 for padding, shaped [texts, tokens].
+    """
+    weights = attention_mask.unsqueeze(-1).to(hidden_states.dtype)
+    return (hidden_states * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1)
+
+
+class SentenceEncoder:
+    """A transformers encoder with mean pooling, as sentence-transformers models are trained.
+
+    Example:
+        >>> encoder = SentenceEncoder.from_pretrained()
+        >>> first, second = encoder.encode(["my wifi drops", "wireless keeps disconnecting"])
+        >>> similarity = first @ second
+
+    Args:
+        model: The encoder.
+        tokenizer: Its tokenizer.
+        max_tokens: A text is cut to this many tokens.
+    """
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, max_tokens: int = MAX_TOKENS):
+        self.model = model.eval()
+        self.tokenizer = tokenizer
+        self.max_tokens = max_tokens
+
+    @classmethod
+    def from_pretrained(
+        cls, name_or_path: str | os.PathLike[str] = DEFAULT_ENCODER, device: str | None = None, **hub_options: Any
+    ) -> "SentenceEncoder":
+        """Load an encoder. No code that comes with it is run.
+
+        Args:
+            name_or_path: A model on the Hub, or a folder.
+            device: Where it runs. By default, on the CPU.
+            hub_options: Options of `from_pretrained` that say where to find files, such as `revision`.
+        """
+        name = os.path.abspath(name_or_path) if os.path.isdir(name_or_path) else os.fspath(name_or_path)
+        model = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False, **hub_options)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub_options)
+        return cls(model.to(device or "cpu"), tokenizer)
+
+    @property
+    def name(self) -> str:
+        """The name or the absolute path that loads this encoder again."""
+        return self.model.name_or_path
+
+    @property
+    def width(self) -> int:
+        """The length of a vector."""
+        return self.model.config.hidden_size
+
+    @torch.inference_mode()
+    def encode(self, texts: Sequence[str], batch_size: int = 32) -> np.ndarray:
+        """Float32 vectors of length 1, shaped [texts, width]. The dot product of two is their cosine.
+
+        Args:
+            texts: The texts to encode.
+            batch_size: How many go through the model together.
+        """
+        vectors = np.empty((len(texts), self.width), np.float32)
+        # Texts of like length need little padding.
+        by_length = np.argsort([len(text) for text in texts], kind="stable")
+        for start in range(0, len(texts), batch_size):
+            rows = by_length[start : start + batch_size]
+            batch = [self._readable(texts[row]) for row in rows]
+            inputs = self.tokenizer(
+                batch, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt"
+            ).to(self.model.device)
+            pooled = mean_pool(self.model(**inputs).last_hidden_state, inputs["attention_mask"])
+            vectors[rows] = torch.nn.functional.normalize(pooled.float(), dim=-1).cpu().numpy()
+        return vectors
+
+    def _readable(self, text: str) -> str:
+        # Half a surrogate pair would crash the tokenizer.
+        return text[: self.max_tokens * _CHARACTERS_PER_TOKEN].encode(errors="replace").decode()

@@ -1,0 +1,79 @@
+from itertools import count, islice
+
+import pytest
+from help_chats import HELP_LINES, linked_chat
+
+from transformers_mpdrg.answers import threads
+from transformers_mpdrg.answers.cues import asks_back, confirms, is_question
+from transformers_mpdrg.answers.questions import find_questions, unanswered_questions
+from transformers_mpdrg.answers.threads import find_threads
+
+
+def unanswered(chat, **options):
+    return [message["id"] for message in unanswered_questions(chat, **options)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "how do i free up disk space",
+        "Hi all, does anyone know a good PDF editor",
+        "my laptop won’t wake from suspend",
+        "I ca n't mount the drive",
+        "what is grub",
+        "¿dónde está el menú de arranque",
+        "怎么安装显卡驱动？",
+    ],
+)
+def test_questions_need_no_question_mark(text):
+    assert is_question(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "??", "can I ask a question?", "is anybody here?", "how are you?", "see https://example.org/?page=2 for it"],
+)
+def test_what_asks_nothing_or_names_no_topic_is_no_question(text):
+    assert not is_question(text)
+
+
+def test_thanks_with_a_complaint_confirm_nothing():
+    assert confirms("thx!") and confirms("ok that worked") and confirms("谢谢")
+    assert not confirms("thanks, but that didn't work") and not confirms("thanks anyway")
+    assert asks_back("which version do you have") and not asks_back("run `ls file?.txt` there")
+
+
+def test_only_a_reply_by_somebody_else_answers():
+    assert unanswered(linked_chat(*HELP_LINES)) == ["1"]
+    assert unanswered(linked_chat(*HELP_LINES, ("bo", "anyone? it is a laser printer", 1))) == ["1"]
+    assert unanswered(linked_chat(*HELP_LINES, ("bo", "a laser printer", 1), ("cy", "try cups", 9))) == []
+
+
+def test_a_question_asked_in_pieces_is_one():
+    chat = linked_chat(("ana", "I have an old laptop", None), ("ana", "how do I boot it", 0), ("bo", "press F12", 0))
+    ((question,),) = map(find_questions, find_threads(chat))
+    assert question.text == "I have an old laptop\nhow do I boot it" and question.is_answered
+
+
+def test_an_unsure_link_is_cut_and_makes_no_new_question():
+    chat = linked_chat(*HELP_LINES[:3])
+    chat[2] |= {"reply_source": "parser", "reply_confidence": 0.4}
+    assert unanswered(chat) == ["1"]
+    assert unanswered(chat, min_confidence=0.5) == ["0", "1"]
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        unanswered(chat, min_confidence=80)
+
+
+def test_a_message_in_the_platforms_thread_is_a_reply():
+    chat = linked_chat(("ana", "where is the grub menu?", None), ("bo", "hold shift", None))
+    assert unanswered(chat) == ["0"]
+    assert unanswered([message | {"thread": "boot"} for message in chat]) == []
+
+
+def test_threads_stream_from_an_endless_conversation(monkeypatch):
+    monkeypatch.setattr(threads, "IDLE_MESSAGES", 10)
+    endless = (
+        {"id": str(number), "speaker": "ana", "text": "hi", "reply_to": [str(number - 1)] if number % 3 else []}
+        for number in count()
+    )
+    assert [len(thread.posts) for thread in islice(find_threads(endless), 20)] == [3] * 20

@@ -1,0 +1,29 @@
+"""Small help chats with known links, for the tests of questions, exports and the memory."""
+
+
+def linked_chat(*lines, conversation="help", start=None):
+    """Messages from `(speaker, text, parent)`. Ids are positions; a parent of None starts a thread."""
+    return [
+        {
+            "conversation": conversation,
+            "id": str(position),
+            "speaker": speaker,
+            "text": text,
+            "time": None if start is None else start + 60 * position,
+            "reply_to": [] if parent is None else [str(parent)],
+        }
+        for position, (speaker, text, parent) in enumerate(lines)
+    ]
+
+
+HELP_LINES = (
+    ("ana", "how do I fix my wifi driver?", None),
+    ("bo", "my printer is not working", None),
+    ("cy", "ana: which wifi card is it?", 0),
+    ("dee", "ana: reboot the wifi router twice", 0),
+    ("eli", "ana: install the firmware package first", 0),
+    ("ana", "eli: thanks, that worked", 4),
+    ("fay", "where is the grub menu?", None),
+    ("cy", "fay: hold shift while it boots", 6),
+    ("gus", "good night everybody", None),
+)
