@@ -57,3 +57,9 @@ def test_the_flag_reads_a_file_and_names_its_line(tmp_path, capsys):
     fixes.write_text('\n{"conversation": "help", "id": "5", "reply_to": []}\n')
     assert main(["convert", str(log), "--corrections", str(fixes)]) == 1
     assert "fixes.jsonl, line 2" in capsys.readouterr().err
+
+
+def test_a_link_across_known_threads_wins():
+    chat = [{"speaker": "ana", "text": "hi", "thread": thread} for thread in "aabb"]
+    fix = {"conversation": "chat", "id": "2", "reply_to": ["1"]}
+    assert [row["thread"] for row in read_messages(chat, corrections=[fix])] == list("aaab")

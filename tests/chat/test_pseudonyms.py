@@ -1,4 +1,5 @@
 from transformers_mpdrg.chat.loading import read_messages
+from transformers_mpdrg.chat.pseudonyms import Pseudonyms
 
 
 def test_speakers_and_mentions_get_the_same_pseudonym(read):
@@ -39,3 +40,9 @@ def test_short_first_names_and_surnames_are_replaced_where_they_are_written_as_n
         "thanks user2! @user2, is user2 your surname?",
         "user1 has a brown <li>, ask Mr user1",
     ]
+
+
+def test_the_mapping_serves_text_from_outside_the_chat():
+    names = Pseudonyms(read_messages([{"speaker": "U1", "speaker_name": "Ana Lopez", "text": "hi"}]))
+    assert names.text("Chat with Ana") == names.text("Chat with Ana", "elsewhere") == "Chat with user1"
+    assert [names.speaker(name) for name in ("U1", "Ana Lopez", "bot")] == ["user1", "user1", None]

@@ -76,14 +76,22 @@ def _parents(record: Record) -> list[str] | None:
 def _correct_conversation(messages: Iterable[Message], unused: dict[str, Correction]) -> Iterator[Message]:
     positions: dict[str, int] = {}
     threads: dict[str, str | None] = {}
+    started: set[str | None] = set()
+    moved: set[str] = set()
     for message in messages:
-        id = message["id"]
-        if id in unused:
-            _correct(message, unused.pop(id), positions)
-        # A parsed thread only follows the links, so a correction moves the message's replies with it.
-        if (message["thread"] or "").startswith(PARSED_THREAD):
-            last_parent = (message["reply_to"] or [id])[-1]
-            message["thread"] = threads.get(last_parent) or f"{PARSED_THREAD}{last_parent}"
+        id, thread = message["id"], message["thread"]
+        correction = unused.pop(id, None)
+        if correction:
+            _correct(message, correction, positions)
+        # A corrected message joins its parent's thread, and takes its replies along.
+        parents = message["reply_to"]
+        if parents and (correction or parents[-1] in moved):
+            message["thread"] = threads[parents[-1]]
+        elif parents == [] and correction and thread and thread in started:
+            message["thread"] = f"{PARSED_THREAD}{id}" if thread.startswith(PARSED_THREAD) else None
+        if message["thread"] != thread:
+            moved.add(id)
+        started.add(thread)
         positions[id], threads[id] = len(positions), message["thread"]
         yield message
     for id, correction in unused.items():

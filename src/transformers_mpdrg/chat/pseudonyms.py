@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import lru_cache
 from itertools import chain
 
 from ..core.schema import SYSTEM, Message
@@ -24,44 +25,69 @@ _COMMON_WORDS = frozenset(
 )
 
 
+class Pseudonyms:
+    """One chat's people as `user1`, `user2` and so on, numbered by first appearance.
+
+    Args:
+        messages: The whole chat, with its real names. It is read once, and not kept.
+    """
+
+    def __init__(self, messages: Iterable[Message]) -> None:
+        self._by_key: dict[str, str] = {}
+        # For each conversation, its people's keys and names, in order and without repeats.
+        self._people: defaultdict[str | None, dict[tuple[str, str], None]] = defaultdict(dict)
+        passers_by: dict[tuple[str, str], None] = {}
+        for message in messages:
+            conversation = message["conversation"]
+            self._people[conversation].update({(message["speaker"], name): None for name in _names_of(message)})
+            passers_by.update({(conversation, nick): None for nick in _nicks_in_event(message)})
+        self._everyone = _Names()
+        for key, name in chain.from_iterable(self._people.values()):
+            self._everyone.add(name, self._alias_for(key))
+        for conversation, nick in passers_by:
+            self._everyone.add(nick, self._everyone.alias_of(nick) or self._alias_for(nick))
+            self._people[conversation][nick, nick] = None
+        self._people[None] = dict.fromkeys(chain.from_iterable(self._people.values()))
+        self._names_in = lru_cache(maxsize=1)(self._find_names_in)
+
+    def message(self, message: Message) -> Message:
+        """A copy of one of the chat's messages, with its speaker and the names in its text replaced."""
+        text = _HOST.sub("[host]", message["text"]) if message["kind"] == SYSTEM else message["text"]
+        speaker = self._by_key.get(message["speaker"], "")
+        return {**message, "speaker": speaker, "speaker_name": None, "text": self.text(text, message["conversation"])}
+
+    def text(self, text: str, conversation: str | None = None) -> str:
+        """Any text with the names of a conversation's people replaced, or by default those of the whole chat's."""
+        present = self._names_in(conversation if conversation in self._people else None)
+        return _replace(text, present, self._everyone)
+
+    def speaker(self, key_or_name: str) -> str | None:
+        """A person's pseudonym, or None for a stranger."""
+        return self._by_key.get(key_or_name) or self._everyone.alias_of(key_or_name) or None
+
+    def _alias_for(self, key: str) -> str:
+        return self._by_key.setdefault(key, f"user{len(self._by_key) + 1}")
+
+    def _find_names_in(self, conversation: str | None) -> "_Names":
+        return _Names([(name, self.speaker(key) or "") for key, name in self._people[conversation]])
+
+
 def with_pseudonyms(messages: Iterable[Message]) -> Iterator[Message]:
-    """The messages with speakers as `user1`, `user2` and so on, numbered by first appearance in the whole input."""
-    aliases: dict[str, str] = {}
-    everyone = _Names()
-    # For each conversation, its people's keys and names, in order and without repeats.
-    speakers: defaultdict[str, dict[tuple[str, str], None]] = defaultdict(dict)
-    passers_by: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    """The messages with pseudonyms. They wait in a spool, as a text can name someone who speaks only later."""
     with closing(Spool()) as spool:
         for message in messages:
-            speakers[message["conversation"]].update(dict.fromkeys((message["speaker"], n) for n in _names_of(message)))
-            if nicks := _nicks_in_event(message):
-                passers_by[message["conversation"]].update(dict.fromkeys(nicks))
             spool.append(message)
-        for key, name in chain.from_iterable(speakers.values()):
-            everyone.add(name, aliases.setdefault(key, f"user{len(aliases) + 1}"))
-        for nick in chain.from_iterable(passers_by.values()):
-            if not everyone.alias_of(nick):
-                everyone.add(nick, aliases.setdefault(nick, f"user{len(aliases) + 1}"))
-        current, present = None, _Names()
-        for message in spool.read(range(len(spool))):
-            if message["conversation"] != current:
-                current = message["conversation"]
-                people = [(name, aliases[key]) for key, name in speakers[current]]
-                present = _Names(people + [(nick, everyone.alias_of(nick)) for nick in passers_by.get(current, ())])
-            text = _HOST.sub("[host]", message["text"]) if message["kind"] == SYSTEM else message["text"]
-            message["text"] = _replace(text, present, everyone)
-            message["speaker"], message["speaker_name"] = aliases.get(message["speaker"], ""), None
-            yield message
+        positions = range(len(spool))
+        yield from map(Pseudonyms(spool.read(positions)).message, spool.read(positions))
 
 
 class _Names:
     """Names as runs of tokens, so that looking one up costs the same however many there are."""
 
-    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
+    def __init__(self, pairs: Sequence[tuple[str, str]] = ()) -> None:
         self.aliases: dict[tuple[str, ...], str] = {}
         self.longest: dict[str, int] = {}
         self.needs_capital: set[str] = set()  # parts of names that may well be words, such as Bo or Brown
-        pairs = list(pairs)
         for name, alias in pairs:
             self.add(name, alias)
         # After the whole names, so that "Ana" is Ana where there is also an Ana Lopez.
