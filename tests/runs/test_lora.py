@@ -1,9 +1,19 @@
 import json
 import shutil
+import sys
+from pathlib import Path
 
+import huggingface_hub
 import pytest
 import torch
-from peft import AutoPeftModelForCausalLM, AutoPeftModelForSeq2SeqLM, LoraConfig, PeftModel, get_peft_model
+from peft import (
+    AutoPeftModelForCausalLM,
+    AutoPeftModelForSeq2SeqLM,
+    LoraConfig,
+    PeftModel,
+    PromptTuningConfig,
+    get_peft_model,
+)
 from tiny import plain_log_likelihood, tiny_chat, tiny_model, tiny_trainer
 from tiny_checkpoints import stock_checkpoint
 from transformers import (
@@ -15,6 +25,8 @@ from transformers import (
 )
 
 from transformers_mpdrg import AddresseeBartForConditionalGeneration, AddresseeProcessor, load_model, make_examples
+from transformers_mpdrg.core.errors import InputError
+from transformers_mpdrg.runs.lora import with_lora
 
 EXAMPLE = {"messages": tiny_chat(4), "speaker": "cy", "response": "wifi driver swap"}
 LORA = {"use_lora": True, "lora_rank": 4, "learning_rate": 1e-2}
@@ -170,3 +182,74 @@ def test_a_users_own_peft_model(tmp_path):
     assert scores(load_model(tmp_path / "again/checkpoint-5"), processor) == pytest.approx(
         scores(again, processor), abs=1e-3
     )
+
+
+def adapter_on(base, folder, **options):
+    """Train an adapter on `base` for one round. Returns the trained model's scores, and its processor."""
+    model, processor = load_model(base, **options), tiny_model("gpt2")[1]
+    trainer = tiny_trainer(folder, model=(model, processor), num_em_rounds=1, save_strategy="no", **LORA)
+    trainer.train()
+    trainer.save_model()
+    return scores(trainer.model, processor), processor
+
+
+def test_an_adapter_remembers_the_subfolder_of_its_base(tmp_path):
+    tiny_model("gpt2", seed=1)[0].save_pretrained(tmp_path / "base")
+    tiny_model("gpt2", seed=2)[0].save_pretrained(tmp_path / "base/better")
+    expected, processor = adapter_on(tmp_path / "base", tmp_path / "run", subfolder="better")
+    assert scores(load_model(tmp_path / "run/adapter"), processor) == pytest.approx(expected, abs=1e-3)
+    assert not (tmp_path / "run/lora_base").exists()
+
+
+@pytest.mark.parametrize("chosen", [{}, {"revision": "old"}, {"subfolder": "better"}])
+def test_an_adapter_finds_its_base_on_the_hub_after_the_branch_has_moved(tmp_path, monkeypatch, chosen):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    repository, commits = tmp_path / "cache/models--me--base", {"main": "a" * 40, "old": "b" * 40, "next": "c" * 40}
+    (repository / "refs").mkdir(parents=True)
+    for seed, (branch, commit) in enumerate(commits.items()):
+        tiny_model("gpt2", seed=seed)[0].save_pretrained(repository / "snapshots" / commit)
+        (repository / "refs" / branch).write_text(commit)
+    tiny_model("gpt2", seed=9)[0].save_pretrained(repository / "snapshots" / commits["main"] / "better")
+    cached = {"cache_dir": tmp_path / "cache", "local_files_only": True}
+
+    expected, processor = adapter_on("me/base", tmp_path / "run", **cached, **chosen)
+    (repository / "refs/main").write_text(commits["next"])
+    assert scores(load_model(tmp_path / "run/adapter", **cached), processor) == pytest.approx(expected, abs=1e-3)
+    # peft has no setting for a subfolder, so only that base is copied.
+    assert (tmp_path / "run/lora_base").exists() == ("subfolder" in chosen)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's memory map")
+def test_no_file_is_replaced_while_it_is_mapped(tmp_path, monkeypatch):
+    replace, was_mapped = Path.replace, {}
+
+    def watched(draft, target):
+        was_mapped[Path(target).name] = str(target) in Path("/proc/self/maps").read_text()
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", watched)
+    with_lora(tiny_model()[0], use_lora=True, rank=2).save_pretrained(tmp_path)
+    assert was_mapped["adapter_model.safetensors"] is False
+
+
+def test_a_users_peft_config_is_used_and_keeps_the_addressee_table_trainable():
+    config = LoraConfig(r=2, target_modules=["q_proj"])
+    model = with_lora(tiny_model("shared")[0], use_lora=False, rank=8, peft_config=config)
+    trained = [name for name, weight in model.named_parameters() if weight.requires_grad]
+    assert sum("addressee_" in name for name in trained) == 2
+    assert all("addressee_" in name or "q_proj.lora_" in name for name in trained)
+    assert model.active_peft_config.r == 2 and config.modules_to_save is None
+    with pytest.raises(InputError, match="already has an adapter"):
+        with_lora(model, use_lora=False, rank=8, peft_config=config)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (PromptTuningConfig(num_virtual_tokens=2), "cannot be merged"),
+        (LoraConfig(target_modules=["x"]), "does not fit"),
+    ],
+)
+def test_a_peft_config_that_cannot_work_is_refused(config, message):
+    with pytest.raises(InputError, match=message):
+        with_lora(tiny_model("llama")[0], use_lora=False, rank=8, peft_config=config)

@@ -15,12 +15,12 @@ from transformers.integrations import deepspeed
 from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import HubStrategy
 
-from ..core.errors import InputError
 from ..core.files import atomic_write
 from ..data.corpus import conversation_numbers
 from ..hub.model_card import CARD_FILE, is_handwritten
 from ..hub.remote_code import PREFIX, declare_pipelines
-from ..models.adapters import BASE_FOLDER, adapter_base, expecting_spare_tables, is_hub_name
+from ..models.adapters import is_hub_name
+from ..models.compat import expecting_spare_tables
 from ..models.loading import load_model
 from ..runs import lora, staging
 from ..runs.card import training_card
@@ -50,20 +50,8 @@ class PublishingTrainer(CheckpointingTrainer):
         self._unsaved_base = None
         self._model_files: list[str] = []
         if lora.has_adapter(model):
-            self._pin_base(model, Path(args.output_dir).resolve())
+            self._unsaved_base = lora.pin_base(model, args.output_dir)
         super().__init__(model, args, *others, **kwargs)
-
-    def _pin_base(self, model: Any, folder: Path) -> None:
-        """Make the adapter name a base that will still be there, wherever it is loaded from."""
-        name, config = model.name_or_path, model.active_peft_config
-        lasts = is_hub_name(name) or (os.path.isdir(name) and not Path(name).resolve().is_relative_to(folder))
-        if lasts and not adapter_base(name, local_files_only=True):
-            config.base_model_name_or_path = os.path.abspath(name) if os.path.isdir(name) else name
-            return
-        if any(hasattr(weight, "ds_id") for weight in model.parameters()):
-            raise InputError("LoRA under ZeRO-3 needs its base model saved outside output_dir. Load it from there.")
-        self._unsaved_base = lora.plain_copy(model, merged=False)
-        config.base_model_name_or_path = str(folder / BASE_FOLDER)
 
     def save_model(self, output_dir: str | os.PathLike[str] | None = None, _internal_call: bool = False) -> None:
         """Write the model, the processor, the pipelines' code and a card. Every process must call this.

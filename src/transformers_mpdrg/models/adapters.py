@@ -1,35 +1,72 @@
-"""Opens a LoRA adapter's folder or repository as an ordinary model."""
+"""Finds a LoRA adapter's base model, and opens the adapter as an ordinary model."""
 
 import json
 import os
-import re
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from transformers import GenerationConfig
-from transformers.utils import ADAPTER_CONFIG_NAME, GENERATION_CONFIG_NAME, cached_file, is_peft_available
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.utils import validate_repo_id
+from transformers import GenerationConfig, PreTrainedModel
+from transformers.utils import ADAPTER_CONFIG_NAME, CONFIG_NAME, GENERATION_CONFIG_NAME, is_peft_available
 
 from ..core.errors import InputError
+from .compat import expecting_spare_tables, optional_file
 
 # Where a run keeps a base model that exists nowhere else, beside its checkpoints and its adapter.
 BASE_FOLDER = "lora_base"
+HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
+# Options of `from_pretrained` that choose other weights, and that an adapter's configuration has no field for.
+OTHER_WEIGHTS = ("variant", "gguf_file", "state_dict")
+
+
+class WeightSource(NamedTuple):
+    """Where a model's weights can be loaded again: a folder, or a repository on the Hub at some revision."""
+
+    name_or_path: str
+    revision: str | None = None
+
+
+def hub_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Those of `from_pretrained`'s options that say where to find files."""
+    return {name: options[name] for name in HUB_OPTIONS if name in options}
 
 
 def is_hub_name(name_or_path: str | None) -> bool:
     """Whether this could name a repository on the Hub, and is no local path."""
-    name = name_or_path or ""
-    return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)) and not os.path.exists(name)
+    try:
+        validate_repo_id(name_or_path or "")
+    except HFValidationError:
+        return False
+    return not os.path.exists(str(name_or_path))
 
 
 def find_file(name_or_path: str, filename: str, **where: Any) -> str | None:
-    """The local path of a checkpoint's file, or None if it has none."""
+    """The local path of a checkpoint's file, or None if it has none. `where` holds `hub_options`."""
     if not (os.path.isdir(name_or_path) or is_hub_name(name_or_path)):
         raise FileNotFoundError(f"There is no folder {name_or_path}. Name a model's folder, or a model on the Hub.")
-    quiet = ("missing_entries", "connection_errors", "gated_repo")
-    return cached_file(name_or_path, filename, **{f"_raise_exceptions_for_{kind}": False for kind in quiet}, **where)
+    return optional_file(name_or_path, filename, unreachable_ok=True, **where)
+
+
+def weight_source(name_or_path: str, **options: Any) -> WeightSource | None:
+    """How an adapter can name the weights that `from_pretrained(name_or_path, **options)` has just loaded.
+
+    A branch on the Hub becomes the commit that it points to, since branches move. Returns None where a name and a
+    revision, which is all that peft stores, would not find these weights again.
+    """
+    if not name_or_path or any(options.get(option) for option in OTHER_WEIGHTS):
+        return None
+    subfolder = options.get("subfolder") or ""
+    if os.path.isdir(name_or_path):
+        return WeightSource(os.path.abspath(os.path.join(name_or_path, subfolder)))
+    if subfolder or not is_hub_name(name_or_path):
+        return None
+    in_cache = hub_options(options) | {"local_files_only": True, "force_download": False}
+    config_file = find_file(name_or_path, CONFIG_NAME, **in_cache)
+    # The cache names each snapshot's folder after its commit.
+    commit = Path(config_file).parent.name if config_file else options.get("revision")
+    return WeightSource(name_or_path, commit)
 
 
 def adapter_base(name_or_path: str, **where: Any) -> tuple[str, dict[str, Any]] | None:
@@ -37,7 +74,10 @@ def adapter_base(name_or_path: str, **where: Any) -> tuple[str, dict[str, Any]] 
     path = find_file(name_or_path, ADAPTER_CONFIG_NAME, **where)
     if path is None:
         return None
-    settings = json.loads(Path(path).read_text(encoding="utf-8"))
+    try:
+        settings = json.loads(Path(path).read_text(encoding="utf-8"))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Repair it, or save the adapter again.") from error
     base = settings.get("base_model_name_or_path") or ""
     beside = Path(path).absolute().parent.with_name(BASE_FOLDER)
     if Path(base).name == BASE_FOLDER and beside.is_dir():  # the run folder may have moved
@@ -50,16 +90,14 @@ def adapter_base(name_or_path: str, **where: Any) -> tuple[str, dict[str, Any]] 
     return base, {**where, "subfolder": "", "revision": settings.get("revision") or "main"}
 
 
-@contextmanager
-def expecting_spare_tables() -> Iterator[None]:
-    """Keep peft from warning that a training checkpoint holds the addressee table under two names."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"Found unexpected adapter keys: \[('[\w.]*addressee_[\w.]*',? ?)+\] while")
-        yield
+def load_merged(name_or_path: str, load_base: Callable[..., PreTrainedModel], **where: Any) -> PreTrainedModel:
+    """Load an adapter's base, and merge the adapter into it.
 
-
-def load_merged(name_or_path: str, load_base: Callable[..., Any], **where: Any) -> Any:
-    """Load the base with `load_base`, and merge the adapter into it."""
+    Args:
+        name_or_path: The adapter's folder or repository.
+        load_base: Loads the base model, given any settings that the adapter needs of it.
+        where: `hub_options` for the adapter.
+    """
     if is_peft_available():  # in this form, transformers does not take peft for a requirement of the remote code
         from peft import PeftModel, load_peft_weights
     else:
@@ -67,11 +105,14 @@ def load_merged(name_or_path: str, load_base: Callable[..., Any], **where: Any) 
             f"{name_or_path} is a LoRA adapter, which needs peft: pip install 'transformers-mpdrg[lora]'."
         )
     # Stock BART's configuration cannot say which mode the adapter was trained in, but only one mode has this bias.
-    shared = any("addressee_bias" in name for name in load_peft_weights(name_or_path, device="cpu", **where))
-    base = load_base(**{"addressee_mode": "shared"} if shared else {})
+    weights = load_peft_weights(name_or_path, device="cpu", **where)
+    is_shared_mode = any("addressee_bias" in name for name in weights)
+    base = load_base(addressee_mode="shared") if is_shared_mode else load_base()
     with expecting_spare_tables():
-        model = PeftModel.from_pretrained(base, name_or_path, torch_device="cpu", **where).merge_and_unload()
+        adapted = PeftModel.from_pretrained(base, name_or_path, torch_device="cpu", **where)
+    model = adapted.merge_and_unload()
     if find_file(name_or_path, GENERATION_CONFIG_NAME, **where):
         model.generation_config = GenerationConfig.from_pretrained(name_or_path, **where)
     model.name_or_path = model.config.name_or_path = name_or_path
+    model.weight_source = None  # the merged weights are in no file
     return model.requires_grad_(True)

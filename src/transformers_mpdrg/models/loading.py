@@ -1,48 +1,74 @@
-"""Tells from a checkpoint's name which kind of model it is."""
+"""Tells from a checkpoint's name which kind of model it is, and loads it."""
 
 import os
 from functools import partial
 from typing import Any
 
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedConfig
+from huggingface_hub.errors import StrictDataclassError
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedConfig, PreTrainedModel
 
 from ..core.errors import InputError
 from ..hub.remote_code import declare_pipelines
-from .adapters import adapter_base, load_merged
+from .adapters import adapter_base, hub_options, load_merged, weight_source
 from .backbones.bart import EmbeddingBackbone
 from .backbones.base import Backbone
 from .backbones.causal import PromptBackbone
 from .configuration import AddresseeBartConfig
 
 BACKBONES: dict[str, type[Backbone]] = {EmbeddingBackbone.name: EmbeddingBackbone, PromptBackbone.name: PromptBackbone}
-HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
 
 
-def hub_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Those of `from_pretrained`'s options that say where to find files."""
-    return {name: options[name] for name in HUB_OPTIONS if name in options}
+def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> PreTrainedModel:
+    """Load BART as `AddresseeBartForConditionalGeneration`, and a causal model as it is.
+
+    ```python
+    model = load_model("facebook/bart-base", addressee_mode="shared")
+    model = load_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    ```
+
+    Args:
+        name_or_path: A model on the Hub, or a folder. A LoRA adapter or checkpoint comes back merged into its base.
+        options: For the model's `from_pretrained`. The model remembers its `revision` and `subfolder`, so that an
+            adapter that is trained on it finds the same weights again.
+    """
+    name = os.fspath(name_or_path)
+    where = hub_options(options)
+    if base := adapter_base(name, **where):
+        base_name, base_options = base
+        return load_merged(name, partial(load_model, base_name, **options | base_options), **where)
+    backbone = find_backbone(name, **options)
+    try:
+        model = backbone.load_model(name, **options)
+    except StrictDataclassError as error:
+        raise InputError(f"The configuration of {name} cannot be used: {one_line(error)}") from error
+    declare_pipelines(model.config)
+    model.weight_source = weight_source(name, **options)
+    return model
 
 
 def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
-    """The backbone that can drive this checkpoint."""
-    if base := adapter_base(name_or_path, **hub_options(options)):
-        return find_backbone(base[0], **options | base[1])
-    try:
-        settings, _ = PreTrainedConfig.get_config_dict(name_or_path, **hub_options(options))
-    except OSError as error:
-        if os.path.exists(name_or_path):
-            raise
-        reason = str(error).partition("\n")[0]
-        raise OSError(f"There is no folder {name_or_path}, nor could it be fetched from the Hub: {reason}") from error
-    if not settings:
-        raise InputError(f"{name_or_path} has no config.json. Name a model on the Hub, or a folder that holds one.")
+    """The backbone that can drive a checkpoint, told from its configuration alone.
+
+    Args:
+        name_or_path: A model on the Hub, or a folder. For an adapter, its base model decides.
+        options: As for `from_pretrained`.
+    """
+    where = hub_options(options)
+    if base := adapter_base(name_or_path, **where):
+        base_name, base_options = base
+        return find_backbone(base_name, **options | base_options)
+    settings = _read_settings(name_or_path, where)
     if AddresseeBartConfig.can_load(settings.get("model_type")):
         return EmbeddingBackbone
+
     trust = bool(options.get("trust_remote_code"))
-    config = AutoConfig.from_pretrained(name_or_path, trust_remote_code=trust, **hub_options(options))
-    causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in settings.get("auto_map", {})
-    masked = any(name.endswith("ForMaskedLM") for name in config.architectures or [])
-    if config.is_encoder_decoder or masked or not causal:
+    try:
+        config = AutoConfig.from_pretrained(name_or_path, trust_remote_code=trust, **where)
+    except (ValueError, StrictDataclassError) as error:
+        raise InputError(f"The configuration of {name_or_path} cannot be used: {one_line(error)}") from error
+    is_causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in settings.get("auto_map", {})
+    is_masked = any(name.endswith("ForMaskedLM") for name in config.architectures or [])
+    if config.is_encoder_decoder or is_masked or not is_causal:
         raise InputError(
             f"{name_or_path} is a {config.model_type} model, which is not supported. Use BART (facebook/bart-base) "
             "or a causal model (HuggingFaceTB/SmolLM2-135M-Instruct, openai-community/gpt2)."
@@ -50,14 +76,20 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
     return PromptBackbone
 
 
-def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> Any:
-    """Load BART as `AddresseeBartForConditionalGeneration`, and a causal model as it is, by name or folder.
+def one_line(error: Exception) -> str:
+    """Another library's error message, to quote in one of ours."""
+    return " ".join(str(error).split())
 
-    A LoRA adapter or checkpoint comes back merged into its base. `options` go to the model's `from_pretrained`.
-    """
-    name, where = os.fspath(name_or_path), hub_options(options)
-    if base := adapter_base(name, **where):
-        return load_merged(name, partial(load_model, base[0], **options | base[1]), **where)
-    model = find_backbone(name, **options).load_model(name, **options)
-    declare_pipelines(model.config)
-    return model
+
+def _read_settings(name_or_path: str, where: dict[str, Any]) -> dict[str, Any]:
+    """The content of a checkpoint's `config.json`."""
+    try:
+        settings, _ = PreTrainedConfig.get_config_dict(name_or_path, **where)
+    except OSError as error:
+        if os.path.exists(name_or_path):
+            raise
+        reason = str(error).partition("\n")[0]
+        raise OSError(f"There is no folder {name_or_path}, nor could it be fetched from the Hub: {reason}") from error
+    if not settings:
+        raise InputError(f"{name_or_path} has no config.json. Name a model on the Hub, or a folder that holds one.")
+    return settings

@@ -11,10 +11,10 @@ from transformers.utils import can_return_tuple
 
 from ..core.errors import InputError
 from ..hub.remote_code import MODEL_AUTO_MAP, SavesCode, declare_pipelines
+from .backbones.base import IGNORED
+from .compat import attention_implementation
 from .configuration import AddresseeBartConfig
 from .modeling_candidates import SharedAddressee, decode_packed, token_log_probs
-
-IGNORED = -100
 
 
 class AddresseeBartEncoder(BartEncoder):
@@ -166,7 +166,7 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
     def _biased_cross_attention_mask(
         self, encoded: Tensor, attention_mask: Tensor | None, addressee_ids: Tensor | None
     ) -> Tensor:
-        if self.config._attn_implementation not in ("sdpa", "eager"):
+        if attention_implementation(self.config) not in ("sdpa", "eager"):
             raise InputError('addressee_mode="shared" biases attention: load it with attn_implementation="sdpa".')
         if addressee_ids is None:
             addressee_ids = encoded.new_zeros(encoded.shape[:2], dtype=torch.long)

@@ -5,8 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from transformers import BatchFeature, ProcessorMixin
-from transformers.utils import cached_file
+from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
 
 from ..core.errors import InputError
 from ..core.speakers import SpeakerLabels
@@ -14,15 +13,26 @@ from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
 from ..hub.remote_code import PROCESSOR_AUTO_MAP, SavesCode
 from ..parsing.network.structure import PARSER_FILE, StructureModel
+from .adapters import hub_options
 from .backbones.base import Backbone, Dialogue, Encoding, Turn
-from .loading import BACKBONES, find_backbone, hub_options
+from .compat import optional_file
+from .loading import BACKBONES, find_backbone
 from .posterior import DEFAULT_LIKELIHOOD_WEIGHT
 
 Example = Mapping[str, Any]
+# A start token, a word and an end token.
+SHORTEST_RESPONSE = 3
 
 
 class AddresseeProcessor(SavesCode, ProcessorMixin):
     """Prepares a context, its next speaker and the message they answer, for BART or for a causal model.
+
+    ```python
+    processor = AddresseeProcessor.from_pretrained("facebook/bart-base")
+    messages = [{"speaker": "ana", "text": "wifi drops hourly"}, {"speaker": "bo", "text": "anyone use zsh?"}]
+    inputs = processor(messages=messages, speaker="cy", addressee=0)
+    model.generate(**inputs)
+    ```
 
     An example is a mapping with `messages` (each with `speaker` and `text`) and `speaker`. It may have `addressee`, a
     position in `messages` from 0 (None: no message is addressed), and `response`.
@@ -40,11 +50,13 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         prior: `"structure"` or `"uniform"`: what the likelihood is combined with to parse replies. Training sets it.
         likelihood_weight: The weight of the log-likelihood in that combination. Training sets it.
         new_thread_candidate: Whether the model has learned messages that start a thread. Training sets it.
+        format_version: The version of the stored settings' layout.
+        kwargs: As for `ProcessorMixin`.
     """
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: PreTrainedTokenizerBase,
         backbone_name: str = "embedding",
         max_context_length: int = 384,
         max_response_length: int = 50,
@@ -61,8 +73,10 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         check_format_version(format_version, "This processor")
         if backbone_name not in BACKBONES:
             raise InputError(f"backbone_name is {backbone_name!r}. Choose one of {', '.join(BACKBONES)}.")
-        if max_response_length < 3:
-            raise InputError(f"max_response_length is {max_response_length}. A response needs at least 3 tokens.")
+        if max_response_length < SHORTEST_RESPONSE:
+            raise InputError(
+                f"max_response_length is {max_response_length}. A response needs at least {SHORTEST_RESPONSE} tokens."
+            )
         super().__init__(tokenizer, **kwargs)
         self.backbone_name = backbone_name
         self.max_context_length = max_context_length
@@ -90,24 +104,39 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         self._structure = structure
 
     @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> "AddresseeProcessor":
-        """Load from one of our checkpoints, or from a stock BART or causal one. Keywords override its settings."""
+    def from_pretrained(
+        cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any
+    ) -> "AddresseeProcessor":
+        """Load from one of our checkpoints, or from a stock BART or causal one.
+
+        Args:
+            pretrained_model_name_or_path: A model on the Hub, or a folder.
+            kwargs: Settings that override the stored ones, and options such as `revision` and `token`.
+        """
         name = os.fspath(pretrained_model_name_or_path)
         where = hub_options(kwargs)
         # Left at None, loading the tokenizer would ask about the model's code, which it does not need.
         kwargs["trust_remote_code"] = bool(kwargs.get("trust_remote_code"))
+        # With mistral-common installed, tekken.json would load as a tokenizer that cannot read a rendered prompt.
+        kwargs.setdefault("mistral_format", False)
         saved, _ = cls.get_processor_dict(name, **where)
         if "backbone_name" not in {**saved, **kwargs}:
             kwargs["backbone_name"] = find_backbone(name, **kwargs).name
         processor = super().from_pretrained(name, **kwargs)
-        if "backbone_name" in saved and cached_file(
-            name, PARSER_FILE, _raise_exceptions_for_missing_entries=False, **where
-        ):
+        if "backbone_name" in saved and optional_file(name, PARSER_FILE, **where):
             processor.structure = StructureModel.from_pretrained(name, **where)
         return processor
 
-    def save_pretrained(self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any) -> Any:
-        """Write the settings, the tokenizer, the structural model, the code that loads them, and a card."""
+    def save_pretrained(
+        self, save_directory: str | os.PathLike[str], push_to_hub: bool = False, **kwargs: Any
+    ) -> list[str]:
+        """Write the settings, the tokenizer, the structural model, the code that loads them, and a card.
+
+        Args:
+            save_directory: The folder, which is made if it is missing.
+            push_to_hub: Whether to upload the files too.
+            kwargs: As for `ProcessorMixin.save_pretrained`.
+        """
         os.makedirs(save_directory, exist_ok=True)
         self._save_extras(save_directory)
         return super().save_pretrained(os.fspath(save_directory), push_to_hub=push_to_hub, **kwargs)
@@ -123,10 +152,15 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         return {**ProcessorMixin.to_dict(settings), "auto_map": dict(PROCESSOR_AUTO_MAP)}
 
     def __call__(self, examples: Example | Sequence[Example] | None = None, **example: Any) -> BatchFeature:
-        """The model's inputs for one example, for a list of them, or for one given as keywords.
+        """The model's inputs.
 
-        Returns tensors [examples, length]: `input_ids`, `attention_mask` and, for BART, `addressee_ids`; and `labels`
-        when the examples have a `response`.
+        Args:
+            examples: One example, or a list of them.
+            example: One example given as keywords, in place of `examples`.
+
+        Returns:
+            Tensors [examples, length]: `input_ids`, `attention_mask` and, for BART, `addressee_ids`; and `labels` when
+            the examples have a `response`.
         """
         if example.pop("return_tensors", "pt") != "pt":
             raise InputError('AddresseeProcessor returns PyTorch tensors only: leave return_tensors at "pt".')
@@ -134,19 +168,30 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         rows = [given] if isinstance(given, Mapping) else list(given)
         if not rows:
             raise InputError("There are no examples to process.")
-        encodings = [self.encode(row, [row.get("addressee") if isinstance(row, Mapping) else None]) for row in rows]
+        for row in rows:
+            _check_example(row)
+        encodings = [self.encode(row, [row.get("addressee")]) for row in rows]
         if len({bool(encoding.response) for encoding in encodings}) > 1:
             raise InputError("Only some of the examples have a response. Give one for all of them, or for none.")
         return BatchFeature(self.backbone.batch(encodings))
 
     def encode(self, example: Example, addressees: Sequence[int | None]) -> Encoding:
-        """Tokenize an example once for several addressees, which all see the same truncated context."""
+        """Tokenize an example once for several addressees, which all see the same truncated context.
+
+        Args:
+            example: Its own `addressee` is not read.
+            addressees: Positions in its `messages`. None addresses no message.
+        """
         dialogue = self._dialogue(example)
         positions = self._positions(addressees, len(dialogue.turns))
         return self.backbone.encode(dialogue, positions, self.max_context_length, self.max_response_length)
 
     def prompt(self, example: Example) -> str:
-        """The text that a causal model continues for this example, to send to any inference server."""
+        """The text that a causal model continues, to send to any inference server.
+
+        Args:
+            example: All of its `messages` are shown, so pass the last `window` of a chat.
+        """
         if not hasattr(self.backbone, "prompts"):
             raise InputError("Only causal models read a prompt. This model takes the addressee as `addressee_ids`.")
         dialogue = self._dialogue(example)
@@ -154,7 +199,12 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         return self.backbone.prompts(dialogue, positions, self.max_context_length)[0]
 
     def restore_names(self, example: Example, reply: str) -> str:
-        """Put the speakers' real names into a reply that was generated for `example`."""
+        """Put the speakers' real names into a reply in place of their labels.
+
+        Args:
+            example: The example that the reply was generated for.
+            reply: What the model wrote.
+        """
         return SpeakerLabels([*example["messages"], example]).restore_names(reply).strip()
 
     def _positions(self, addressees: Sequence[int | None], messages: int) -> list[int]:
@@ -174,15 +224,18 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
 
         def shown(text: str) -> str:
             # One line, so that no message can pose as another. Half a surrogate pair would crash the tokenizer.
-            line = " ".join(text.split()).encode(errors="replace").decode()
+            line = " ".join(text.split())
+            line = line.encode(errors="replace").decode()
             return labels.hide_names(line) if self.replace_names else line
 
         turns = []
         for position, message in enumerate(messages):
             header = labels[message["speaker"]]
             if self.show_links:
-                parent = (parent_positions(messages, message.get("reply_to")) or [NEW_THREAD])[-1]
-                header = f"[{position + 1}] {header}" + (f" re [{parent + 1}]" if parent >= 0 else "")
+                header = f"[{position + 1}] {header}"
+                parents = parent_positions(messages, message.get("reply_to"))
+                if parents and parents[-1] >= 0:
+                    header += f" re [{parents[-1] + 1}]"
             turns.append(Turn(header, shown(message["text"])))
         response = example.get("response")
         return Dialogue(turns, labels[example["speaker"]], None if response is None else shown(response))

@@ -1,10 +1,11 @@
 """The one scoring function: the E-step, the parser and the pipelines all get their likelihoods here."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from transformers import PreTrainedModel
 
 from .backbones.base import Encoding
 from .kernels import fast_kernels
@@ -14,6 +15,8 @@ from .processing import AddresseeProcessor, Example
 # A CPU is fastest while a batch stays near its caches; a GPU needs far more to be busy.
 TOKEN_BUDGETS = {"cpu": 2048, "mps": 8192}
 ACCELERATOR_TOKEN_BUDGET = 65536
+# What a rank scores while it waits for the others.
+FILLER = {"messages": [{"speaker": "", "text": "."}], "speaker": "", "response": "."}
 
 
 class Scored(NamedTuple):
@@ -25,7 +28,7 @@ class Scored(NamedTuple):
 
 @torch.no_grad()
 def score_candidates(
-    model: Any,
+    model: PreTrainedModel,
     processor: AddresseeProcessor,
     examples: Sequence[Example],
     candidates: Sequence[Sequence[int]],
@@ -34,24 +37,38 @@ def score_candidates(
     agree_on_batches: Callable[[int], int] | None = None,
     on_progress: Callable[[int], object] | None = None,
 ) -> list[Scored]:
-    """log p(response | context, addressee) for the listed candidates of each example. `model` must be in eval mode.
+    """log p(response | context, addressee) for the listed candidates of each example.
 
-    A candidate is a position in the example's context, or `NEW_THREAD`. A score that is not finite comes back as minus
-    infinity. Examples are sorted by size and batched up to `token_budget`, which halves if memory runs out.
+    ```python
+    example = {"messages": messages, "speaker": "cy", "response": "which driver is it?"}
+    (scored,) = score_candidates(model.eval(), processor, [example], [[0, 1]])
+    best = scored.log_likelihoods.argmax()
+    ```
 
-    Under ZeRO-3 every rank must run the model equally often: `agree_on_batches` takes this rank's number of batches and
-    returns the largest among the ranks. A batch then cannot be split, so running out of memory is an error.
+    Args:
+        model: In evaluation mode.
+        processor: The model's processor.
+        examples: Each with a `response`.
+        candidates: For each example, positions in its context, or `NEW_THREAD`.
+        token_budget: The size of a batch, which halves if memory runs out. The default suits the model's device.
+        agree_on_batches: For ZeRO-3, where every rank must run the model equally often. It takes this rank's number of
+            batches and returns the largest among the ranks. A batch then cannot be split if memory runs out.
+        on_progress: Called with the number of examples in each finished batch.
+
+    Returns:
+        One `Scored` for each example, in order. A score that is not finite comes back as minus infinity.
     """
     backbone = processor.backbone
+    backbone.prepare_for_scoring(model)
     encodings = [processor.encode(example, options) for example, options in zip(examples, candidates, strict=True)]
     sizes = [_size(encoding) for encoding in encodings]
     budget = token_budget or TOKEN_BUDGETS.get(model.device.type, ACCELERATOR_TOKEN_BUDGET)
 
-    def plan(indices: Sequence[int]) -> list[list[int]]:
-        return plan_batches(indices, sizes, lambda size: backbone.scoring_cost(model, *size), budget)
+    def cost(size: tuple[int, ...]) -> int:
+        return backbone.scoring_cost(model, *size)
 
-    pending = plan(range(len(encodings)))
-    spare = agree_on_batches(len(pending)) - len(pending) if agree_on_batches else 0
+    pending = plan_batches(range(len(encodings)), sizes, cost, budget)
+    filler_batches = agree_on_batches(len(pending)) - len(pending) if agree_on_batches else 0
     results: dict[int, Scored] = {}
     with fast_kernels(model):
         while pending:
@@ -66,24 +83,33 @@ def score_candidates(
                         f"Out of memory while scoring {len(batch)} example(s). "
                         "Lower e_step_token_budget, the window or max_context_length."
                     ) from error
-                budget = min(budget, len(batch) * max(backbone.scoring_cost(model, *sizes[i]) for i in batch)) // 2
-                pending = plan([index for waiting in (*pending, batch) for index in waiting])
+                failed_cost = len(batch) * max(cost(sizes[index]) for index in batch)
+                budget = min(budget, failed_cost) // 2
+                unscored = [index for waiting in (*pending, batch) for index in waiting]
+                pending = plan_batches(unscored, sizes, cost, budget)
                 continue
             ends = np.cumsum([len(candidates[index]) for index in batch])
             for index, scores in zip(batch, np.split(flat, ends[:-1]), strict=True):
-                results[index] = Scored(np.where(np.isfinite(scores), scores, -np.inf), len(encodings[index].response))
+                log_likelihoods = np.where(np.isfinite(scores), scores, -np.inf)
+                results[index] = Scored(log_likelihoods, tokens=len(encodings[index].response))
             if on_progress:
                 on_progress(len(batch))
-        for _ in range(spare):
-            filler = {"messages": [{"speaker": "", "text": "."}], "speaker": "", "response": "."}
-            backbone.log_likelihoods(model, [processor.encode(filler, [0])])
+        for _ in range(filler_batches):
+            backbone.log_likelihoods(model, [processor.encode(FILLER, [0])])
     return [results[index] for index in range(len(encodings))]
 
 
 def plan_batches(
     indices: Sequence[int], sizes: Sequence[tuple[int, ...]], cost: Callable[[tuple[int, ...]], int], budget: int
 ) -> list[list[int]]:
-    """Group `indices`, cheapest first, so that a batch costs at most `budget` once padded, or holds one example."""
+    """Group examples, cheapest first, so that a batch costs at most `budget` once padded, or holds one example.
+
+    Args:
+        indices: The examples to group.
+        sizes: Every example's lengths, by index. Padding grows each length to the largest in the batch.
+        cost: What one example with these lengths costs.
+        budget: The most that a batch may cost.
+    """
     batches: list[list[int]] = []
     padded: tuple[int, ...] = ()
     for index in sorted(indices, key=lambda index: (cost(sizes[index]), index)):
@@ -98,11 +124,12 @@ def plan_batches(
 
 
 def _size(encoding: Encoding) -> tuple[int, ...]:
-    return len(encoding.context), len(encoding.variants), max(map(len, encoding.variants)), len(encoding.response)
+    """The lengths that `Backbone.scoring_cost` takes."""
+    longest_variant = max(map(len, encoding.variants))
+    return len(encoding.context), len(encoding.variants), longest_variant, len(encoding.response)
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
     # Only CUDA raises a class of its own.
-    return isinstance(error, torch.OutOfMemoryError) or any(
-        words in str(error) for words in ("out of memory", "can't allocate memory")
-    )
+    says_so = "out of memory" in str(error) or "can't allocate memory" in str(error)
+    return isinstance(error, torch.OutOfMemoryError) or says_so

@@ -1,16 +1,18 @@
 """The interface between a kind of language model and everything else. Training and scoring see only this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.errors import InputError
 
+# The label of a position that counts in no loss and no score.
 IGNORED = -100
 CACHED_TEXTS = 2**15
 # No tokenizer packs more characters into a token on average, so longer text need not be read.
@@ -33,74 +35,116 @@ class Dialogue(NamedTuple):
 
 
 class Encoding(NamedTuple):
-    """A dialogue in tokens: what all addressees share, what differs for each, and the response (empty if unknown)."""
+    """A dialogue in tokens.
+
+    Attributes:
+        context: What all addressees share.
+        variants: What differs, as a row of integers for each addressee: marks on the context for BART, and the end of
+            the prompt for a causal model.
+        response: Empty if it is not known.
+    """
 
     context: list[int]
-    variants: Sequence[Any]  # a row of integers for each addressee
+    variants: Sequence[Any]
     response: list[int]
 
 
 class Backbone(ABC):
-    """Says the addressee to one kind of model, and reads that model's output."""
+    """Tells one kind of model who is addressed, and reads that model's output. It holds no weights.
 
+    Args:
+        tokenizer: The model's tokenizer.
+    """
+
+    # What a processor stores as its `backbone_name`.
     name: str
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer = tokenizer
+        # A dict and not `lru_cache`, because data loader workers pickle the backbone.
         self._tokens: dict[tuple[str, int], list[int]] = {}
 
     @staticmethod
     @abstractmethod
-    def load_model(name_or_path: str, **kwargs: Any) -> Any:
-        """Load a checkpoint of this kind."""
+    def load_model(name_or_path: str, **kwargs: Any) -> PreTrainedModel:
+        """Load a checkpoint of this kind. `kwargs` are as for `from_pretrained`."""
 
     @abstractmethod
     def encode(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int, max_response: int) -> Encoding:
-        """Tokenize a dialogue for each of `addressees`; a negative one means that no message is addressed."""
+        """Tokenize a dialogue once for several addressees.
+
+        Args:
+            dialogue: The context, the next speaker and the response.
+            addressees: Positions in the context. A negative one means that no message is addressed.
+            max_context: The most tokens for the context.
+            max_response: The most tokens for the response.
+        """
 
     @abstractmethod
     def batch(self, encodings: Sequence[Encoding]) -> dict[str, Tensor]:
-        """The model's inputs, one row a variant, with `labels` if the responses are known."""
+        """The model's inputs, one row for each variant of `encodings`, with `labels` if the responses are known."""
 
     @abstractmethod
-    def response_logits(self, model: Any, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        """Logits [tokens, vocabulary] and targets [tokens] at the response tokens of a `batch`, for training."""
+    def response_logits(self, model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """Logits [tokens, vocabulary] and targets [tokens] at the response tokens, for training.
+
+        Args:
+            model: The model, which may be inside DDP's or DeepSpeed's wrapper.
+            inputs: From `batch`.
+        """
 
     @abstractmethod
-    def log_likelihoods(self, model: Any, encodings: Sequence[Encoding]) -> Tensor:
-        """The response's summed fp32 log-probability under every variant, in order."""
+    def log_likelihoods(self, model: PreTrainedModel, encodings: Sequence[Encoding]) -> Tensor:
+        """The response's summed fp32 log-probability under every variant of `encodings`, in order."""
 
     @abstractmethod
-    def scoring_cost(self, model: Any, context: int, variants: int, variant: int, response: int) -> int:
-        """How many tokens go through the model to score one encoding with parts of these sizes."""
+    def scoring_cost(self, model: PreTrainedModel, context: int, variants: int, variant: int, response: int) -> int:
+        """How many tokens go through the model to score one encoding. Batches are sized by this.
+
+        Args:
+            model: The model that will score it.
+            context: The context's length.
+            variants: How many variants there are.
+            variant: The longest variant's length.
+            response: The response's length.
+        """
 
     @abstractmethod
-    def generate(self, model: Any, inputs: dict[str, Tensor], **options: Any) -> list[str]:
-        """The reply for each row of a `batch`."""
+    def generate(self, model: PreTrainedModel, inputs: dict[str, Tensor], **options: Any) -> list[str]:
+        """The reply for each row of `inputs`, which come from `batch`. `options` go to the model's `generate`."""
 
     @abstractmethod
-    def check_model(self, model: Any) -> None:
-        """Refuse a model that is not of this kind."""
+    def check_model(self, model: PreTrainedModel) -> None:
+        """Raise `InputError` for a model that is not of this kind."""
 
-    def prepare_for_training(self, model: Any, max_response: int) -> None:
-        """Check that `model` is of this kind, and give it the settings that its checkpoints should carry."""
+    def prepare_for_training(self, model: PreTrainedModel, max_response: int) -> None:
+        """Refuse a model that cannot be trained, and give it the settings that its checkpoints should carry.
+
+        Args:
+            model: The model, or a `PeftModel` of it.
+            max_response: The most tokens in a response.
+        """
         self.check_model(model)
 
+    def prepare_for_scoring(self, model: PreTrainedModel) -> None:  # noqa: B027
+        """Find out how `model` can be scored. Every rank calls this before it scores, even one with no examples."""
+
     def tokenize(self, text: str, limit: int) -> list[int]:
-        """Up to `limit` tokens of plain text. Cached, as a message stands in many windows."""
-        tokens = self._tokens.get((text, limit))
-        if tokens is None:
+        """Up to `limit` tokens of plain `text`. Cached, as a message stands in many windows."""
+        key = (text, limit)
+        if key not in self._tokens:
             if len(self._tokens) >= CACHED_TEXTS:
                 self._tokens.clear()
-            tokens = self._tokens[text, limit] = self._plain_tokens(text[: limit * CHARACTERS_PER_TOKEN])[:limit]
-        return tokens
+            self._tokens[key] = self._plain_tokens(text[: limit * CHARACTERS_PER_TOKEN])[:limit]
+        return self._tokens[key]
 
     def _plain_tokens(self, text: str) -> list[int]:
         backend = getattr(self.tokenizer, "backend_tokenizer", None)
         if backend is None or backend.truncation or backend.padding:
             return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
         # On one short message, transformers' wrapper takes longer than the tokenizing.
-        before, backend.encode_special_tokens = backend.encode_special_tokens, True
+        before = backend.encode_special_tokens
+        backend.encode_special_tokens = True
         try:
             return backend.encode(text, add_special_tokens=False).ids
         finally:
@@ -108,48 +152,59 @@ class Backbone(ABC):
 
 
 def fair_share(lengths: Sequence[int], room: int) -> int:
-    """The largest cap on each text under which all fit in `room` tokens: long ones are cut, and none is dropped."""
+    """The largest cap on each text under which all fit: long ones are cut, and none is dropped.
+
+    Args:
+        lengths: Each text's length in tokens.
+        room: How many tokens they may take together.
+    """
     if room < len(lengths):
         raise InputError(
             f"A context of {len(lengths)} messages does not fit in max_context_length. "
             "Raise max_context_length, or use a smaller window."
         )
-    for done, length in enumerate(sorted(lengths)):
-        if length * (len(lengths) - done) > room:
-            return room // (len(lengths) - done)
+    remaining = len(lengths)
+    for length in sorted(lengths):
+        if length * remaining > room:
+            return room // remaining
         room -= length
+        remaining -= 1
     return max(lengths, default=0)
 
 
 def pad(rows: Sequence[Sequence[int]], value: int, *, left: bool = False) -> Tensor:
-    """Stack rows of unequal length into [rows, longest]."""
-    table = np.full((len(rows), max(map(len, rows))), value, dtype=np.int64)
-    for padded, row in zip(table, rows, strict=True):
-        start = len(padded) - len(row) if left else 0
-        padded[start : start + len(row)] = row
-    return torch.from_numpy(table)
+    """Stack `rows` of unequal length into [rows, longest], filled with `value` on the right or the `left`."""
+    tensors = [torch.from_numpy(np.array(row, dtype=np.int64)) for row in rows]
+    side = "left" if left else "right"
+    return nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=value, padding_side=side)
 
 
-def presence(rows: Sequence[Sequence[Any]], *, left: bool = False) -> Tensor:
-    """The attention mask of `pad(rows)`."""
-    lengths = torch.tensor([len(row) for row in rows])
-    mask = (torch.arange(int(lengths.max())) < lengths[:, None]).long()
-    return mask.flip(1) if left else mask
+def attention_mask(rows: Sequence[Sized], *, left: bool = False) -> Tensor:
+    """1 where `pad(rows, left=left)` holds a row's own values, and 0 on its padding."""
+    return pad([[1] * len(row) for row in rows], 0, left=left)
 
 
-def unwrap(model: Any) -> Any:
+def unwrap(model: nn.Module) -> PreTrainedModel:
     """The model inside DDP's or DeepSpeed's wrapper."""
     return getattr(model, "module", model)
 
 
 @contextmanager
-def output_layer_only_at(model: Any, positions: Tensor) -> Iterator[None]:
-    """Make the model's logits [1, chosen positions, vocabulary], skipping the rest of `positions` [batch, length].
+def output_layer_only_at(model: nn.Module, positions: Tensor) -> Iterator[None]:
+    """Make the model's logits [1, chosen positions, vocabulary], which saves the output layer's work on the rest.
 
     A hook leaves the model's own forward pass in charge, with whatever it does to its logits.
+
+    Args:
+        model: The model, wrapped or not.
+        positions: [batch, length], true where logits are wanted.
     """
-    head = unwrap(model).get_output_embeddings()
-    handle = head.register_forward_pre_hook(lambda _, inputs: inputs[0][positions.to(inputs[0].device)][None])
+
+    def keep_chosen(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+        hidden = inputs[0]
+        return hidden[positions.to(hidden.device)][None]
+
+    handle = unwrap(model).get_output_embeddings().register_forward_pre_hook(keep_chosen)
     try:
         yield
     finally:

@@ -2,47 +2,74 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import takewhile
 from os.path import commonprefix
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import AutoModelForCausalLM
+from torch import Tensor, nn
+from transformers import AutoModelForCausalLM, PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.errors import InputError
-from .base import IGNORED, Backbone, Dialogue, Encoding, fair_share, output_layer_only_at, pad, presence
+from ..compat import is_partitioned
+from .base import Backbone, Dialogue, Encoding, attention_mask, fair_share, pad
+from .causal_scoring import (
+    can_share_cache,
+    check_is_causal,
+    response_logits,
+    score_by_recomputing,
+    score_with_shared_cache,
+    training_batch,
+)
+from .chat_templates import END_THINKING, START_THINKING, chat_prompt, end_of_turn_id, without_reasoning
 
 QUOTED_WORDS = 10
 QUOTED_CHARACTERS = 80
+DEFAULT_REPLY_TOKENS = 50
+# A cached token takes memory though little time, so this many count as one token of work.
+CACHED_TOKENS_PER_TOKEN = 8
+PROBE_TOKENS = 16
 
 
 class PromptBackbone(Backbone):
-    """The context, one message a line; then a short quote of the addressee and who answers it."""
+    """The context, one message a line; then a short quote of the addressee and who answers it.
+
+    ```text
+    Speaker #1: wifi drops hourly
+    Speaker #2: anyone use zsh?
+
+    Speaker #3 replies to Speaker #1 "wifi drops hourly":
+    ```
+
+    Args:
+        tokenizer: The model's tokenizer. If it has a chat template, that text becomes one user turn.
+    """
 
     name = "prompt"
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        if type(tokenizer).__name__ == "MistralCommonBackend":
+            raise InputError("mistral-common's tokenizer cannot read a prompt. Load it with mistral_format=False.")
         super().__init__(tokenizer)
-        self._padding = tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
-        controls = {*tokenizer.all_special_tokens, *tokenizer.get_added_vocab()}
+        self._ends_of_turn: dict[str, int] = {}
+        end = self._end_of_turn()
+        self._padding: int = end if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+        added = tokenizer.get_added_vocab()
+        self._start_thinking, self._end_thinking = added.get(START_THINKING), added.get(END_THINKING)
+        controls = {*tokenizer.all_special_tokens, *added}
         marked_up = sorted(token for token in controls if len(token) > 1 and not token.isspace())
-        self._control_token = re.compile("|".join(map(re.escape, marked_up)) or "(?!)")
+        never_matches = "(?!)"
+        self._control_token = re.compile("|".join(map(re.escape, marked_up)) or never_matches)
 
     @staticmethod
-    def load_model(name_or_path: str, **kwargs: Any) -> Any:
+    def load_model(name_or_path: str, **kwargs: Any) -> PreTrainedModel:
         # Most of these are stored in bf16, which loses small updates in training and is slow on most CPUs.
         return AutoModelForCausalLM.from_pretrained(name_or_path, **{"dtype": torch.float32, **kwargs})
 
     def prompts(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int) -> list[str]:
-        """The whole prompt for each addressee. A stock tokenizer reads it as `encode` does."""
-        texts = [self._defused(turn.text) for turn in dialogue.turns]
-        tokens = [self.tokenize(text, max_context) for text in texts]
-        headers = sum(len(self.tokenize(f"{turn.header}:\n", max_context)) for turn in dialogue.turns)
-        cap = fair_share([len(message) for message in tokens], max_context - headers)
-        texts = [
-            text if len(message) <= cap < max_context else self._cut(text, message, cap)
-            for text, message in zip(texts, tokens, strict=True)
-        ]
+        """The whole prompt for each addressee, with arguments as for `encode`. A stock tokenizer reads it the same."""
+        texts = self._fitted_texts(dialogue, max_context)
         log = "".join(f"{turn.header}: {text}\n" for turn, text in zip(dialogue.turns, texts, strict=True))
 
         def cue(addressee: int) -> str:
@@ -53,100 +80,167 @@ class PromptBackbone(Backbone):
 
         return [self._in_template(f"{log}\n{cue(addressee)}") for addressee in addressees]
 
-    def _cut(self, text: str, tokens: list[int], cap: int) -> str:
-        return self.tokenizer.decode(tokens[:cap], clean_up_tokenization_spaces=False).rstrip("\ufffd").strip()
+    def _fitted_texts(self, dialogue: Dialogue, max_context: int) -> list[str]:
+        """The context's texts, with the longest cut so that all fit."""
+        texts = [self._escape_control_tokens(turn.text) for turn in dialogue.turns]
+        tokens = [self.tokenize(text, max_context) for text in texts]
+        header_tokens = sum(len(self.tokenize(f"{turn.header}:\n", max_context)) for turn in dialogue.turns)
+        cap = fair_share([len(message) for message in tokens], max_context - header_tokens)
+        return [
+            text if len(message) <= cap else self._cut(message, cap)
+            for text, message in zip(texts, tokens, strict=True)
+        ]
 
-    def _defused(self, text: str) -> str:
+    def _cut(self, tokens: list[int], cap: int) -> str:
+        text = self.tokenizer.decode(tokens[:cap], clean_up_tokenization_spaces=False)
+        return text.rstrip("\ufffd").strip()  # the cut may fall inside a character
+
+    def _escape_control_tokens(self, text: str) -> str:
         # A server tokenizes the prompt as a whole, so a control token typed in the chat must not be spelled as one.
         return self._control_token.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
 
     def _in_template(self, text: str) -> str:
         if not self.tokenizer.chat_template:
             return text
-        turn = [{"role": "user", "content": text}]
-        return self.tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+        return chat_prompt(self.tokenizer, [{"role": "user", "content": text}])
 
     def encode(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int, max_response: int) -> Encoding:
         plain = not self.tokenizer.chat_template
         prompts = self.prompts(dialogue, addressees, max_context)
         # Whole prompts are tokenized, since tokens can merge across the seam between the context and the cue.
         rows = self.tokenizer(prompts, add_special_tokens=plain, split_special_tokens=False, verbose=False)["input_ids"]
+        # Each variant keeps a token of its own, from which the response's first token is predicted.
         common = len(commonprefix([row[:-1] for row in rows]))
         response = []
         if dialogue.response is not None:
-            text = " " * plain + self._defused(dialogue.response)
-            response = [*self.tokenize(text, max_response - 1), self.tokenizer.eos_token_id]
+            text = self._escape_control_tokens(dialogue.response)
+            if plain:
+                text = f" {text}"
+            response = [*self.tokenize(text, max_response - 1), self._end_of_turn()]
         return Encoding(rows[0][:common], [row[common:] for row in rows], response)
 
+    def _end_of_turn(self) -> int:
+        template = str(self.tokenizer.chat_template)  # users may set it at any time
+        if template not in self._ends_of_turn:
+            self._ends_of_turn[template] = end_of_turn_id(self.tokenizer)
+        return self._ends_of_turn[template]
+
     def batch(self, encodings: Sequence[Encoding]) -> dict[str, Tensor]:
-        pairs = [(item.context + variant, item.response) for item in encodings for variant in item.variants]
-        rows = [prompt + response for prompt, response in pairs]
-        generating = not encodings[0].response
-        inputs = {
-            "input_ids": pad(rows, self._padding, left=generating),
-            "attention_mask": presence(rows, left=generating),
+        if encodings[0].response:
+            return training_batch(encodings, self._padding)
+        prompts = [encoding.context + variant for encoding in encodings for variant in encoding.variants]
+        return {
+            "input_ids": pad(prompts, self._padding, left=True),
+            "attention_mask": attention_mask(prompts, left=True),
         }
-        if not generating:
-            inputs["labels"] = pad([[IGNORED] * len(prompt) + response for prompt, response in pairs], IGNORED)
-        return inputs
 
-    def response_logits(self, model: Any, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        prompt = dict(inputs)
-        targets = torch.nn.functional.pad(prompt.pop("labels")[:, 1:], (0, 1), value=IGNORED)
-        real = targets != IGNORED
-        with output_layer_only_at(model, real):
-            return model(**prompt, use_cache=False).logits[0], targets[real]
+    def response_logits(self, model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        return response_logits(model, inputs)
 
-    def log_likelihoods(self, model: Any, encodings: Sequence[Encoding]) -> Tensor:
-        device = model.device
-        # Contexts are padded on the left and endings on the right, so that no row has a hole in it.
-        contexts = [encoding.context for encoding in encodings]
-        seen = presence(contexts, left=True).to(device)
-        only_first = torch.zeros_like(seen, dtype=torch.bool)
-        only_first[0, 0] = True
-        with output_layer_only_at(model, only_first):
-            output = model(
-                input_ids=pad(contexts, self._padding, left=True).to(device),
-                attention_mask=seen,
-                position_ids=(seen.cumsum(1) - 1).clamp(min=0),
-                use_cache=True,
-            )
-        owners = torch.tensor([index for index, item in enumerate(encodings) for _ in item.variants], device=device)
-        output.cache.reorder_cache(owners)
+    @cached_property
+    def _probe(self) -> list[Encoding]:
+        """Two short examples to try a model on. Their contexts and variants differ in length, so both get padded."""
+        texts = ("My laptop drops its wifi about once an hour.", " Which driver is it?", " Try the new one.")
+        context, variant, response = (self.tokenize(text, PROBE_TOKENS) for text in texts)
+        variants = [variant, variant[:2]]
+        return [Encoding(context, variants, response), Encoding(context[:2], variants, response)]
 
-        pairs = [(variant, item.response) for item in encodings for variant in item.variants]
-        endings = [variant + response[:-1] for variant, response in pairs]
-        targets = pad([[IGNORED] * (len(variant) - 1) + response for variant, response in pairs], IGNORED).to(device)
-        present, real = presence(endings).to(device), targets != IGNORED
-        with output_layer_only_at(model, real):
-            logits = model(
-                input_ids=pad(endings, self._padding).to(device),
-                attention_mask=torch.cat([seen[owners], present], dim=1),
-                position_ids=seen.sum(1)[owners, None] + present.cumsum(1) - 1,
-                cache=output.cache,
-                use_cache=True,
-            ).logits[0]
-        log_probs = torch.zeros(real.shape, device=device)
-        log_probs[real] = -torch.nn.functional.cross_entropy(logits.float(), targets[real], reduction="none")
-        return log_probs.sum(1)
+    def _shares_cache(self, model: PreTrainedModel) -> bool:
+        return can_share_cache(model, self._probe, self._padding)
 
-    def scoring_cost(self, model: Any, context: int, variants: int, variant: int, response: int) -> int:
-        # Each variant holds its own copy of the context's cache, which takes room though little time.
-        return context + variants * (variant + response + context // 8)
+    def prepare_for_scoring(self, model: PreTrainedModel) -> None:
+        self._shares_cache(model)
 
-    def generate(self, model: Any, inputs: dict[str, Tensor], **options: Any) -> list[str]:
-        defaults = {"pad_token_id": self._padding}
+    def log_likelihoods(self, model: PreTrainedModel, encodings: Sequence[Encoding]) -> Tensor:
+        if self._shares_cache(model):
+            return score_with_shared_cache(model, encodings, self._padding)
+        return score_by_recomputing(model, encodings, self._padding)
+
+    def scoring_cost(self, model: PreTrainedModel, context: int, variants: int, variant: int, response: int) -> int:
+        if self._shares_cache(model):
+            return context + variants * (variant + response + context // CACHED_TOKENS_PER_TOKEN)
+        return variants * (context + variant + response)
+
+    def generate(self, model: PreTrainedModel, inputs: dict[str, Tensor], **options: Any) -> list[str]:
+        mask = inputs["attention_mask"].bool()
+        # ZeRO-3 needs every rank to generate equally often, so there a batch stays whole.
+        if mask.all() or is_partitioned(model) or self._shares_cache(model):
+            return self._generate(model, inputs, options)
+        # This model may read padding as text, so each prompt goes alone.
+        replies = []
+        for row, is_prompt in enumerate(mask):
+            alone = {name: tensor[row, is_prompt][None] for name, tensor in inputs.items()}
+            replies += self._generate(model, alone, options)
+        return replies
+
+    def _generate(self, model: PreTrainedModel, inputs: dict[str, Tensor], options: dict[str, Any]) -> list[str]:
+        defaults = self._generation_settings(model)
         if model.generation_config.max_new_tokens is None and "max_length" not in options:
-            defaults["max_new_tokens"] = 50
-        tokens = model.generate(**inputs, **defaults | options)[:, inputs["input_ids"].shape[1] :]
-        texts = self.tokenizer.batch_decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        # A message is one line: whatever follows would be the model speaking for someone else.
-        return [text.strip().partition("\n")[0] for text in texts]
+            defaults["max_new_tokens"] = DEFAULT_REPLY_TOKENS
+        prompt_length = inputs["input_ids"].shape[1]
+        written = model.generate(**inputs, **defaults | options)[:, prompt_length:]
+        return [self._reply_text(tokens) for tokens in written.tolist()]
 
-    def check_model(self, model: Any) -> None:
+    def _generation_settings(self, model: PreTrainedModel) -> dict[str, Any]:
+        """The model's own settings, extended to stop at the end of a turn and never to start reasoning."""
+        own = model.generation_config
+        stops = [own.eos_token_id] if isinstance(own.eos_token_id, int) else own.eos_token_id or []
+        settings: dict[str, Any] = {"pad_token_id": self._padding}
+        if self._end_of_turn() not in stops:
+            settings["eos_token_id"] = [*stops, self._end_of_turn()]
+        if self._start_thinking is not None:
+            settings["suppress_tokens"] = sorted({*(own.suppress_tokens or []), self._start_thinking})
+        return settings
+
+    def _reply_text(self, tokens: list[int]) -> str:
+        tokens = _before(self._end_of_turn(), tokens)
+        # The tags may be special tokens, which decoding would drop while it kept the reasoning between them.
+        while self._end_thinking in tokens:
+            tokens = tokens[tokens.index(self._end_thinking) + 1 :]
+        tokens = _before(self._start_thinking, tokens)
+        text = self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        # A message is one line: whatever follows would be the model speaking for someone else.
+        return without_reasoning(text).strip().partition("\n")[0]
+
+    def check_model(self, model: PreTrainedModel) -> None:
         if model.config.is_encoder_decoder:
             raise InputError("The processor is for a causal model, but the model is not one. Load both from one name.")
 
-    def prepare_for_training(self, model: Any, max_response: int) -> None:
+    def prepare_for_training(self, model: PreTrainedModel, max_response: int) -> None:
         super().prepare_for_training(model, max_response)
-        model.generation_config.update(max_new_tokens=max_response, pad_token_id=self._padding, use_cache=True)
+        if not is_partitioned(model):  # such a model cannot run yet, and is tried when it first scores
+            self._try_model(model)
+        _freeze_other_modalities(model)
+        model.generation_config.update(max_new_tokens=max_response, use_cache=True, **self._generation_settings(model))
+
+    def _try_model(self, model: PreTrainedModel) -> None:
+        """Run the model as training will, so that one that cannot be trained is refused at once."""
+        was_training = model.training
+        try:
+            check_is_causal(model.eval(), self._probe[0], self._padding)
+        except InputError:
+            raise
+        except Exception as error:  # from the model's own code, in any class
+            if model.device.type == "cpu" and torch.accelerator.is_available():
+                return  # its kernels may need the GPU that it is about to move to
+            raise InputError(
+                f"This {model.config.model_type} model cannot be trained on plain text ({error!r}). "
+                "Check its configuration, or use another model, such as HuggingFaceTB/SmolLM2-135M-Instruct."
+            ) from error
+        finally:
+            model.train(was_training)
+
+
+def _before(stop: int | None, tokens: list[int]) -> list[int]:
+    return list(takewhile(lambda token: token != stop, tokens))
+
+
+def _freeze_other_modalities(model: PreTrainedModel) -> None:
+    """Freeze a multimodal model's image and audio parts. Text gives them no gradient, and DDP would wait for one."""
+    if model.config.get_text_config() is model.config:
+        return
+    text_parts = (model.get_decoder(), model.get_input_embeddings(), model.get_output_embeddings())
+    text_weights = {weight for part in text_parts for weight in part.parameters()}
+    for weight in model.parameters():
+        if weight not in text_weights:
+            weight.requires_grad_(False)

@@ -1,0 +1,55 @@
+"""The private names of other libraries that models and adapters rely on. A test checks that each still exists."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch import nn
+from transformers import PreTrainedConfig
+from transformers.utils import cached_file
+
+# Where peft stores the rows of a layer that is listed in `trainable_token_indices`.
+TRAINABLE_ROWS_KEY = "token_adapter.trainable_tokens_delta"
+
+
+def optional_file(name_or_path: str, filename: str, *, unreachable_ok: bool = False, **where: Any) -> str | None:
+    """The local path of a checkpoint's file, or None if it has none.
+
+    Args:
+        name_or_path: A folder, or a repository on the Hub.
+        filename: The file to fetch.
+        unreachable_ok: Also return None if the Hub is out of reach, or the repository is gated.
+        where: Options such as `revision` and `token`.
+    """
+    return cached_file(
+        name_or_path,
+        filename,
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=not unreachable_ok,
+        _raise_exceptions_for_gated_repo=not unreachable_ok,
+        **where,
+    )
+
+
+def attention_implementation(config: PreTrainedConfig) -> str:
+    """The attention that a model runs with, such as `"sdpa"`."""
+    return config._attn_implementation
+
+
+def is_partitioned(module: nn.Module) -> bool:
+    """Whether DeepSpeed's ZeRO-3 has spread this module's weights over the ranks."""
+    return any(hasattr(weight, "ds_id") for weight in module.parameters())
+
+
+def has_transformers_adapter(model: nn.Module) -> bool:
+    """Whether transformers put an adapter into the model itself, with no `PeftModel` around it."""
+    return getattr(model, "_hf_peft_config_loaded", False)
+
+
+@contextmanager
+def expecting_spare_tables() -> Iterator[None]:
+    """Keep peft from warning that a training checkpoint holds the addressee table under two names."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Found unexpected adapter keys: \[('[\w.]*addressee_[\w.]*',? ?)+\] while")
+        yield
