@@ -1,7 +1,10 @@
 """The private names in `models/compat.py` still mean what we take them to mean."""
 
 import inspect
+import platform
 
+import pytest
+import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from tiny import tiny_model
 from transformers.utils.hub import cached_files
@@ -34,3 +37,11 @@ def test_peft_stores_trainable_rows_under_the_key_that_we_write():
     config = LoraConfig(target_modules=["q_proj"], trainable_token_indices={"addressee_embeddings": [0, 1]})
     weights = get_peft_model_state_dict(get_peft_model(tiny_model()[0], config))
     assert any(name.endswith(f"addressee_embeddings.{compat.TRAINABLE_ROWS_KEY}") for name in weights)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="oneDNN is only used on x86")
+def test_onednn_gives_a_linear_layers_output():
+    assert compat.has_onednn_linear()
+    torch.manual_seed(0)
+    inputs, weight, bias = torch.randn(2, 3, 4), torch.randn(5, 4), torch.randn(5)
+    torch.testing.assert_close(compat.onednn_linear(inputs, weight, bias), inputs @ weight.T + bias)

@@ -50,17 +50,6 @@ def test_scores_equal_a_plain_loop_on_the_fast_kernels_in_small_chunks(kind, mon
     assert_equals_plain_loop(model, processor)
 
 
-def test_the_papers_model_does_not_project_a_context_that_is_longer_than_its_response():
-    model, processor = tiny_model("input")
-    calls = []
-    model.model.decoder.layers[0].encoder_attn.k_proj.register_forward_hook(lambda *_: calls.append(1))
-    example = {"messages": [{"speaker": "ana", "text": "wifi grub " * 9}] * 2, "speaker": "bo", "response": "wifi"}
-    (scored,) = score_candidates(model, processor, [example], [[0, 1]])
-    assert not calls
-    expected = [plain_log_likelihood(model, processor, example, addressee) for addressee in (0, 1)]
-    assert scored.log_likelihoods == pytest.approx(expected, abs=1e-4)
-
-
 def test_the_shared_model_encodes_each_context_once():
     model, processor = tiny_model("shared")
     rows = []

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 from transformers import PreTrainedConfig
 from transformers.utils import cached_file
 
@@ -45,6 +46,17 @@ def is_partitioned(module: nn.Module) -> bool:
 def has_transformers_adapter(model: nn.Module) -> bool:
     """Whether transformers put an adapter into the model itself, with no `PeftModel` around it."""
     return getattr(model, "_hf_peft_config_loaded", False)
+
+
+def has_onednn_linear() -> bool:
+    """Whether this build of PyTorch has the operator behind `onednn_linear`."""
+    return torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`torch.nn.functional.linear` through oneDNN, with no gradient."""
+    no_activation: tuple[str, list, str] = ("none", [], "")
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, *no_activation)
 
 
 @contextmanager

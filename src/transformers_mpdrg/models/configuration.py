@@ -1,5 +1,6 @@
 """The configuration of BART with an addressee."""
 
+import os
 from typing import Any
 
 from huggingface_hub.dataclasses import strict
@@ -46,7 +47,7 @@ class AddresseeBartConfig(BartConfig):
         return model_type in (cls.model_type, BartConfig.model_type)
 
     @classmethod
-    def get_config_dict(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> tuple[dict, dict]:
+    def get_config_dict(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> tuple[dict, dict]:
         """Read a checkpoint's configuration, taking stock BART's as our own."""
         values, unused = super().get_config_dict(pretrained_model_name_or_path, **kwargs)
         if values and not cls.can_load(values.get("model_type")):

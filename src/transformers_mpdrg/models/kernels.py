@@ -6,15 +6,22 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from transformers import PreTrainedModel
+
+from .compat import has_onednn_linear, onednn_linear
 
 # Below this width, Python's overhead costs more than the kernels save.
 SMALLEST_WIDTH = 256
 
 
 class _OneDnnLinear(TorchFunctionMode):
-    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        if func is torch.nn.functional.linear and len(args) == 3 and args[1].dtype == args[0].dtype == torch.float32:
-            return torch.ops.mkldnn._linear_pointwise(*args, "none", [], "")
+    """Sends the fp32 products of linear layers to oneDNN."""
+
+    def __torch_function__(self, func: Callable, types: tuple, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if func is torch.nn.functional.linear and len(args) == 3:
+            inputs, weight, bias = args
+            if inputs.dtype == weight.dtype == torch.float32:
+                return onednn_linear(inputs, weight, bias)
         return func(*args, **(kwargs or {}))
 
 
@@ -29,11 +36,11 @@ def attention_for_changing_shapes() -> Iterator[None]:
         torch.backends.cuda.enable_cudnn_sdp(enabled)
 
 
-def fast_kernels(model: Any) -> AbstractContextManager:
+def fast_kernels(model: PreTrainedModel) -> AbstractContextManager:
     """The kernels to run `model` with when no gradients are needed.
 
     PyTorch gives fp32 products to MKL, which on an AMD processor can be half as fast as the oneDNN that ships beside
-    it, at the same precision. On Intel's, MKL is the faster. The operator is not public, hence the check for it.
+    it, at the same precision. On Intel's, MKL is the faster.
     """
     if model.device.type == "cuda":
         return attention_for_changing_shapes()
@@ -43,8 +50,7 @@ def fast_kernels(model: Any) -> AbstractContextManager:
         and not torch.is_autocast_enabled("cpu")
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")
-        and torch.backends.mkldnn.is_available()
         and torch.backends.mkldnn.enabled
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        and has_onednn_linear()
     )
     return _OneDnnLinear() if applies else nullcontext()

@@ -1,11 +1,12 @@
 """BART that is told which earlier message it answers."""
 
+import os
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import BartForConditionalGeneration, GenerationConfig, initialization
-from transformers.modeling_outputs import BaseModelOutput
+from transformers import BartForConditionalGeneration, Cache, GenerationConfig, initialization
+from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 from transformers.models.bart.modeling_bart import BartEncoder
 from transformers.utils import can_return_tuple
 
@@ -16,9 +17,17 @@ from .compat import attention_implementation
 from .configuration import AddresseeBartConfig
 from .modeling_candidates import SharedAddressee, decode_packed, token_log_probs
 
+PAPER_DECODING = {"num_beams": 4, "min_length": 5, "max_length": 50, "no_repeat_ngram_size": 5}
+# The attention score of padding. It is finite in every float type, as autocast may narrow it.
+MASKED_SCORE = -30000.0
+
 
 class AddresseeBartEncoder(BartEncoder):
-    """BART's encoder with the addressee table: row 1 on the addressed message's tokens, row 0 elsewhere."""
+    """BART's encoder with the addressee table: row 1 on the addressed message's tokens, row 0 elsewhere.
+
+    Args:
+        config: Its `addressee_mode` says whether the table is added before or after the layers.
+    """
 
     config_class = AddresseeBartConfig
 
@@ -48,7 +57,15 @@ class AddresseeBartEncoder(BartEncoder):
         addressee_ids: Tensor | None = None,
         **kwargs: Any,
     ) -> BaseModelOutput:
-        """Encode `input_ids` [batch, length]; `addressee_ids` has the same shape, and all zeros when left out."""
+        """Encode a context.
+
+        Args:
+            input_ids: [batch, length].
+            attention_mask: [batch, length], 0 on padding.
+            inputs_embeds: [batch, length, width], in place of `input_ids`.
+            addressee_ids: [batch, length], 1 on the addressed message's tokens. Left out, no message is addressed.
+            kwargs: As for `BartEncoder`.
+        """
         if (input_ids is None) == (inputs_embeds is None):
             raise InputError("Pass exactly one of input_ids and inputs_embeds.")
         words = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
@@ -76,7 +93,18 @@ class AddresseeBias(nn.Embedding):
 
 
 class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGeneration):
-    """Models p(response | context, addressee). Loads from a stock BART checkpoint, with the addressee table at zero."""
+    """Models p(response | context, addressee). Loads from a stock BART checkpoint, with the addressee table at zero.
+
+    ```python
+    model = AddresseeBartForConditionalGeneration.from_pretrained("facebook/bart-base")
+    processor = AddresseeProcessor.from_pretrained("facebook/bart-base")
+    inputs = processor(messages=messages, speaker="cy", addressee=0, response="which driver is it?")
+    loss = model(**inputs).loss
+    ```
+
+    Args:
+        config: BART's settings, and where the addressee enters.
+    """
 
     config_class = AddresseeBartConfig
     accepts_loss_kwargs = True
@@ -93,11 +121,14 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
         """As in transformers. A stock checkpoint's decoding settings give way to the paper's."""
         loaded = super().from_pretrained(*args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
-        if cls.__name__ not in (model.config.architectures or []) and kwargs.get("generation_config") is None:
+        is_stock = cls.__name__ not in (model.config.architectures or [])
+        if is_stock and kwargs.get("generation_config") is None:
             model.generation_config = model._reply_generation_config()
         return loaded
 
-    def save_pretrained(self, save_directory: Any, is_main_process: bool = True, **kwargs: Any) -> None:
+    def save_pretrained(
+        self, save_directory: str | os.PathLike[str], is_main_process: bool = True, **kwargs: Any
+    ) -> None:
         """As in transformers, with the code that loads the model and its pipelines, and a card."""
         self.config.auto_map = dict(MODEL_AUTO_MAP)
         declare_pipelines(self.config)
@@ -111,11 +142,8 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
             **{name: getattr(self.config, name) for name in names},
             forced_bos_token_id=self.config.bos_token_id,
             forced_eos_token_id=self.config.eos_token_id,
-            num_beams=4,
-            min_length=5,
-            max_length=50,
-            no_repeat_ngram_size=5,
             use_cache=True,
+            **PAPER_DECODING,
         )
 
     @can_return_tuple
@@ -125,8 +153,8 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
         attention_mask: Tensor | None = None,
         decoder_input_ids: Tensor | None = None,
         decoder_attention_mask: Tensor | None = None,
-        encoder_outputs: Any = None,
-        cache: Any = None,
+        encoder_outputs: BaseModelOutput | tuple[Tensor, ...] | None = None,
+        cache: Cache | None = None,
         inputs_embeds: Tensor | None = None,
         decoder_inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
@@ -134,11 +162,15 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
         addressee_ids: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
         **kwargs: Any,
-    ) -> Any:
-        """BART's forward pass, with `addressee_ids` [batch, length]: 1 on the addressed message's tokens, else 0.
+    ) -> Seq2SeqLMOutput:
+        """BART's forward pass, with two more arguments.
 
-        Returns a `Seq2SeqLMOutput` whose logits are [batch, response length, vocabulary]. With `num_items_in_batch`
-        the loss is summed and divided by it, which keeps gradient accumulation exact.
+        Args:
+            addressee_ids: [batch, length], 1 on the addressed message's tokens and 0 elsewhere.
+            num_items_in_batch: The loss is summed and divided by this, which keeps gradient accumulation exact.
+
+        Returns:
+            BART's output, whose logits are [batch, response length, vocabulary].
         """
         if encoder_outputs is None:
             encoder_outputs = self.model.encoder(
@@ -172,8 +204,7 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
             addressee_ids = encoded.new_zeros(encoded.shape[:2], dtype=torch.long)
         bias = self.model.encoder.addressee_bias(addressee_ids)
         if attention_mask is not None:
-            # Finite in every float type, as autocast may narrow it.
-            bias = bias.masked_fill(attention_mask[..., None] == 0, -30000.0)
+            bias = bias.masked_fill(attention_mask[..., None] == 0, MASKED_SCORE)
         return bias.transpose(1, 2)[:, :, None].contiguous()
 
     def score_addressees(
@@ -182,10 +213,11 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
         """log p(response | context, addressee) for several addressees of each context, in evaluation mode.
 
         Args:
-            input_ids, attention_mask: [batch, length]
-            addressee_ids: [batch, candidates, length]
-            labels: [batch, response length], padded with -100
-            is_candidate: [batch, candidates], false where a context has fewer candidates
+            input_ids: [batch, length].
+            attention_mask: [batch, length], 0 on padding.
+            addressee_ids: [batch, candidates, length].
+            labels: [batch, response length], padded with -100.
+            is_candidate: [batch, candidates], false where a context has fewer candidates.
 
         Returns:
             Summed fp32 token log-probabilities, one for each true entry of `is_candidate`, in order.
@@ -199,14 +231,15 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
             targets = labels[:, None].masked_fill(~is_candidate[..., None], IGNORED)
             encoded = encoder(input_ids, attention_mask)[0]
         else:
+            # Each candidate is encoded anew, and so becomes a context of its own.
             shared = None
             context = is_candidate.nonzero()[:, 0]
             targets, attention_mask = labels[context, None], attention_mask[context]
             encoded = encoder(input_ids[context], attention_mask, addressee_ids=addressee_ids[is_candidate])[0]
 
-        real = targets != IGNORED
+        is_token = targets != IGNORED
         previous_tokens = self.prepare_decoder_input_ids_from_labels(targets.flatten(0, 1))
-        hidden = decode_packed(self.model.decoder, previous_tokens, real, encoded, attention_mask, shared)
-        log_probs = torch.zeros(real.shape, device=real.device)
-        log_probs[real] = token_log_probs(self.lm_head, self.final_logits_bias, hidden, targets[real])
-        return log_probs.sum(-1)[real.any(-1)]
+        hidden = decode_packed(self.model.decoder, previous_tokens, is_token, encoded, attention_mask, shared)
+        log_probs = torch.zeros(is_token.shape, device=is_token.device)
+        log_probs[is_token] = token_log_probs(self.lm_head, self.final_logits_bias, hidden, targets[is_token])
+        return log_probs.sum(-1)[is_token.any(-1)]

@@ -1,115 +1,146 @@
 """BART's decoder, rearranged to score many addressees: no work on padding, and one set of keys and values a context."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, scaled_dot_product_attention
+from transformers.models.bart.modeling_bart import BartAttention, BartDecoder
 
+from .compat import is_partitioned
+
+# Logits take far more memory than anything else in scoring, so only this many exist at a time.
 LOGITS_PER_CHUNK = {"cpu": 2**23}
 LOGITS_PER_ACCELERATOR_CHUNK = 2**28
 
 
 class SharedAddressee(NamedTuple):
-    """What tells the candidates of one context apart when they share its encoding."""
+    """What tells the candidates of one context apart when they share its encoding.
 
-    marks: Tensor  # [contexts, candidates, length]
-    embeddings: Tensor  # [2, width]
-    bias: Tensor  # [2, heads]
+    Attributes:
+        marks: [contexts, candidates, length], 1 on the addressed message's tokens.
+        embeddings: [2, width], the addressee table.
+        bias: [2, heads], added to the attention scores outside and inside the addressed message.
+    """
+
+    marks: Tensor
+    embeddings: Tensor
+    bias: Tensor
+
+
+class _Packing:
+    """Moves states between one row a real token, for the linear layers, and the padded layout that attention needs."""
+
+    def __init__(self, is_token: Tensor) -> None:
+        self.positions = is_token.flatten().nonzero()[:, 0]
+        self.padded_size = is_token.numel()
+
+    def pack(self, states: Tensor) -> Tensor:
+        """[rows, steps, ...] to [real tokens, width]."""
+        return states.reshape(self.padded_size, -1).index_select(0, self.positions)
+
+    def unpack(self, states: Tensor, rows: int) -> Tensor:
+        """[real tokens, width] to [rows, steps, width], with zeros as padding."""
+        padded = states.new_zeros(self.padded_size, states.shape[-1])
+        return padded.index_copy_(0, self.positions, states).unflatten(0, (rows, -1))
 
 
 def decode_packed(
-    decoder: Any, tokens: Tensor, real: Tensor, encoded: Tensor, attention_mask: Tensor, shared: SharedAddressee | None
+    decoder: BartDecoder,
+    tokens: Tensor,
+    is_token: Tensor,
+    encoded: Tensor,
+    attention_mask: Tensor,
+    shared: SharedAddressee | None,
 ) -> Tensor:
-    """The decoder's output [real positions, width], without dropout.
+    """The decoder's output [real tokens, width], without dropout.
 
-    `real` is [contexts, candidates, steps] and `tokens` is [contexts x candidates, steps]. The linear layers see only
-    the real positions; they are spread over a rectangle just for attention.
+    Args:
+        decoder: Its layers' weights are used, and not their forward passes.
+        tokens: [contexts x candidates, steps], the decoder's inputs.
+        is_token: [contexts, candidates, steps], false on padding.
+        encoded: [contexts, length, width], the encoder's output.
+        attention_mask: [contexts, length], 0 on the contexts' padding.
+        shared: The candidates' addressees, or None if each context has one candidate and was encoded with it.
     """
-    contexts, candidates, steps = real.shape
-    packed = real.flatten().nonzero()[:, 0]
-    visible = attention_mask.bool()[:, None, None]
+    contexts, candidates, _ = is_token.shape
+    packing = _Packing(is_token)
+    is_visible = attention_mask.bool()[:, None, None]
 
-    def split_heads(states: Tensor, attention: Any) -> Tensor:
-        return states.unflatten(-1, (attention.num_heads, attention.head_dim)).transpose(1, 2)
-
-    def spread(states: Tensor, rows: int, attention: Any) -> Tensor:
-        rectangle = states.new_zeros(real.numel(), states.shape[-1]).index_copy_(0, packed, states)
-        return split_heads(rectangle.unflatten(0, (rows, -1)), attention)
-
-    def pack(states: Tensor) -> Tensor:
-        return states.transpose(1, 2).reshape(real.numel(), -1).index_select(0, packed)
-
-    hidden = decoder.embed_tokens(tokens) + decoder.embed_positions(tokens)
-    hidden = decoder.layernorm_embedding(hidden.flatten(0, 1).index_select(0, packed))
+    hidden = packing.pack(decoder.embed_tokens(tokens) + decoder.embed_positions(tokens))
+    hidden = decoder.layernorm_embedding(hidden)
     for layer in decoder.layers:
-        own = layer.self_attn
-        query, key, value = (
-            spread(project(hidden), contexts * candidates, own) for project in (own.q_proj, own.k_proj, own.v_proj)
+        # Self-attention, with a row for each candidate.
+        attention = layer.self_attn
+        queries, keys, values = (
+            _split_heads(packing.unpack(project(hidden), contexts * candidates), attention)
+            for project in (attention.q_proj, attention.k_proj, attention.v_proj)
         )
-        attended = scaled_dot_product_attention(query, key, value, is_causal=True)
-        hidden = layer.self_attn_layer_norm(hidden + own.out_proj(pack(attended)))
+        attended = scaled_dot_product_attention(queries, keys, values, is_causal=True)
+        attended = attention.out_proj(packing.pack(attended.transpose(1, 2)))
+        hidden = layer.self_attn_layer_norm(hidden + attended)
 
-        cross = layer.encoder_attn
-        queries = spread(cross.q_proj(hidden), contexts, cross)
-        if shared is None and _cheaper_unprojected(cross, steps, encoded):
-            attended = _attend_unprojected(cross, queries, encoded, visible)
+        # Cross-attention, with a row for each context, which holds the queries of all its candidates.
+        attention = layer.encoder_attn
+        queries = _split_heads(packing.unpack(attention.q_proj(hidden), contexts), attention)
+        keys = _split_heads(attention.k_proj(encoded), attention)
+        values = _split_heads(attention.v_proj(encoded), attention)
+        if shared is None:
+            attended = scaled_dot_product_attention(queries, keys, values, attn_mask=is_visible)
         else:
-            keys, values = split_heads(cross.k_proj(encoded), cross), split_heads(cross.v_proj(encoded), cross)
-            if shared is None:
-                attended = scaled_dot_product_attention(queries, keys, values, attn_mask=visible)
-            else:
-                attended = _attend_with_addressee(cross, queries, keys, values, visible, shared, steps)
-        hidden = layer.encoder_attn_layer_norm(hidden + cross.out_proj(pack(attended)))
+            attended = _attend_with_addressee(attention, queries, keys, values, is_visible, shared)
+        attended = attention.out_proj(packing.pack(attended.transpose(1, 2)))
+        hidden = layer.encoder_attn_layer_norm(hidden + attended)
 
-        hidden = layer.final_layer_norm(hidden + layer.fc2(layer.activation_fn(layer.fc1(hidden))))
+        fed_forward = layer.fc2(layer.activation_fn(layer.fc1(hidden)))
+        hidden = layer.final_layer_norm(hidden + fed_forward)
     return hidden
 
 
-def _cheaper_unprojected(attention: Any, steps: int, encoded: Tensor) -> bool:
-    # It reads the weights themselves, which adapters, quantisation and ZeRO-3 rule out.
-    projections = (attention.k_proj, attention.v_proj)
-    plain = all(type(each) is torch.nn.Linear and not hasattr(each.weight, "ds_id") for each in projections)
-    _, length, width = encoded.shape
-    return plain and encoded.device.type == "cpu" and steps * (width + attention.num_heads * length) < length * width
-
-
-def _attend_unprojected(attention: Any, queries: Tensor, encoded: Tensor, visible: Tensor) -> Tensor:
-    # A response is far shorter than its context, so project its queries and outputs in place of the context's keys and
-    # values. The keys' bias adds one number to all of a query's scores, which the softmax ignores.
-    heads, steps = queries.shape[1:3]
-    to_keys, to_values = (each.weight.unflatten(0, (heads, -1)) for each in (attention.k_proj, attention.v_proj))
-    wide = torch.einsum("bhsd,hdw->bhsw", queries * attention.scaling, to_keys).flatten(1, 2)
-    weights = (wide @ encoded.transpose(1, 2)).masked_fill_(~visible[:, 0], -torch.inf).softmax(-1)
-    attended = torch.einsum("bhsw,hdw->bhsd", (weights @ encoded).unflatten(1, (heads, steps)), to_values)
-    return attended + attention.v_proj.bias.view(heads, 1, -1).to(attended.dtype)
+def _split_heads(states: Tensor, attention: BartAttention) -> Tensor:
+    """[rows, steps, width] to [rows, heads, steps, head width]."""
+    return states.unflatten(-1, (attention.num_heads, attention.head_dim)).transpose(1, 2)
 
 
 def _attend_with_addressee(
-    attention: Any, queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor, shared: SharedAddressee, steps: int
+    attention: BartAttention, queries: Tensor, keys: Tensor, values: Tensor, is_visible: Tensor, shared: SharedAddressee
 ) -> Tensor:
-    # The projections are linear, so marking a message moves all its keys by one vector and all its values by another.
-    # That is one extra number on its scores and one extra vector on the output: keys and values stay shared.
-    key_shift, value_shift = (
-        project(shared.embeddings).diff(dim=0).view(attention.num_heads, 1, attention.head_dim)
-        for project in (attention.k_proj, attention.v_proj)
-    )
+    """Cross-attention for every candidate, from keys and values that were computed with no message addressed.
+
+    The projections are linear, so marking a message moves all its keys by one vector and all its values by another.
+    That is one extra number on its scores and one extra vector on the output.
+    """
+    per_head = (attention.num_heads, 1, attention.head_dim)
+    key_shift = attention.k_proj(shared.embeddings).diff(dim=0).view(per_head)
+    value_shift = attention.v_proj(shared.embeddings).diff(dim=0).view(per_head)
+    bias = shared.bias.diff(dim=0).view(-1, 1, 1)
+    steps = queries.shape[2] // shared.marks.shape[1]
     marks = shared.marks.repeat_interleave(steps, dim=1)[:, None].to(queries.dtype)
+
     queries = queries * attention.scaling
-    pull = (queries * key_shift).sum(-1, keepdim=True) + shared.bias.diff(dim=0).view(-1, 1, 1)
-    scores = torch.addcmul(queries @ keys.transpose(-1, -2), marks, pull.to(queries.dtype))
-    weights = scores.masked_fill_(~visible, -torch.inf).softmax(-1)
-    return (weights @ values + (weights * marks).sum(-1, keepdim=True) * value_shift).to(values.dtype)
+    score_shift = (queries * key_shift).sum(-1, keepdim=True) + bias
+    scores = torch.addcmul(queries @ keys.transpose(-1, -2), marks, score_shift.to(queries.dtype))
+    weights = scores.masked_fill_(~is_visible, -torch.inf).softmax(-1)
+    weight_on_addressee = (weights * marks).sum(-1, keepdim=True)
+    return (weights @ values + weight_on_addressee * value_shift).to(values.dtype)
 
 
-def token_log_probs(head: Any, bias: Tensor, hidden: Tensor, targets: Tensor) -> Tensor:
-    """The fp32 log-probability of each of `targets` [tokens], taking the output layer a chunk at a time."""
-    rows = max(1, LOGITS_PER_CHUNK.get(hidden.device.type, LOGITS_PER_ACCELERATOR_CHUNK) // bias.shape[-1])
+def token_log_probs(head: nn.Module, bias: Tensor, hidden: Tensor, targets: Tensor) -> Tensor:
+    """The fp32 log-probability of each target, taking the output layer a chunk at a time.
+
+    Args:
+        head: The output layer.
+        bias: [1, vocabulary], added to its logits.
+        hidden: [tokens, width], the decoder's output.
+        targets: [tokens].
+    """
+    logits_per_chunk = LOGITS_PER_CHUNK.get(hidden.device.type, LOGITS_PER_ACCELERATOR_CHUNK)
+    tokens_per_chunk = max(1, logits_per_chunk // bias.shape[-1])
     # ZeRO-3 gathers the layer at every call, and hangs if one rank calls it more often than another.
-    chunks = 1 if hasattr(head.weight, "ds_id") else -(-len(hidden) // rows)
-    return torch.cat(
-        [
-            -torch.nn.functional.cross_entropy(head(states).float().add_(bias), tokens, reduction="none")
-            for states, tokens in zip(hidden.tensor_split(chunks), targets.tensor_split(chunks), strict=True)
-        ]
-    )
+    chunks = 1 if is_partitioned(head) else math.ceil(len(hidden) / tokens_per_chunk)
+    log_probs = []
+    for states, tokens in zip(hidden.tensor_split(chunks), targets.tensor_split(chunks), strict=True):
+        logits = head(states).float().add_(bias)
+        log_probs.append(-cross_entropy(logits, tokens, reduction="none"))
+    return torch.cat(log_probs)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
 from .kernels import fast_kernels
 from .processing import AddresseeProcessor, Example
@@ -11,7 +12,7 @@ from .processing import AddresseeProcessor, Example
 
 @torch.no_grad()
 def generate_replies(
-    model: Any,
+    model: PreTrainedModel,
     processor: AddresseeProcessor,
     examples: Sequence[Example],
     addressees: Sequence[Sequence[int | None]],
@@ -19,7 +20,17 @@ def generate_replies(
 ) -> list[str]:
     """One reply for each listed addressee of each example, in order and in one batch, with real names restored.
 
-    `options` go to `generate`. With `num_return_sequences`, each addressee has that many replies in a row.
+    ```python
+    example = {"messages": messages, "speaker": "cy"}
+    to_first, to_second = generate_replies(model.eval(), processor, [example], [[0, 1]])
+    ```
+
+    Args:
+        model: In evaluation mode.
+        processor: The model's processor.
+        examples: Any `response` in them is not read.
+        addressees: For each example, positions in its context. None addresses no message.
+        options: For `generate`. With `num_return_sequences`, each addressee has that many replies in a row.
     """
     pairs = list(zip(examples, addressees, strict=True))
     encodings = [processor.encode({**example, "response": None}, chosen) for example, chosen in pairs]
