@@ -1,12 +1,15 @@
 """Any causal model works, or is refused before training starts."""
 
+import base64
+import json
+
 import numpy as np
 import pytest
 import torch
 from processes import run_ranks
 from runs import skip_the_curve
 from tiny import plain_log_likelihood, tiny_chat, tiny_model, tiny_trainer
-from transformers import AutoModelForCausalLM, Gemma3Config
+from transformers import AutoModelForCausalLM, Gemma3Config, pipeline
 
 from transformers_mpdrg import AddresseeProcessor, make_examples
 from transformers_mpdrg.core.errors import InputError
@@ -111,9 +114,21 @@ def test_a_tokenizer_with_no_end_token_is_refused():
 
 
 def test_the_prompt_is_the_same_on_any_day():
-    template = "{% if not date_string is defined %}{% set date_string = strftime_now('%d %b %Y') %}{% endif %}"
-    _, processor = chat_model(template + "Today Date: {{ date_string }}\n{{ messages[0].content }}")
-    assert processor.prompt(EXAMPLE).startswith("Today Date: 26 Jul 2024\n")
+    today = """{{ strftime_now('%d %b %Y') }}, {{ strftime_now("%Y-%m-%d") }}"""
+    _, processor = chat_model(today + "\n{{ messages[0].content }}")
+    assert processor.prompt(EXAMPLE).startswith("26 Jul 2024, 2024-07-26\n")
+
+
+@pytest.mark.parametrize("template", ["{{ messages[0].content[0].text }}", "{{ raise_exception('images only') }}"])
+def test_a_template_that_cannot_show_plain_text_is_refused(template):
+    with pytest.raises(InputError, match="a turn of plain text"):
+        chat_model(template)
+
+
+def test_the_prompt_opens_the_channel_for_answers():
+    turns = "{% for m in messages %}<s>{{ m.role }}{{ ' final' * (m.role != 'user') }}:{{ m.content }}</s>{% endfor %}"
+    _, processor = chat_model(turns + "{% if add_generation_prompt %}<s>assistant{% endif %}")
+    assert processor.prompt(EXAMPLE).endswith("</s><s>assistant final:")
 
 
 @pytest.mark.parametrize(
@@ -142,6 +157,32 @@ def test_a_response_ends_with_the_templates_own_token(special):
     assert reply_of_a_model_that_writes("wifi<end_of_turn> swap swap", model, processor) == ("wifi", 2)
     processor.backbone.prepare_for_training(model, 10)
     assert model.generation_config.eos_token_id == tokenizer.convert_tokens_to_ids(["</s>", "<end_of_turn>"])
+
+
+@pytest.mark.parametrize("has_settings", [False, True])
+def test_mistrals_own_tokenizer_file_is_read(has_settings, tmp_path):
+    """Worth running with mistral-common installed too, as transformers then prefers that library's tokenizer."""
+    specials = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "<pad>"]
+    sizes = {"num_vocab_tokens": 256, "default_vocab_size": 262, "default_num_special_tokens": 6}
+    tekken = {
+        "config": {"pattern": r"\s*\S+|\s+", "version": "v3", **sizes},
+        "vocab": [
+            {"rank": byte, "token_bytes": base64.b64encode(bytes([byte])).decode(), "token_str": None}
+            for byte in range(256)
+        ],
+        "special_tokens": [{"rank": rank, "token_str": text, "is_control": True} for rank, text in enumerate(specials)],
+    }
+    tiny_model("llama", model_type="mistral")[0].save_pretrained(tmp_path)
+    (tmp_path / "tekken.json").write_text(json.dumps(tekken))
+    (tmp_path / "chat_template.jinja").write_text("<s>[INST]{{ messages[0].content }}[/INST]")
+    if has_settings:
+        (tmp_path / "tokenizer_config.json").write_text(json.dumps({"eos_token": "</s>"}))
+
+    stock = pipeline("multi-party-response", model=str(tmp_path))
+    stock.save_pretrained(tmp_path)
+    for processor in (stock.processor, AddresseeProcessor.from_pretrained(tmp_path)):
+        tokens = processor(EXAMPLE | {"response": "ok"})["input_ids"][0].tolist()
+        assert processor.tokenizer.convert_ids_to_tokens(tokens[-4:]) == ["[/INST]", "o", "k", "</s>"]
 
 
 def train_multimodal_gemma(folder):

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+from transformers.integrations.mistral import convert_tekken_tokenizer
+from transformers.tokenization_utils_base import TOKENIZER_CONFIG_FILE
 
 from ..core.errors import InputError
 from ..core.speakers import SpeakerLabels
@@ -22,6 +24,7 @@ from .posterior import DEFAULT_LIKELIHOOD_WEIGHT
 Example = Mapping[str, Any]
 # A start token, a word and an end token.
 SHORTEST_RESPONSE = 3
+MISTRAL_TOKENIZER_FILE = "tekken.json"
 
 
 class AddresseeProcessor(SavesCode, ProcessorMixin):
@@ -120,10 +123,13 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         # With mistral-common installed, tekken.json would load as a tokenizer that cannot read a rendered prompt.
         kwargs.setdefault("mistral_format", False)
         saved, _ = cls.get_processor_dict(name, **where)
-        if "backbone_name" not in {**saved, **kwargs}:
+        is_ours = "backbone_name" in saved
+        if not is_ours and "backbone_name" not in kwargs:
             kwargs["backbone_name"] = find_backbone(name, **kwargs).name
+        if not is_ours and (tokenizer := _mistral_tokenizer(name, where)) is not None:
+            return cls.from_dict({"tokenizer": tokenizer}, **kwargs)
         processor = super().from_pretrained(name, **kwargs)
-        if "backbone_name" in saved and optional_file(name, PARSER_FILE, **where):
+        if is_ours and optional_file(name, PARSER_FILE, **where):
             processor.structure = StructureModel.from_pretrained(name, **where)
         return processor
 
@@ -239,6 +245,14 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
             turns.append(Turn(header, shown(message["text"])))
         response = example.get("response")
         return Dialogue(turns, labels[example["speaker"]], None if response is None else shown(response))
+
+
+def _mistral_tokenizer(name_or_path: str, where: dict[str, Any]) -> PreTrainedTokenizerBase | None:
+    """The tokenizer of a checkpoint that has only Mistral's own file, which `AutoTokenizer` gives no end token."""
+    if optional_file(name_or_path, TOKENIZER_CONFIG_FILE, unreachable_ok=True, **where):
+        return None
+    path = optional_file(name_or_path, MISTRAL_TOKENIZER_FILE, unreachable_ok=True, **where)
+    return convert_tekken_tokenizer(path) if path else None
 
 
 def _check_example(example: Example) -> None:

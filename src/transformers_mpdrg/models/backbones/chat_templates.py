@@ -13,6 +13,8 @@ TODAY_CALL = re.compile(r"""strftime_now\(\s*(?P<format>"[^"]*"|'[^']*')\s*\)"""
 START_THINKING, END_THINKING = "<think>", "</think>"
 # All up to the last closing tag, or all from an opening tag that is never closed.
 REASONING = re.compile(f"^.*{END_THINKING}|{START_THINKING}.*", re.DOTALL)
+SAMPLE_QUESTION, SAMPLE_REPLY = "Where does a reply go?", "A sample reply stands here."
+SAMPLE_TURNS = [{"role": "user", "content": SAMPLE_QUESTION}]
 
 
 def chat_prompt(tokenizer: PreTrainedTokenizerBase, turns: list[dict[str, str]]) -> str:
@@ -23,6 +25,10 @@ def chat_prompt(tokenizer: PreTrainedTokenizerBase, turns: list[dict[str, str]])
         turns: The conversation so far, each turn with a `role` and its `content`.
     """
     prompt = _render(tokenizer, turns, add_generation_prompt=True)
+    before_reply, _ = _around_reply(tokenizer, turns)
+    # Some models choose between reasoning and answering with their first tokens, so the prompt makes that choice.
+    if before_reply.startswith(prompt) and before_reply.removeprefix(prompt).strip():
+        return before_reply
     if prompt.rstrip().endswith(START_THINKING):  # a template that cannot turn reasoning off
         return f"{prompt}\n{END_THINKING}\n\n"
     return prompt
@@ -31,9 +37,8 @@ def chat_prompt(tokenizer: PreTrainedTokenizerBase, turns: list[dict[str, str]])
 def end_of_turn_id(tokenizer: PreTrainedTokenizerBase) -> int:
     """The token that ends a reply: the one that the chat template puts after it, else the end-of-text token."""
     if tokenizer.chat_template:
-        reply = "This reply ends here."
-        turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": reply}]
-        after_reply = _render(tokenizer, turns, add_generation_prompt=False).partition(reply)[2]
+        _check_template(tokenizer)
+        _, after_reply = _around_reply(tokenizer, SAMPLE_TURNS)
         ending = tokenizer.encode(after_reply.strip(), add_special_tokens=False)
         if ending and ending[0] in tokenizer.added_tokens_decoder:
             return ending[0]
@@ -48,6 +53,24 @@ def end_of_turn_id(tokenizer: PreTrainedTokenizerBase) -> int:
 def without_reasoning(text: str) -> str:
     """What a model wrote, less anything in `<think>` tags."""
     return REASONING.sub("", text)
+
+
+def _check_template(tokenizer: PreTrainedTokenizerBase) -> None:
+    """Refuse a chat template that fails on a turn of plain text, or leaves its text out as some for images do."""
+    remedy = "Give the tokenizer another chat_template, or None to use plain prompts."
+    try:
+        prompt = chat_prompt(tokenizer, SAMPLE_TURNS)
+    except Exception as error:  # a template can raise any class
+        raise InputError(f"The chat template fails on a turn of plain text: {error}. {remedy}") from error
+    if SAMPLE_QUESTION not in prompt:
+        raise InputError(f"The chat template leaves out a turn of plain text, so the model would see no chat. {remedy}")
+
+
+def _around_reply(tokenizer: PreTrainedTokenizerBase, turns: list[dict[str, str]]) -> tuple[str, str]:
+    """The text that the template puts before a finished reply to `turns`, and after it."""
+    answered = [*turns, {"role": "assistant", "content": SAMPLE_REPLY}]
+    before, reply, after = _render(tokenizer, answered, add_generation_prompt=False).rpartition(SAMPLE_REPLY)
+    return (before, after) if reply else ("", "")
 
 
 def _render(tokenizer: PreTrainedTokenizerBase, turns: list[dict[str, str]], *, add_generation_prompt: bool) -> str:
