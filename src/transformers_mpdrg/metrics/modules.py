@@ -5,23 +5,36 @@ import tempfile
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..hub.flatten import fetch_imports, flatten
+from ..hub.flatten import flatten
 
 _SPACES = Path(__file__).with_name("spaces")
 _NAMES = ("responses", "links")
 
 
 def metric_path(name: str) -> str:
-    """The folder to pass to `evaluate.load` for the `"responses"` or `"links"` metric."""
+    """The folder to pass to `evaluate.load`.
+
+    ```python
+    metric = evaluate.load(metric_path("responses"))
+    ```
+
+    Args:
+        name: `"responses"` or `"links"`.
+    """
     if name not in _NAMES:
         raise InputError(f"There is no metric {name!r}. Choose one of {', '.join(_NAMES)}.")
     return str(_SPACES / f"mpdrg_{name}")
 
 
 def export_metric(name: str, directory: str | os.PathLike[str]) -> str:
-    """Write a metric as a Space that works without this package, in a new folder under `directory`; return that folder.
+    """Write a metric as a Space that works without this package.
 
-    `evaluate` finds a module by its folder's name, so keep that name for the Space.
+    Args:
+        name: `"responses"` or `"links"`.
+        directory: Where to make the Space's folder.
+
+    Returns:
+        The new folder. `evaluate` finds a module by its folder's name, so keep that name for the Space.
     """
     source = Path(metric_path(name))
     target = Path(directory, source.name)
@@ -29,7 +42,9 @@ def export_metric(name: str, directory: str | os.PathLike[str]) -> str:
         raise FileExistsError(f"{target} already exists. Remove it, or choose another directory.")
     script = source.name
     modules = flatten({f"metrics.spaces.{script}.{script}": script})
-    modules[script] += fetch_imports(modules.keys() - {script})  # evaluate reads the script's own imports alone
+    # evaluate fetches only the files that the script itself imports, in lines that are not indented.
+    for module in sorted(modules.keys() - {script}):
+        modules[script] += f"from .{module} import __name__ as _\n"
     files = {f"{module}.py": code for module, code in modules.items()}
     for extra in (source / "README.md", source / "requirements.txt", *source.glob("packages.txt"), _SPACES / "app.py"):
         files[extra.name] = extra.read_text(encoding="utf-8")
