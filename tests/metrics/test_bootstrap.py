@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from transformers_mpdrg.metrics.bootstrap import mean_interval, ratio_interval, response_intervals
+from transformers_mpdrg.metrics.bootstrap import mean_interval, ratio_interval, response_intervals, statistic_interval
 from transformers_mpdrg.metrics.responses import response_metrics
 
 VALUES = np.random.default_rng(0).normal(5, 2, 400)
@@ -12,6 +12,10 @@ def test_the_interval_of_a_mean_matches_the_normal_one():
     margin = 1.96 * VALUES.std() / 20
     assert list(interval.values()) == pytest.approx(VALUES.mean() + np.array([0, -margin, margin]), abs=0.025)
     assert interval == mean_interval(VALUES) != mean_interval(VALUES, seed=1)
+
+
+def test_any_statistic_gets_the_same_resamples():
+    assert statistic_interval(lambda items: VALUES[items].mean(), len(VALUES)) == pytest.approx(mean_interval(VALUES))
 
 
 def test_pairing_removes_shared_noise():

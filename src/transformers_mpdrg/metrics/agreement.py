@@ -2,18 +2,27 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from math import comb
 
 
 def fleiss_kappa(ratings: Iterable[Sequence[Hashable]]) -> float | None:
-    """Fleiss' kappa, at most 1, from the categories that each subject was given, one for each of its raters.
+    """Fleiss' kappa, which is 1 for full agreement and 0 for that of chance.
 
-    Subjects may have different numbers of raters; those with fewer than two are left out. The result is None when no
-    subject remains, or when only one category was ever used.
+    Args:
+        ratings: For each subject, the category that each of its raters gave. Subjects may have different numbers of
+            raters, and those with fewer than two are left out.
+
+    Returns:
+        None when no subject remains, or when only one category was ever used.
     """
-    subjects = [Counter(given) for given in ratings if len(given) > 1]
+    subjects = [Counter(categories) for categories in ratings if len(categories) > 1]
     totals = sum(subjects, Counter())
     if len(totals) < 2:
         return None
-    agreeing = [sum(n * (n - 1) for n in votes.values()) / (votes.total() * (votes.total() - 1)) for votes in subjects]
-    chance = sum((n / totals.total()) ** 2 for n in totals.values())
-    return (sum(agreeing) / len(subjects) - chance) / (1 - chance)
+    observed = sum(map(_share_of_agreeing_pairs, subjects)) / len(subjects)
+    by_chance = sum((count / totals.total()) ** 2 for count in totals.values())
+    return (observed - by_chance) / (1 - by_chance)
+
+
+def _share_of_agreeing_pairs(votes: Counter[Hashable]) -> float:
+    return sum(comb(count, 2) for count in votes.values()) / comb(votes.total(), 2)

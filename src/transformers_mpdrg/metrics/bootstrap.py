@@ -1,6 +1,6 @@
 """Seeded percentile bootstrap intervals. Systems share their resamples, so differences between them are paired."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypedDict
 
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from ..core.errors import InputError
 from .java import missing_java
 from .responses import corpus_scores, sentence_statistics, signature, tokenize_systems
+
+INTERVAL_PERCENTILES = (2.5, 97.5)
 
 
 class Interval(TypedDict):
@@ -30,31 +32,52 @@ def response_intervals(
 ) -> dict[str, Any]:
     """Corpus BLEU, ROUGE-L and METEOR of several systems, with intervals.
 
-    Returns `{"scores": {system: {metric: Interval}}, "differences": ..., "signature": ...}`. `differences` has the same
-    shape, holds each other system minus `baseline`, and is empty without one. METEOR is left out where
-    `response_metrics` would give None.
+    ```python
+    result = response_intervals({"constant": constant, "model": replies}, references, baseline="constant")
+    result["differences"]["model"]["bleu_4"]  # {"value": ..., "low": ..., "high": ...}
+    ```
+
+    Args:
+        systems: Each system's responses, under its name, in the order of `references`.
+        references: The true responses.
+        baseline: The name of the system that differences are taken from.
+        meteor: As for `response_metrics`. METEOR is left out where that would give None.
+        num_samples: How many resamples to draw.
+        seed: The resamples' seed.
+
+    Returns:
+        `scores`, as `{system: {metric: Interval}}`; `differences`, in the same shape, with each other system minus
+        `baseline` and empty without one; and the `signature` of the settings.
     """
     if not systems or (baseline is not None and baseline not in systems):
         raise InputError(f"Give at least one system, and a baseline among them: {baseline!r}, {list(systems)}.")
     java = meteor and not missing_java()
-    statistics = sentence_statistics(*tokenize_systems(list(systems.values()), references, java=java), meteor=java)
-    draws = corpus_scores(_resampled_totals(statistics, num_samples, seed))
-    scores = {name: {metric: draws[metric][:, index] for metric in draws} for index, name in enumerate(systems)}
-    return {
-        "scores": {name: {metric: _interval(row[metric]) for metric in row} for name, row in scores.items()},
-        "differences": {
-            name: {metric: _interval(row[metric] - scores[baseline][metric]) for metric in row}
-            for name, row in scores.items()
-            if baseline is not None and name != baseline
-        },
-        "signature": f"{signature(java)}|bootstrap:{num_samples}|seed:{seed}",
-    }
+    predicted, true = tokenize_systems(list(systems.values()), references, java=java)
+    statistics = sentence_statistics(predicted, true, meteor=java)
+    draws = corpus_scores(_resampled_totals(statistics, num_samples, seed))  # {metric: [draws, systems]}
+
+    names = list(systems)
+    scores, differences = {}, {}
+    for index, name in enumerate(names):
+        scores[name] = {metric: _interval(values[:, index]) for metric, values in draws.items()}
+        if baseline is not None and name != baseline:
+            gaps = {metric: values[:, index] - values[:, names.index(baseline)] for metric, values in draws.items()}
+            differences[name] = {metric: _interval(values) for metric, values in gaps.items()}
+    settings = f"{signature(java)}|bootstrap:{num_samples}|seed:{seed}"
+    return {"scores": scores, "differences": differences, "signature": settings}
 
 
 def mean_interval(
     values: ArrayLike, *, baseline: ArrayLike | None = None, num_samples: int = 1000, seed: int = 0
 ) -> Interval:
-    """The mean of `values`, shape `(n,)`, in their own unit; with `baseline`, on the same items, the difference."""
+    """A mean and its interval, in the values' own unit.
+
+    Args:
+        values: One number an item.
+        baseline: Another system's values on the same items. The result is then the paired difference from it.
+        num_samples: How many resamples to draw.
+        seed: The resamples' seed.
+    """
     ones = np.ones(np.shape(values))
     other = None if baseline is None else (baseline, ones)
     return ratio_interval(values, ones, baseline=other, num_samples=num_samples, seed=seed)
@@ -69,30 +92,67 @@ def ratio_interval(
     num_samples: int = 1000,
     seed: int = 0,
 ) -> Interval:
-    """`transform(sum(numerators) / sum(denominators))` over items of shape `(n,)`.
+    """`transform(sum(numerators) / sum(denominators))` and its interval.
 
-    For perplexity, pass each response's summed negative log-likelihood, its token count, and `transform=np.exp`. With
-    `baseline`, another system's numerators and denominators on the same items, the result is the difference.
+    ```python
+    perplexity = ratio_interval(summed_losses, token_counts, transform=np.exp)
+    ```
+
+    Args:
+        numerators: One number an item.
+        denominators: One number an item.
+        baseline: Another system's numerators and denominators on the same items. The result is then the paired
+            difference from it.
+        transform: Applied to each resample's ratio.
+        num_samples: How many resamples to draw.
+        seed: The resamples' seed.
     """
     columns = [np.asarray(column, dtype=float) for column in (numerators, denominators, *(baseline or ()))]
     shapes = [column.shape for column in columns]
     if len(set(shapes)) > 1 or columns[0].ndim != 1 or not columns[0].size:
         raise InputError(f"An interval needs one value an item in every input, and at least one item, not {shapes}.")
-    totals = _resampled_totals(np.stack(columns, axis=1)[None], num_samples, seed)[:, 0]
+    by_system = np.reshape(columns, (-1, 2, columns[0].size))  # [systems, numerator and denominator, items]
+    totals = _resampled_totals(by_system.transpose(0, 2, 1), num_samples, seed)
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = transform(totals[:, 0::2] / totals[:, 1::2])
+        ratios = transform(totals[..., 0] / totals[..., 1])  # [draws, systems]
     return _interval(ratios[:, 0] if baseline is None else ratios[:, 0] - ratios[:, 1])
 
 
-def _resampled_totals(statistics: np.ndarray, num_samples: int, seed: int) -> np.ndarray:
-    """Sums over the items of `(systems, items, columns)`: first the sample itself, then each resample."""
+def statistic_interval(
+    statistic: Callable[[np.ndarray], float], size: int, *, num_samples: int = 1000, seed: int = 0
+) -> Interval:
+    """The interval of a score that is no sum over items, such as the accuracy of the most confident ones.
+
+    Args:
+        statistic: Computes the score from an array of the items' indices.
+        size: How many items there are.
+        num_samples: How many resamples to draw.
+        seed: The resamples' seed.
+    """
+    return _interval(np.array([statistic(items) for items in _draws(size, num_samples, seed)]))
+
+
+def _draws(size: int, num_samples: int, seed: int) -> Iterator[np.ndarray]:
+    """Indices of items: first the sample itself, then each resample."""
     if num_samples < 1:
         raise InputError(f"num_samples must be at least 1, not {num_samples}.")
-    random, size = np.random.default_rng(seed), statistics.shape[1]
-    weights = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(num_samples))
-    return np.stack([statistics.sum(axis=1), *(weight.astype(float) @ statistics for weight in weights)])
+    rng = np.random.default_rng(seed)
+    yield np.arange(size)
+    for _ in range(num_samples):
+        yield rng.integers(size, size=size)
+
+
+def _resampled_totals(statistics: np.ndarray, num_samples: int, seed: int) -> np.ndarray:
+    """[systems, items, columns], summed over each draw's items into [draws, systems, columns]."""
+    size = statistics.shape[1]
+    totals = []
+    for items in _draws(size, num_samples, seed):
+        times_drawn = np.bincount(items, minlength=size).astype(float)
+        totals.append(times_drawn @ statistics)
+    return np.stack(totals)
 
 
 def _interval(draws: np.ndarray) -> Interval:
-    low, high = np.nanpercentile(draws[1:], [2.5, 97.5])
-    return {"value": float(draws[0]), "low": float(low), "high": float(high)}
+    whole_sample, resamples = draws[0], draws[1:]
+    low, high = np.nanpercentile(resamples, INTERVAL_PERCENTILES)
+    return {"value": float(whole_sample), "low": float(low), "high": float(high)}

@@ -6,13 +6,18 @@ from numpy.typing import ArrayLike
 from ..core.errors import InputError
 
 CONFIDENCE_BINS = 10
+# The share of most confident answers that `top30_accuracy` covers, as in the paper's Figure 4.
+TOP_SHARE = 0.3
 
 
 def top_share_accuracy(correct: ArrayLike, confidence: ArrayLike, share: float) -> float:
-    """Accuracy, 0 to 100, among the most confident `share` (0 to 1) of `n` answers; NaN when there are none.
+    """Accuracy, from 0 to 100, among the most confident answers; NaN when there are none.
 
-    `correct` and `confidence` have shape `(n,)`. Answers tied at the cut count in proportion, so their order does not
-    matter. A confidence that is not finite ranks last.
+    Args:
+        correct: Whether each answer is right.
+        confidence: One number an answer. One that is not finite ranks last.
+        share: How many of the answers count, above 0 and at most 1. Those tied at the cut count in proportion, so
+            their order does not matter.
     """
     if not 0 < share <= 1:
         raise InputError(f"share must be above 0 and at most 1, not {share}.")
@@ -22,16 +27,23 @@ def top_share_accuracy(correct: ArrayLike, confidence: ArrayLike, share: float) 
     if not len(right):
         return float("nan")
     rank = np.where(np.isfinite(rank), rank, -np.inf)
-    kept = max(1, round(share * len(right)))
-    cut = np.partition(rank, -kept)[-kept]
-    above = rank > cut
-    return float(100 * (right[above].sum() + (kept - above.sum()) * right[rank == cut].mean()) / kept)
+    num_kept = max(1, round(share * len(right)))
+    cut = np.partition(rank, -num_kept)[-num_kept]
+    above, tied = right[rank > cut], right[rank == cut]
+    places_for_tied = num_kept - len(above)
+    num_right = above.sum() + places_for_tied * tied.mean()
+    return float(100 * num_right / num_kept)
 
 
 def accuracy_by_confidence(correct: ArrayLike, confidence: ArrayLike) -> list[dict[str, float]]:
-    """Count, mean confidence and accuracy for each tenth of the confidence range that holds answers.
+    """The count, mean confidence and accuracy of each tenth of the confidence range that holds answers.
 
-    Both inputs have shape `(n,)`, with confidences from 0 to 1. All results but `count` run from 0 to 100.
+    Args:
+        correct: Whether each answer is right.
+        confidence: Each answer's probability, from 0 to 1.
+
+    Returns:
+        A dict for each bin. All values but `count` run from 0 to 100.
     """
     right, probability = np.asarray(correct, dtype=float), np.asarray(confidence, dtype=float)
     bins = np.minimum((probability * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)
@@ -48,7 +60,14 @@ def accuracy_by_confidence(correct: ArrayLike, confidence: ArrayLike) -> list[di
 
 
 def calibration_error(correct: ArrayLike, confidence: ArrayLike) -> float:
-    """Expected calibration error, 0 to 100: the gap between confidence and accuracy, averaged over the bins."""
+    """Expected calibration error, from 0 to 100: the gap between confidence and accuracy, averaged over the bins.
+
+    Args:
+        correct: Whether each answer is right.
+        confidence: Each answer's probability, from 0 to 1.
+    """
     bins = accuracy_by_confidence(correct, confidence)
+    if not bins:
+        return float("nan")
     gaps = [abs(row["accuracy"] - row["mean_confidence"]) for row in bins]
-    return float(np.average(gaps, weights=[row["count"] for row in bins])) if bins else float("nan")
+    return float(np.average(gaps, weights=[row["count"] for row in bins]))

@@ -46,7 +46,9 @@ def read_responses(path: _Path) -> list[str]:
         return lines
     responses = []
     for place, row in _json_values(path, lines).items():
-        text = next((row[key] for key in _RESPONSE_KEYS if key in row), None) if isinstance(row, dict) else row
+        text = row
+        if isinstance(row, dict):
+            text = next((row[key] for key in _RESPONSE_KEYS if key in row), None)
         if not isinstance(text, str):
             raise InputError(f'{place}: no text under "response" or "text". Write an empty response as "".')
         responses.append(text)

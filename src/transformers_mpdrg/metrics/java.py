@@ -13,12 +13,23 @@ import numpy as np
 
 _TOKENIZER_JAR = "tokenizer/stanford-corenlp-3.4.1.jar"
 _METEOR_JAR = "meteor/meteor-1.5.jar"
+_QUOTED_ERROR_CHARACTERS = 300
+
+# METEOR 1.5's parameters for English, and the weights of exact, stem, synonym and paraphrase matches.
+_ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
+_STAGE_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
+# The columns of its counts. Each pair of columns is the prediction's count and then the reference's.
+_WORDS, _FUNCTION_WORDS = slice(0, 2), slice(2, 4)
+_MATCHES_BY_STAGE = slice(4, 20)  # for each stage, a pair for content words and a pair for function words
+_CHUNKS, _MATCHED_WORDS = 20, slice(21, 23)
 
 
 def _find_jar(name: str) -> Path | None:
     spec = importlib.util.find_spec("pycocoevalcap")
-    folders = spec.submodule_search_locations if spec else None
-    return next((Path(folder, name) for folder in folders or [] if Path(folder, name).is_file()), None)
+    if spec is None:
+        return None
+    places = (Path(folder, name) for folder in spec.submodule_search_locations or [])
+    return next(filter(Path.is_file, places), None)
 
 
 def missing_java() -> str | None:
@@ -39,9 +50,10 @@ def _run(arguments: list[str], lines: Sequence[str]) -> list[str]:
     result = subprocess.run(["java", "-Dfile.encoding=UTF-8", *arguments], input=text, capture_output=True)
     answers = result.stdout.decode(errors="replace").split("\n")[:-1]
     if result.returncode or len(answers) != len(lines):
+        reason = result.stderr.decode(errors="replace").strip()[-_QUOTED_ERROR_CHARACTERS:]
         raise OSError(
             f"Java answered {len(answers)} of {len(lines)} lines and ended with status {result.returncode}: "
-            f"{result.stderr.decode(errors='replace').strip()[-300:]!r}. To score without Java, turn METEOR off."
+            f"{reason!r}. To score without Java, turn METEOR off."
         )
     return answers
 
@@ -61,20 +73,22 @@ def meteor_counts(predictions: Sequence[str], references: Sequence[str]) -> np.n
     program = ["-Xmx2G", "-jar", str(_find_jar(_METEOR_JAR)), "-", "-", "-stdio", "-l", "en", "-norm"]
     counts = np.array([line.split() for line in _run(program, requests)], dtype=float)
     # A sentence matched whole and in order adds no chunk to the corpus.
-    counts[(counts[:, 20] == 1) & (counts[:, 21:23] == counts[:, 0:2]).all(axis=1), 20] = 0
+    is_whole_match = (counts[:, _MATCHED_WORDS] == counts[:, _WORDS]).all(axis=1)
+    counts[is_whole_match & (counts[:, _CHUNKS] == 1), _CHUNKS] = 0
     return counts
 
 
 def meteor_score(counts: np.ndarray) -> np.ndarray:
     """METEOR 1.5 for English, 0 to 1, from summed `meteor_counts` of shape `(..., 23)`."""
-    alpha, beta, gamma, delta = 0.85, 0.2, 0.6, 0.75
-    stage_weights = np.array([1.0, 0.6, 0.8, 0.6])  # Exact, stem, synonym, paraphrase.
-    words, function_words = counts[..., 0:2], counts[..., 2:4]  # Last axis: prediction, reference.
-    matches = stage_weights @ counts[..., 4:20].reshape(*counts.shape[:-1], 4, 4)
+    function_words = counts[..., _FUNCTION_WORDS]
+    content_words = counts[..., _WORDS] - function_words
+    by_stage = counts[..., _MATCHES_BY_STAGE].reshape(*counts.shape[:-1], len(_STAGE_WEIGHTS), -1)
+    content_matches, function_matches = np.split(_STAGE_WEIGHTS @ by_stage, 2, axis=-1)
+    matches = _DELTA * content_matches + (1 - _DELTA) * function_matches
+    words = _DELTA * content_words + (1 - _DELTA) * function_words
     with np.errstate(divide="ignore", invalid="ignore"):
-        shares = (delta * matches[..., 0:2] + (1 - delta) * matches[..., 2:4]) / (
-            delta * (words - function_words) + (1 - delta) * function_words
-        )
-        mean = 1 / ((1 - alpha) / shares[..., 0] + alpha / shares[..., 1])
-        fragmentation = counts[..., 20] / counts[..., 21:23].mean(axis=-1)
-        return np.nan_to_num(mean * (1 - gamma * fragmentation**beta))
+        precision, recall = np.moveaxis(matches / words, -1, 0)
+        harmonic_mean = 1 / ((1 - _ALPHA) / precision + _ALPHA / recall)
+        fragmentation = counts[..., _CHUNKS] / counts[..., _MATCHED_WORDS].mean(axis=-1)
+        penalty = _GAMMA * fragmentation**_BETA
+        return np.nan_to_num(harmonic_mean * (1 - penalty))

@@ -12,6 +12,9 @@ from .java import meteor_counts, meteor_score, missing_java
 from .tokens import tokenize
 
 _ROUGE_BETA = 1.2
+_BLEU_ORDERS = (1, 2, 3, 4)
+# pycocoevalcap's guards against dividing by zero.
+_TINY, _SMALL = 1e-15, 1e-9
 # Columns of the per-sentence statistics. All of them add up over sentences.
 _COUNT, _ROUGE, _LENGTH, _REFERENCE_LENGTH = range(4)
 _MATCHED, _OFFERED, _METEOR = slice(4, 8), slice(8, 12), slice(12, None)
@@ -20,8 +23,15 @@ _MATCHED, _OFFERED, _METEOR = slice(4, 8), slice(8, 12), slice(12, None)
 def response_metrics(predictions: Iterable[str], references: Iterable[str], *, meteor: bool = True) -> dict[str, Any]:
     """Score each prediction against its one reference. All but `mean_length`, in words, run from 0 to 100.
 
-    With Java and pycocoevalcap, the scores are pycocoevalcap's. With `meteor=False`, or when either is missing, no Java
-    runs: a Python tokenizer stands in and `meteor` is None. `meteor_unavailable` then says what to install.
+    ```python
+    response_metrics(["try a live cd"], ["boot from a live cd"], meteor=False)["rouge_l"]
+    ```
+
+    Args:
+        predictions: One string a response.
+        references: The true responses, in the same order.
+        meteor: Whether to run pycocoevalcap's Java tokenizer and METEOR. Without them a Python tokenizer stands in
+            and `meteor` is None. If they are wanted but missing, `meteor_unavailable` says what to install.
     """
     remedy = missing_java() if meteor else None
     java = meteor and not remedy
@@ -63,14 +73,15 @@ def tokenize_systems(
     if not true:
         raise InputError("There are no responses to score.")
     tokens = tokenize(texts, java=java)
-    first, *rest = (tokens[start : start + len(true)] for start in range(0, len(tokens), len(true)))
-    return rest, first
+    true, *by_system = (tokens[start : start + len(true)] for start in range(0, len(tokens), len(true)))
+    return by_system, true
 
 
 def sentence_statistics(systems: Sequence[Sequence[str]], references: Sequence[str], *, meteor: bool) -> np.ndarray:
     """Counts for tokenized responses, shape `(systems, sentences, columns)`, whose sums `corpus_scores` reads."""
-    predictions, repeated = [sentence for system in systems for sentence in system], [*references] * len(systems)
-    rows = np.array([_overlap(*pair) for pair in zip(predictions, repeated, strict=True)])
+    predictions = [sentence for system in systems for sentence in system]
+    repeated = list(references) * len(systems)
+    rows = np.array([_sentence_counts(*pair) for pair in zip(predictions, repeated, strict=True)])
     if meteor:
         rows = np.hstack([rows, meteor_counts(predictions, repeated)])
     return rows.reshape(len(systems), len(references), -1)
@@ -78,10 +89,13 @@ def sentence_statistics(systems: Sequence[Sequence[str]], references: Sequence[s
 
 def corpus_scores(totals: np.ndarray) -> dict[str, np.ndarray]:
     """Scores of shape `(...)`, 0 to 100, from summed sentence statistics of shape `(..., columns)`."""
-    tiny, small = 1e-15, 1e-9  # pycocoevalcap's guards against dividing by zero.
-    precisions = (totals[..., _MATCHED] + tiny) / (totals[..., _OFFERED] + small)
-    brevity = np.exp(np.minimum(0, 1 - (totals[..., _REFERENCE_LENGTH] + small) / (totals[..., _LENGTH] + tiny)))
-    scores = {f"bleu_{n}": 100 * brevity * precisions[..., :n].prod(axis=-1) ** (1 / n) for n in range(1, 5)}
+    precisions = (totals[..., _MATCHED] + _TINY) / (totals[..., _OFFERED] + _SMALL)
+    length_ratio = (totals[..., _REFERENCE_LENGTH] + _SMALL) / (totals[..., _LENGTH] + _TINY)
+    brevity_penalty = np.exp(np.minimum(0, 1 - length_ratio))
+    scores = {}
+    for n in _BLEU_ORDERS:
+        geometric_mean = precisions[..., :n].prod(axis=-1) ** (1 / n)
+        scores[f"bleu_{n}"] = 100 * brevity_penalty * geometric_mean
     if totals[..., _METEOR].size:
         scores["meteor"] = 100 * meteor_score(totals[..., _METEOR])
     return scores | {"rouge_l": 100 * totals[..., _ROUGE] / totals[..., _COUNT]}
@@ -108,15 +122,17 @@ def _distinct(sentences: Sequence[Sequence[str]], n: int) -> float:
     return 100 * len(counts) / max(1, counts.total())
 
 
-def _overlap(prediction: str, reference: str) -> list[float]:
+def _sentence_counts(prediction: str, reference: str) -> list[float]:
     predicted, true = prediction.split(), reference.split()
-    matched = [(_ngrams(predicted, n) & _ngrams(true, n)).total() for n in range(1, 5)]
-    offered = [max(0, len(predicted) - n) for n in range(4)]
+    matched = [(_ngrams(predicted, n) & _ngrams(true, n)).total() for n in _BLEU_ORDERS]
+    offered = [max(0, len(predicted) - n + 1) for n in _BLEU_ORDERS]
     # As in pycocoevalcap, ROUGE-L splits on plain spaces only, so two empty sentences match.
-    return [1, _rouge_l(prediction.split(" "), reference.split(" ")), len(predicted), len(true), *matched, *offered]
+    rouge = _rouge_l(prediction.split(" "), reference.split(" "))
+    return [1, rouge, len(predicted), len(true), *matched, *offered]
 
 
 def _rouge_l(predicted: Sequence[str], true: Sequence[str]) -> float:
+    # One row of the usual table for the longest common subsequence.
     longest = [0] * (len(true) + 1)
     for word in predicted:
         above = longest.copy()

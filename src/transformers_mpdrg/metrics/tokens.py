@@ -33,29 +33,35 @@ _SMILEY = r"[<>]?[:;=][-o*']?(?-i:[()DPdpO\\{@|\[\]])(?![a-z])"
 _RULES = [
     re.compile(rule, re.IGNORECASE)
     for rule in (
+        # Contractions, which split in two.
         r"(can)not\b|(gon|wan)na\b|(got)ta\b|(lem|gim)me\b",
         r"([a-z]*[a-mo-z])n't",
         rf"({_LETTER}{_ALNUM}*(?:[.!?]{_LETTER}{_ALNUM}*)*){_CLITIC}",
         rf"n't|{_CLITIC}(?![a-z])|'n'|'em|'cause|'till?|'[2-9]0s|'\d\d(?= )|y'(?=[a-z])",
+        # Words, with the dots, hyphens, apostrophes and slashes that may be inside one; and numbers.
         rf"{_LETTER}{_ALNUM}*(?:[.!?]{_LETTER}{_ALNUM}*)*",
         rf"(?:[dol]'{_ALNUM})?{_ALNUM}+(?:[-_]{_ALNUM}+)*",
         r"[a-z]+[aeiouy]['`](?-i:[aeiouA-Z])[a-z]*",
         r"[a-z0-9][a-z0-9.,]*(?:-[a-z0-9]+)+",
         r"[a-z0-9]+(?:-[a-z]+){0,2}(?:\\?/[a-z0-9]+(?:-[a-z]+){0,2}){1,2}",
         r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)",
+        # Links, mail addresses and file names.
         rf"https?://{_URL_TAIL}",
         rf"(?:{_HOST})(?:/{_URL_TAIL})?",
         r"""<?[a-z0-9][^\s"<>|(){}]*@(?:[^\s"<>|(){}.]+\.)*[^\s"<>|(){}.]+>?""",
         rf"{_ALNUM}+(?:\.{_ALNUM}+)*\.(?:{_EXTENSIONS})(?=[\s.?!,]|$)",
+        # Abbreviations, tags, handles, and names such as C++ and AT&T.
         rf"[a-z](?:\.[a-z])*\.|(?:{_ABBREVIATIONS})\.",
         r"</?[a-z!?][\w:.-]*(?: +[a-z][\w:.-]*)* */?>",
         r"@[a-z_]\w*|#[a-z]+|c\+\+|[cf]#|(?-i:[A-Z]+(?:[+&][A-Z]+)+|[A-Z]+\$)",
+        # Smileys, runs of punctuation, and any other character.
         _SMILEY,
         r"[-^x=~<>']_[-^x=~<>']",
         r"[?!]+|\.{3,5}|-+|\*+|_+|#+|@+|<<|>>|''|``|\\\*",
         r"\S",
     )
 ]
+# Most words need no rule, which saves trying them all.
 _PLAIN_WORD = re.compile(r"(?!(?:cannot|gonna|wanna|gotta|lemme|gimme) )[a-z]+(?= |$)", re.IGNORECASE)
 
 
@@ -66,13 +72,16 @@ def _python_tokens(line: str) -> list[str]:
         if line[start] == " ":
             start += 1
             continue
-        match = _PLAIN_WORD.match(line, start) or max(
-            filter(None, (rule.match(line, start) for rule in _RULES)), key=lambda found: found.end()
-        )
+        match = _PLAIN_WORD.match(line, start) or _longest_match(line, start)
         token = match[match.lastindex or 0]
         start += len(token)
         tokens.append(_normalize(token))
     return tokens
+
+
+def _longest_match(line: str, start: int) -> re.Match[str]:
+    matches = filter(None, (rule.match(line, start) for rule in _RULES))
+    return max(matches, key=lambda match: match.end())
 
 
 def _normalize(token: str) -> str:
