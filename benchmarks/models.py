@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 import transformers_mpdrg as mp
+from transformers_mpdrg.core.priors import DEFAULT_LIKELIHOOD_WEIGHT
 from transformers_mpdrg.data.corpus import Corpus
 from transformers_mpdrg.em.evaluation import Validation
 from transformers_mpdrg.em.selection import fit_likelihood_weight
 from transformers_mpdrg.em.validation import outcomes
 from transformers_mpdrg.metrics.bootstrap import mean_interval, ratio_interval
 from transformers_mpdrg.metrics.confidence import top_share_accuracy
-from transformers_mpdrg.models.posterior import DEFAULT_LIKELIHOOD_WEIGHT
 
 SAMPLE_REPLIES = 4
 

@@ -161,3 +161,31 @@ def test_a_broken_model_is_not_passed_off_as_the_prior():
 def test_bad_input(parse, chat, options, message):
     with pytest.raises(ValueError, match=message):
         parse(chat, **options)
+
+
+def test_with_no_model_the_shipped_parser_links_the_chat(tmp_path):
+    parse = pipeline("reply-parsing")
+    expected = [(row["reply_to"], row["thread"]) for row in DiscourseParser.from_pretrained().stream(CHAT)]
+    assert [(row["reply_to"], row["thread"]) for row in parse(CHAT)] == expected
+    with pytest.raises(ValueError, match="likelihood_weight only applies to a model"):
+        parse(CHAT, likelihood_weight=0.5)
+    with pytest.raises(ValueError, match="no model to save"):
+        parse.save_pretrained(tmp_path)
+
+
+def oldest_first(batch):
+    return np.broadcast_to(-50.0 * np.arange(batch.mask.shape[1]), batch.mask.shape)
+
+
+def test_a_function_can_be_the_prior_and_saving_says_that_it_stays_behind(tmp_path, caplog):
+    model, processor = tiny_model(processor_options={"window": 4})
+    parse = pipeline("reply-parsing", model=model, processor=processor, prior=oldest_first)
+    assert [row["reply_to"] for row in parse(CHAT)] == [[], *([f"m{max(0, at - 4)}"] for at in range(1, 10))]
+    parse.save_pretrained(tmp_path)
+    assert "does not travel with the model" in caplog.text
+
+
+def test_a_processor_built_with_the_uniform_prior_gives_equation_4():
+    parse = tiny_pipeline(prior="uniform")
+    expected = likelihoods(parse, range(4)).softmax(0).max().item()
+    assert parse(CHAT)[-1]["reply_confidence"] == pytest.approx(expected, abs=1e-4)

@@ -11,10 +11,10 @@ import torch
 from transformers import EvalPrediction, TrainerControl
 
 from ..core.errors import InputError
+from ..core.priors import DEFAULT_LIKELIHOOD_WEIGHT
 from ..data.corpus import Corpus
 from ..metrics.responses import response_metrics
 from ..models.kernels import attention_for_changing_shapes
-from ..models.posterior import DEFAULT_LIKELIHOOD_WEIGHT
 from ..models.processing import AddresseeProcessor
 from ..report.curve import plot_history
 from ..runs.checkpoints import SCRATCH_FOLDER

@@ -6,8 +6,6 @@ A log-likelihood of NaN means "not scored": that option keeps its prior probabil
 import numpy as np
 from numpy.typing import NDArray
 
-DEFAULT_LIKELIHOOD_WEIGHT = 0.2
-
 Scores = NDArray[np.floating]
 
 

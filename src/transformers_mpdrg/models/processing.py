@@ -10,6 +10,7 @@ from transformers.integrations.mistral import convert_tekken_tokenizer
 from transformers.tokenization_utils_base import TOKENIZER_CONFIG_FILE
 
 from ..core.errors import InputError
+from ..core.priors import DEFAULT_LIKELIHOOD_WEIGHT
 from ..core.speakers import SpeakerLabels
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
@@ -19,7 +20,6 @@ from .adapters import hub_options
 from .backbones.base import Backbone, Dialogue, Encoding, Turn
 from .compat import optional_file
 from .loading import BACKBONES, find_backbone
-from .posterior import DEFAULT_LIKELIHOOD_WEIGHT
 
 Example = Mapping[str, Any]
 # A start token, a word and an end token.

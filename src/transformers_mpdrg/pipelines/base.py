@@ -1,57 +1,64 @@
 """What the two pipelines share: loading, saving and batching."""
 
+import logging
 import os
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from transformers import Pipeline
+from transformers import Pipeline, PreTrainedModel
 
 from ..core.errors import InputError
 from ..hub.remote_code import IS_REMOTE_CODE, SavesCode, declare_pipelines
-from ..models.loading import find_backbone, hub_options, load_model
+from ..models.loading import find_backbone
 from ..models.processing import AddresseeProcessor
+from .no_model import NoModel
 
-
-class PipelineLoader:
-    """What `pipeline()` loads a name with. No Auto class turns stock BART into our model, or gives it a processor."""
-
-    @staticmethod
-    def from_pretrained(name_or_path: str, **options: Any) -> Any:
-        """The model, carrying its processor until a pipeline takes it."""
-        if options.get("dtype") == "auto":  # pipeline()'s default, where ours is float32
-            del options["dtype"]
-        model = load_model(name_or_path, **options)
-        trust = options.get("trust_remote_code")
-        model.loaded_processor = AddresseeProcessor.from_pretrained(
-            name_or_path, trust_remote_code=trust, **hub_options(options)
-        )
-        return model
+logger = logging.getLogger(__name__)
 
 
 class AddresseePipeline(SavesCode, Pipeline):
-    """What the two pipelines share: a model with its `AddresseeProcessor`, and batches of plain Python inputs."""
+    """A model with its `AddresseeProcessor`, run on batches of plain Python inputs.
+
+    Args:
+        model: From `load_model`. `pipeline()` passes a `NoModel` if it was given none.
+        processor: The model's processor, or its folder. By default, the one saved with the model.
+        kwargs: As for `Pipeline`. What it does not know becomes the default of the option with that name.
+    """
+
+    processor: AddresseeProcessor  # None without a model
 
     # As remote code there is no PipelineLoader at work, and every checkpoint has its processor.
     _load_processor = IS_REMOTE_CODE
     _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
 
-    def __init__(self, model: Any, processor: Any = None, **kwargs: Any) -> None:
-        loaded = vars(model).pop("loaded_processor", None)
-        processor = processor or loaded or model.name_or_path
-        if not processor:
-            raise InputError("This model came from no checkpoint. Pass its AddresseeProcessor as `processor`.")
-        if isinstance(processor, str | os.PathLike):
-            if model.name_or_path:
-                find_backbone(model.name_or_path, trust_remote_code=model.is_remote_code())  # says what is unsupported
-            processor = AddresseeProcessor.from_pretrained(processor)
-        processor.backbone.check_model(model)
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        processor: AddresseeProcessor | str | os.PathLike[str] | None = None,
+        **kwargs: Any,
+    ) -> None:
         kwargs.pop("local_files_only", None)  # pipeline() leaves it among the task's own options
-        declare_pipelines(model.config)  # pipeline() turns a remote entry into classes, which could not be saved
+        self.has_model = not isinstance(model, NoModel)
+        if self.has_model:
+            processor = _processor_for(model, processor)
+            processor.backbone.check_model(model)
+            declare_pipelines(model.config)  # pipeline() turns a remote entry into classes, which could not be saved
+        elif processor is not None:
+            raise InputError("A processor was given without its model. Pass `model` too, or neither.")
         super().__init__(model.eval(), processor=processor, **kwargs)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
-        """Write the model, the processor, both pipelines' code and a card. `kwargs` go to `save_pretrained`."""
+        """Write the model, the processor, both pipelines' code and a card.
+
+        Args:
+            save_directory: The folder to write into.
+            kwargs: As for the model's `save_pretrained`.
+        """
+        if not self.has_model:
+            raise InputError("This pipeline has no model to save. To save the parser, use `DiscourseParser`.")
+        if callable(self._forward_params.get("prior")):
+            logger.warning("The prior is a function, and does not travel with the model. Pass it again when loading.")
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory, **kwargs)
 
@@ -59,10 +66,13 @@ class AddresseePipeline(SavesCode, Pipeline):
         return {}, options, {}
 
     def _run(self, inputs: Any, is_single: bool, batch_size: int | None, options: dict[str, Any]) -> Any:
-        size = next(size for size in (batch_size, self._batch_size, 1) if size is not None)
-        if size < 1:
-            raise InputError(f"batch_size is {size}. Give at least 1.")
-        results = self._results(iter([inputs] if is_single else inputs), size, {**self._forward_params, **options})
+        """One result for a single input, a list for a list, and a lazy iterator for any other iterable."""
+        if batch_size is None:
+            batch_size = 1 if self._batch_size is None else self._batch_size
+        if batch_size < 1:
+            raise InputError(f"batch_size is {batch_size}. Give at least 1.")
+        items = iter([inputs] if is_single else inputs)
+        results = self._results(items, batch_size, {**self._forward_params, **options})
         if is_single:
             return next(results)
         return list(results) if isinstance(inputs, list | tuple) else results
@@ -73,3 +83,17 @@ class AddresseePipeline(SavesCode, Pipeline):
             with self.device_placement():
                 outputs = self._forward(batch, **options)
             yield from map(self.postprocess, outputs)
+
+
+def _processor_for(
+    model: PreTrainedModel, given: AddresseeProcessor | str | os.PathLike[str] | None
+) -> AddresseeProcessor:
+    loaded_with_model = vars(model).pop("loaded_processor", None)
+    processor = given or loaded_with_model or model.name_or_path
+    if not processor:
+        raise InputError("This model came from no checkpoint. Pass its AddresseeProcessor as `processor`.")
+    if not isinstance(processor, str | os.PathLike):
+        return processor
+    if model.name_or_path:
+        find_backbone(model.name_or_path, trust_remote_code=model.is_remote_code())  # says what is unsupported
+    return AddresseeProcessor.from_pretrained(processor)

@@ -1,27 +1,40 @@
 """The `reply-parsing` pipeline."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from ..core.errors import InputError
 from ..core.messages import as_row, given_id, given_links, refuse_repeated_ids
 from ..parsing.network.labels import given_parents
+from ..parsing.network.structure import StructureModel
 from .base import AddresseePipeline
-from .reply_parsing import model_links
+from .reply_parsing import model_links, structure_links
 
 
 class ReplyParsingPipeline(AddresseePipeline):
-    """Links each message of a chat to the one it answers."""
+    """Links each message of a chat to the one it answers. With no model, the shipped parser does so alone.
+
+    Example:
+        >>> parse = pipeline("reply-parsing")
+        >>> chat = [{"speaker": "ana", "text": "wifi drops"}, {"speaker": "bo", "text": "ana: which card?"}]
+        >>> parse(chat)[1]["reply_to"]
+        [0]
+    """
 
     def __call__(self, inputs: Any, *, batch_size: int | None = None, **options: Any) -> Any:
-        """Parse one chat (messages, or a dict with `messages`), a list of chats, or lazily any other iterable of them.
+        """Parse chats. Given links are kept.
 
-        `options` are `prior`, `likelihood_weight`, `prune_top_k` and `prune_mass`, as for `rank_with_model`.
-        `batch_size` chats are scored together.
+        Args:
+            inputs: One chat (messages, or a dict with `messages`), a list of chats, or any other iterable of chats,
+                which is parsed lazily.
+            batch_size: How many chats are scored together.
+            options: `prior`, `likelihood_weight`, `prune_top_k` and `prune_mass`, as for `rank_with_model`.
 
-        A result has a dict for each message, in order: `id`, `reply_to` (a list of ids, empty where a thread starts),
-        `reply_source`, `reply_confidence` and `thread`. Given links are kept.
+        Returns:
+            For each chat, a dict for each message, in order: `id`, `reply_to` (a list of ids, empty where a thread
+            starts), `reply_source`, `reply_confidence` and `thread`.
         """
         if isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable):
             return self._run(inputs, True, batch_size, options)
@@ -48,8 +61,17 @@ class ReplyParsingPipeline(AddresseePipeline):
             for number, (_, rows) in enumerate(chats)
             for row in rows
         ]
-        linked = model_links(self.model, self.processor, together, **options)
+        if self.has_model:
+            linked = model_links(self.model, self.processor, together, **options)
+        elif options:
+            raise InputError(f"{', '.join(options)} only applies to a model, and this pipeline has none. Pass `model`.")
+        else:
+            linked = structure_links(self._shipped_parser, together)
         return [(messages, list(islice(linked, len(messages)))) for messages, _ in chats]
+
+    @cached_property
+    def _shipped_parser(self) -> StructureModel:
+        return StructureModel.from_pretrained()
 
     def postprocess(self, output: tuple[list[Any], list[dict[str, Any]]]) -> list[dict[str, Any]]:
         """Put the caller's own ids back."""

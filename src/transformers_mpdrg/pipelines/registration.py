@@ -1,16 +1,39 @@
 """Makes our classes known to transformers' Auto classes and to `pipeline()`."""
 
+from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoProcessor, PreTrainedConfig
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoProcessor, PreTrainedConfig, PreTrainedModel
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from ..hub.remote_code import PARSING_TASK, PIPELINE_CLASSES, RESPONSE_TASK
+from ..models.adapters import hub_options
 from ..models.configuration import AddresseeBartConfig
+from ..models.loading import load_model
 from ..models.modeling import AddresseeBartForConditionalGeneration
 from ..models.processing import AddresseeProcessor
-from .base import PipelineLoader
+from .no_model import NoModel, NoModelConfig
 from .tasks import MultiPartyResponsePipeline, ReplyParsingPipeline
+
+NO_MODEL_FOLDER = str(Path(__file__).with_name("default_model"))
+DEFAULT_MODEL = {"model": (NO_MODEL_FOLDER, "main")}
+
+
+class PipelineLoader:
+    """What `pipeline()` loads a name with. No Auto class turns stock BART into our model, or gives it a processor."""
+
+    @staticmethod
+    def from_pretrained(name_or_path: str, **options: Any) -> PreTrainedModel:
+        """The model at `name_or_path`, carrying its processor until a pipeline takes it."""
+        if name_or_path == NO_MODEL_FOLDER:
+            return NoModel(NoModelConfig())
+        if options.get("dtype") == "auto":  # pipeline()'s default, where ours is float32
+            del options["dtype"]
+        model = load_model(name_or_path, **options)
+        model.loaded_processor = AddresseeProcessor.from_pretrained(
+            name_or_path, trust_remote_code=options.get("trust_remote_code"), **hub_options(options)
+        )
+        return model
 
 
 class _PipelinesNotInstalled:
@@ -36,8 +59,11 @@ class _PipelinesNotInstalled:
 
 
 AutoConfig.register(AddresseeBartConfig.model_type, AddresseeBartConfig, exist_ok=True)
+AutoConfig.register(NoModelConfig.model_type, NoModelConfig, exist_ok=True)
 AutoModelForSeq2SeqLM.register(AddresseeBartConfig, AddresseeBartForConditionalGeneration, exist_ok=True)
 AutoProcessor.register(AddresseeBartConfig, AddresseeProcessor, exist_ok=True)
-PIPELINE_REGISTRY.register_pipeline(RESPONSE_TASK, MultiPartyResponsePipeline, PipelineLoader, type="text")
-PIPELINE_REGISTRY.register_pipeline(PARSING_TASK, ReplyParsingPipeline, PipelineLoader, type="text")
+PIPELINE_REGISTRY.register_pipeline(
+    RESPONSE_TASK, MultiPartyResponsePipeline, PipelineLoader, DEFAULT_MODEL, type="text"
+)
+PIPELINE_REGISTRY.register_pipeline(PARSING_TASK, ReplyParsingPipeline, PipelineLoader, DEFAULT_MODEL, type="text")
 PreTrainedConfig.custom_pipelines = _PipelinesNotInstalled()

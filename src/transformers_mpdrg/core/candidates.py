@@ -1,0 +1,99 @@
+"""What a prior, a scorer and a selector are given, and the checks on what a prior returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .errors import InputError
+from .windows import NEW_THREAD, OUTSIDE_WINDOW
+
+Example = Mapping[str, Any]  # a row of `make_examples`
+Mask = NDArray[np.bool_]
+
+
+class SurroundingChat(NamedTuple):
+    """The messages that lead up to some examples, and the position of each example among them."""
+
+    messages: Sequence[Mapping[str, Any]]
+    positions: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A batch of examples, and the addressees that each may have.
+
+    Example:
+        A prior under which each step back makes a message half as likely:
+
+        >>> def recency(batch):
+        ...     sizes = np.array([len(example["messages"]) for example in batch.examples])
+        ...     steps_back = sizes[:, None] - np.arange(batch.mask.shape[1])
+        ...     return np.log(0.5) * steps_back.clip(min=1)
+
+    Args:
+        examples: Rows of `make_examples`. `messages` is the window, and `response` the text to explain.
+        mask: `[examples, window + 2]`, true at each candidate. The columns are the window's messages from the oldest,
+            then "a message before the window", then "no message: a new thread".
+        surrounding_chat: Returns more of the chat than the windows hold, for a plug-in that reads further back.
+        report_progress: Takes a number of finished examples. A slow scorer may call it to move the progress bar.
+    """
+
+    examples: Sequence[Example]
+    mask: Mask
+    surrounding_chat: Callable[[], SurroundingChat] | None = None
+    report_progress: Callable[[int], object] = lambda finished: None
+
+
+Prior = Callable[[Candidates], ArrayLike]
+
+
+def candidate_mask(context_sizes: ArrayLike, window: int, *, new_thread: bool) -> Mask:
+    """`[examples, window + 2]`, true at each message of a context, and at "new thread" if that is a candidate.
+
+    Args:
+        context_sizes: How many messages each example has before it.
+        window: The most that any has.
+        new_thread: Whether a message may answer nothing.
+    """
+    mask = np.arange(window + 2) < np.asarray(context_sizes)[:, None]
+    mask[:, NEW_THREAD] = new_thread
+    return mask
+
+
+def as_scores(values: ArrayLike, batch: Candidates, role: str) -> NDArray[np.float64]:
+    """A plug-in's result as a new array, refused unless it has a number for each place in `batch.mask`.
+
+    Args:
+        values: What the plug-in returned.
+        batch: What it was given.
+        role: `"prior"` or `"scorer"`, for the message.
+    """
+    scores = np.asarray(values).astype(np.float64)
+    if scores.shape != batch.mask.shape:
+        raise InputError(f"The {role} returned shape {scores.shape}. Return that of batch.mask, {batch.mask.shape}.")
+    return scores
+
+
+def apply_prior(prior: Prior, batch: Candidates) -> NDArray[np.float64]:
+    """log p(addressee | context) for a batch: what `prior` returns, limited to the candidates and normalised.
+
+    Args:
+        prior: Returns log-probabilities up to a constant a row. If it has `ranks_outside_window = True`, its value
+            for "a message before the window" counts too.
+        batch: The examples to rank.
+    """
+    allowed = batch.mask.copy()
+    allowed[:, OUTSIDE_WINDOW] = getattr(prior, "ranks_outside_window", False)
+    scores = np.where(allowed, as_scores(prior(batch), batch, "prior"), -np.inf)
+    broken = np.flatnonzero((np.isnan(scores) | np.isposinf(scores)).any(axis=1))
+    if len(broken):
+        raise InputError(
+            f"The prior returned NaN or infinity for message {batch.examples[broken[0]]['id']!r}. "
+            "Return log-probabilities, with minus infinity for a candidate that is ruled out."
+        )
+    # Where every candidate is ruled out, the parent must lie further back.
+    scores[np.isneginf(scores).all(axis=1), OUTSIDE_WINDOW] = 0.0
+    return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)

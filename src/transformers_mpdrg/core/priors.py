@@ -1,0 +1,55 @@
+"""The priors that a setting can name, and the defaults that come with each."""
+
+from typing import NamedTuple, Protocol
+
+from .errors import InputError
+
+DEFAULT_LIKELIHOOD_WEIGHT = 0.2
+
+
+class PriorDefaults(NamedTuple):
+    """What choosing a prior implies.
+
+    Args:
+        likelihood_weight: The weight of the log-likelihood beside the log-prior, until one is given or fitted.
+        is_informative: Whether the prior prefers some candidates. Only then can it prune them, tell that a message
+            starts a thread, or be weighed against the likelihood on validation links.
+    """
+
+    likelihood_weight: float
+    is_informative: bool
+
+
+PRIOR_DEFAULTS = {
+    "structure": PriorDefaults(DEFAULT_LIKELIHOOD_WEIGHT, is_informative=True),
+    "uniform": PriorDefaults(1.0, is_informative=False),  # equation 4 of the paper
+}
+
+
+class StoredWeight(Protocol):
+    """A processor: it stores the weight that training set, and the prior that it was set for."""
+
+    prior: str
+    likelihood_weight: float
+
+
+def prior_defaults(name: str) -> PriorDefaults:
+    """The defaults of the prior called `name`."""
+    if name not in PRIOR_DEFAULTS:
+        raise InputError(f"prior is {name!r}. Choose {' or '.join(map(repr, PRIOR_DEFAULTS))}.")
+    return PRIOR_DEFAULTS[name]
+
+
+def resolve_likelihood_weight(prior: str, requested: float | None, processor: StoredWeight) -> float:
+    """The one rule for the likelihood's weight, in training, evaluation and the pipelines.
+
+    Args:
+        prior: The name of the prior in use.
+        requested: The caller's weight, which always wins.
+        processor: Its weight comes next, if it was set for this prior. Otherwise the prior's default applies.
+    """
+    if requested is not None:
+        return requested
+    # A processor is built with the structural prior's default, whichever prior it is given.
+    was_set = processor.prior == prior and processor.likelihood_weight != DEFAULT_LIKELIHOOD_WEIGHT
+    return processor.likelihood_weight if was_set else prior_defaults(prior).likelihood_weight
