@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, PreTrainedModel, PreTrainedTokeni
 
 from ...core.errors import InputError
 from ..compat import is_partitioned
-from .base import Backbone, Dialogue, Encoding, attention_mask, fair_share, pad
+from .base import Backbone, Dialogue, Encoding, Turn, attention_mask, fair_share, pad
 from .causal_scoring import (
     can_share_cache,
     check_is_causal,
@@ -70,15 +70,22 @@ class PromptBackbone(Backbone):
     def prompts(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int) -> list[str]:
         """The whole prompt for each addressee, with arguments as for `encode`. A stock tokenizer reads it the same."""
         texts = self._fitted_texts(dialogue, max_context)
-        log = "".join(f"{turn.header}: {text}\n" for turn, text in zip(dialogue.turns, texts, strict=True))
+        turns = [Turn(turn.header, text) for turn, text in zip(dialogue.turns, texts, strict=True)]
+        log = "".join(f"{turn.header}: {turn.text}\n" for turn in turns)
+        cues = [self.cue(dialogue.speaker, turns[addressee] if addressee >= 0 else None) for addressee in addressees]
+        return [self._in_template(f"{log}\n{cue}") for cue in cues]
 
-        def cue(addressee: int) -> str:
-            if addressee < 0:
-                return f"{dialogue.speaker} starts a new topic:"
-            quote = " ".join(texts[addressee].split()[:QUOTED_WORDS])[:QUOTED_CHARACTERS]
-            return f'{dialogue.speaker} replies to {dialogue.turns[addressee].header} "{quote}":'
+    def cue(self, speaker: str, addressee: Turn | None) -> str:
+        """The prompt's last line, and the only one that differs between candidates.
 
-        return [self._in_template(f"{log}\n{cue(addressee)}") for addressee in addressees]
+        Args:
+            speaker: The label of who writes next.
+            addressee: The message that they answer, or None if they start a thread.
+        """
+        if addressee is None:
+            return f"{speaker} starts a new topic:"
+        quote = " ".join(addressee.text.split()[:QUOTED_WORDS])[:QUOTED_CHARACTERS]
+        return f'{speaker} replies to {addressee.header} "{quote}":'
 
     def _fitted_texts(self, dialogue: Dialogue, max_context: int) -> list[str]:
         """The context's texts, with the longest cut so that all fit."""
