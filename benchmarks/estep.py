@@ -1,4 +1,4 @@
-"""Examples a second that the E-step scores, at 8 candidates, against two ways of doing it with stock transformers."""
+"""Examples a second that the E-step scores, at 8 candidates, against stock transformers with dynamic padding."""
 
 import json
 from contextlib import nullcontext
@@ -134,17 +134,20 @@ def main():
 
     def record(name, count, seconds, flops):
         speeds[name], shares[name] = count / seconds, flops / seconds / peak
-        ratio = speeds[name] / speeds["padded"]
-        note(
-            f"{name:>14}: {speeds[name]:8.2f} examples/s, {ratio:5.1f} x padded, {shares[name]:.0%} of the matmul peak"
-        )
+        ratio = speeds[name] / speeds["dynamic"]
+        note(f"{name:>15}: {speeds[name]:8.2f} examples/s, {ratio:5.1f} x dynamic, {shares[name]:.0%} of matmul peak")
 
-    # Padded rows all have one shape, so a few of them tell the speed.
-    for name, some in (("padded", sample[: max(4, len(sample) // 8)]), ("dynamic", sample)):
-        score_with_stock(stock, processor, some[:STOCK_BATCH], name == "padded")
+    def time_stock(name, some, *, padded=False):
+        score_with_stock(stock, processor, some[:STOCK_BATCH], padded)
         with counting_flops(stock) as flops:
-            seconds, _ = timed(lambda some=some, name=name: score_with_stock(stock, processor, some, name == "padded"))
+            seconds, _ = timed(lambda: score_with_stock(stock, processor, some, padded))
         record(name, len(some), seconds, sum(flops))
+
+    time_stock("dynamic", sample)
+    with fast_kernels(stock):
+        time_stock("dynamic_kernels", sample)
+    # Padded rows all have one shape, so a few of them tell the speed.
+    time_stock("padded", sample[: max(2, len(sample) // 8)], padded=True)
     for name, mode, settings in (
         ("exact", "input", {}),
         ("shared", "shared", {}),
@@ -156,6 +159,7 @@ def main():
     encodings = [processor.encode(example, [0]) for example in sample]
     result = {
         "examples_per_second": speeds,
+        "times_dynamic": {name: speed / speeds["dynamic"] for name, speed in speeds.items()},
         "share_of_matmul_peak": shares,
         "matmul_peak_gflops": peak / 1e9,
         "pruning": pruning_recall(corpus, processor.structure),

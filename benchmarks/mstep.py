@@ -1,4 +1,4 @@
-"""Examples a second that the M-step trains on, against its padded form; and the time of a whole round."""
+"""Examples a second that the M-step trains on, against stock BART with dynamic padding; and a round's time."""
 
 import json
 import sys
@@ -28,8 +28,8 @@ from transformers_mpdrg.data.corpus import Corpus
 BATCH = 64 if ON_GPU else 8
 
 
-def padded_speed(args, sample):
-    """A plain loop over stock BART, with the authors' padding and PyTorch's default AdamW."""
+def dynamic_speed(args, sample):
+    """A plain loop over stock BART, with each batch padded to its longest row, and PyTorch's default AdamW."""
     model, processor = (
         load_stock(args, AutoModelForSeq2SeqLM).train(),
         mp.AddresseeProcessor.from_pretrained(args.model),
@@ -39,14 +39,14 @@ def padded_speed(args, sample):
     def train(steps):
         for step in range(steps):
             with torch.autocast(DEVICE.type, torch.bfloat16, enabled=args.bf16):
-                loss = model(**stock_inputs(processor, sample[step * BATCH :][:BATCH], padded=True)).loss
+                loss = model(**stock_inputs(processor, sample[step * BATCH :][:BATCH], padded=False)).loss
             loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             optimizer.zero_grad()
 
-    train(2)
-    steps = min(len(sample) // BATCH, 20 if ON_GPU else 3)
+    train(1)
+    steps = len(sample) // BATCH
     return steps * BATCH / timed(lambda: train(steps))[0]
 
 
@@ -76,11 +76,11 @@ def main():
     args = parser.parse_args()
     examples, source = dev_examples()
     examples = examples.select(sample_rows(Corpus(examples, source), args.examples), keep_in_memory=True)
-    speeds, rounds = {"padded": padded_speed(args, list(examples))}, {}
+    speeds, rounds = {"dynamic": dynamic_speed(args, list(examples))}, {}
     for name, mode in (("exact", "input"), ("shared", "shared")):
         rounds[name] = second_round(args, examples, mode)
         speeds[name] = len(examples) / rounds[name]["m_step"]
-        note(f"{name}: {speeds[name]:.2f} examples/s, {speeds[name] / speeds['padded']:.1f} x padded")
+        note(f"{name}: {speeds[name]:.2f} examples/s, {speeds[name] / speeds['dynamic']:.1f} x dynamic")
     result = {"examples_per_second": speeds, "round_seconds": rounds, "examples": len(examples), "batch_size": BATCH}
     result |= {"bf16": args.bf16, "data": source, "hardware": hardware()}
     print(json.dumps(result, indent=None if args.json else 2))
