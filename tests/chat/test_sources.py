@@ -2,7 +2,8 @@ import gzip
 import os
 import pickle
 import shutil
-import tempfile
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -115,16 +116,10 @@ def test_table_from_rows_takes_other_features():
     assert list(table.iter_rows(dataset.select([5, 1]).with_format("numpy"))) == [rows[5], rows[1]]
 
 
-def test_only_abandoned_table_folders_are_swept(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    folders = {name: tmp_path / f"mpdrg-tables-{name}" for name in ("abandoned", "held", "new")}
-    for folder in folders.values():
-        folder.mkdir()
-    with table.FileLock(folders["held"] / "in-use"):
-        os.utime(folders["abandoned"], (0, 0))
-        os.utime(folders["held"], (0, 0))
-        table._remove_abandoned_folders()
-    assert set(tmp_path.iterdir()) == {folders["held"], folders["new"]}
+def test_a_table_goes_when_python_exits():
+    code = f"from transformers_mpdrg.chat.loading import *; print(load_chat({HELLO}).cache_files[0]['filename'])"
+    path = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, text=True).stdout.strip()
+    assert path.endswith(".arrow") and not Path(path).parent.exists()
 
 
 @pytest.mark.parametrize("name", ["chat.jsonl", "chat.jsonl.gz"])

@@ -9,30 +9,30 @@ from operator import itemgetter
 
 from ..core.schema import SYSTEM, Message
 from . import limits
+from .context import ReadContext
 from .errors import ChatError
-from .reading import Reading
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _TEXT_COLUMNS = ("conversation", "id", "speaker", "speaker_name", "text", "thread", "reply_source")
 
 
 class Cleaner:
-    """Cleans the conversations of one reading, and keeps the names of different conversations apart."""
+    """Cleans the conversations of one call, and keeps the names of different conversations apart."""
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, context: ReadContext) -> None:
+        self._context = context
         self._names: dict[str, int] = {}
 
     def clean(self, messages: Iterable[Message], location: str) -> Iterator[Message]:
         """Clean messages whose conversations are adjacent and in order. An empty id becomes the position."""
         for name, conversation in groupby(messages, itemgetter("conversation")):
-            self._reading.totals["conversations"] += 1
+            self._context.totals["conversations"] += 1
             unique = _unused(_whole_characters(name), self._names)
-            self._reading.count("conversations renamed, as an earlier one has the name", unique != name)
+            self._context.count("conversations renamed, as an earlier one has the name", unique != name)
             yield from self._clean_conversation(conversation, unique, location)
 
     def _clean_conversation(self, messages: Iterable[Message], name: str, location: str) -> Iterator[Message]:
-        reading, totals = self._reading, self._reading.totals
+        context, totals = self._context, self._context.totals
         positions: dict[str, int] = {}
         contents = array("q")
         renamed: dict[str, str] = {}
@@ -45,17 +45,17 @@ class Cleaner:
             content = hash((message["speaker"], message["text"], message["time"]))
             if id in positions:
                 if content in (contents[positions[id]], contents[positions[renamed.get(id, id)]]):
-                    reading.count("repeated messages skipped")
+                    context.count("repeated messages skipped")
                     continue
-                reading.count("repeated ids renamed")
+                context.count("repeated ids renamed")
                 while id in positions:
                     repeats[source_id] = repeats.get(source_id, 1) + 1
                     id = f"{source_id}~{repeats[source_id]}"
             message["id"] = id
             if id in awaited:
-                reading.count("links to a later message dropped", awaited.pop(id))
+                context.count("links to a later message dropped", awaited.pop(id))
             if message["kind"] == SYSTEM:
-                reading.count("links from system lines dropped", len(message["reply_to"] or ()))
+                context.count("links from system lines dropped", len(message["reply_to"] or ()))
                 message["reply_to"] = []
                 totals["system"] += 1
             elif message["reply_to"]:
@@ -64,7 +64,7 @@ class Cleaner:
                     for parent in (_whole_characters(p.strip()) for p in message["reply_to"])
                 }
                 if id in parents:
-                    reading.count("links from a message to itself, read as no parent")
+                    context.count("links from a message to itself, read as no parent")
                     parents.remove(id)
                 earlier = sorted((parent for parent in parents if parent in positions), key=positions.__getitem__)
                 if len(earlier) < len(parents):
@@ -81,7 +81,7 @@ class Cleaner:
             contents.append(content)
             totals["messages"] += 1
             yield message
-        reading.count("links to a missing message dropped", awaited.total())
+        context.count("links to a missing message dropped", awaited.total())
 
 
 def _unused(name: str, uses: dict[str, int]) -> str:

@@ -4,8 +4,6 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from .records import plain_key
-
 # Best first. Each is compared without case, spaces and punctuation.
 _USUAL_NAMES = {
     "conversation": "conversation conversation_id conv_id dialogue_id dialog_id chat_id channel_id room_id session_id "
@@ -25,6 +23,13 @@ _USUAL_NAMES = {
     "thread": "thread thread_id thread_ts",
     "is_target": "is_target",
 }
+
+
+def plain_key(key: object) -> str:
+    """A column's name without case, spaces or punctuation, so that `User Name` and `user_name` are one."""
+    return re.sub(r"[\W_]+", "", str(key)).casefold()
+
+
 _PLAIN_NAMES = {column: [plain_key(name) for name in names.split()] for column, names in _USUAL_NAMES.items()}
 
 
@@ -47,7 +52,7 @@ def match_columns(keys: Iterable[str], chosen: Mapping[str, str]) -> dict[str, l
     return matches
 
 
-def header_readings(line: str) -> Iterator[tuple[str, list[str]]]:
+def header_splits(line: str) -> Iterator[tuple[str, list[str]]]:
     """Each usual delimiter, with the names that it would make of a line."""
     line = re.sub("[\0\r\n]", "", line)
     for delimiter in ",;\t|":

@@ -6,10 +6,11 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from ..core.schema import GIVEN, PARSED_THREAD, SYSTEM, Message
+from .context import ReadContext
 from .documents import Document
 from .errors import ChatError
-from .reading import Reading
-from .records import Record, as_text
+from .readers.common.fields import as_text
+from .records import Record
 
 _EXAMPLE = '{"conversation": "general", "id": "7", "reply_to": ["5"]}'
 _HOW_TO_SEE_IDS = "`mpdrg convert` shows the conversations and ids."
@@ -46,18 +47,18 @@ def read_corrections(documents: Iterable[Document]) -> Corrections:
     return corrections
 
 
-def apply_corrections(messages: Iterable[Message], corrections: Corrections, reading: Reading) -> Iterator[Message]:
+def apply_corrections(messages: Iterable[Message], corrections: Corrections, context: ReadContext) -> Iterator[Message]:
     """The messages with the corrected links as given ones. A correction that fits no message raises `ChatError`.
 
     Args:
         messages: A cleaned chat.
         corrections: From `read_corrections`.
-        reading: Counts the corrections for the summary.
+        context: Counts the corrections for the summary.
     """
     unused = dict(corrections)
     for name, conversation in groupby(messages, itemgetter("conversation")):
         if name in unused:
-            reading.count("links set by corrections", len(unused[name]))
+            context.count("links set by corrections", len(unused[name]))
             yield from _correct_conversation(conversation, dict(unused.pop(name)))
         else:
             yield from conversation

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.schema import COLUMNS, Message
 from .cleaning import Cleaner
+from .context import DATE_ORDERS, ReadContext
 from .corrections import apply_corrections, read_corrections
-from .detection import assign_readers
 from .documents import Document, FileDocument
 from .errors import ChatError
 from .ordering import arrange
 from .pseudonyms import with_pseudonyms
 from .readers import READERS, Reader
-from .reading import DATE_ORDERS, Reading
+from .readers.detection import assign_readers
 from .sources import find_files
 
 if TYPE_CHECKING:
@@ -71,8 +71,8 @@ def read_messages(
             chat's own links, and count as given.
     """
     _check_options(format, columns or {}, date_order, encoding)
-    reading = Reading(columns or {}, date_order, encoding)
-    return _stream(source, READERS.get(format or ""), split, pseudonyms, quiet, corrections, reading)
+    context = ReadContext(columns or {}, date_order, encoding)
+    return _stream(source, READERS.get(format or ""), split, pseudonyms, quiet, corrections, context)
 
 
 def _check_options(
@@ -95,63 +95,63 @@ def _stream(
     pseudonyms: bool,
     quiet: bool,
     corrections: Any,
-    reading: Reading,
+    context: ReadContext,
 ) -> Iterator[Message]:
     with ExitStack() as resources:
-        documents = _documents(source, split, reading, resources)
-        messages = _read(documents, reader, reading)
+        documents = _documents(source, split, context, resources)
+        messages = _read(documents, reader, context)
         if corrections is not None:
-            corrected = read_corrections(_documents(corrections, None, Reading(), resources))
-            messages = apply_corrections(messages, corrected, reading)
+            corrected = read_corrections(_documents(corrections, None, ReadContext(), resources))
+            messages = apply_corrections(messages, corrected, context)
         yield from with_pseudonyms(messages) if pseudonyms else messages
-    if not reading.totals["messages"]:
+    if not context.totals["messages"]:
         named = source if isinstance(source, list | tuple) else [source]
         where = ", ".join(os.fspath(item) for item in named[:3] if isinstance(item, str | os.PathLike)) or "The chat"
-        details = "".join(f" {warning}" for warning in list(reading.warnings)[:3])
+        details = "".join(f" {warning}" for warning in list(context.warnings)[:3])
         raise ChatError(f"{where}: no messages found; it is empty, or holds no chat in a known format.{details}")
-    if not quiet and (reading.notes or reading.warnings or any(document.file for document in documents)):
-        print(reading.summary(), file=sys.stderr)
+    if not quiet and (context.notes or context.warnings or any(document.file for document in documents)):
+        print(context.summary(), file=sys.stderr)
 
 
-def _read(documents: list[Document], chosen: Reader | None, reading: Reading) -> Iterator[Message]:
+def _read(documents: list[Document], chosen: Reader | None, context: ReadContext) -> Iterator[Message]:
     groups: dict[object, tuple[Reader, list[Document]]] = {}
     for document, reader in assign_readers(documents, chosen):
         groups.setdefault((reader, reader.part_of(document)), (reader, []))[1].append(document)
-    cleaner = Cleaner(reading)
+    cleaner = Cleaner(context)
     for reader, group in groups.values():
-        reading.formats[reader.name] = None
+        context.formats[reader.name] = None
         location = group[0].location + (" or a file beside it" if len(group) > 1 else "")
         messages = chain.from_iterable(map(reader.read, group))
-        yield from cleaner.clean(arrange(messages, reader.order, reading), location)
+        yield from cleaner.clean(arrange(messages, reader.order, context), location)
 
 
-def _documents(source: Any, split: str | None, reading: Reading, resources: ExitStack) -> list[Document]:
+def _documents(source: Any, split: str | None, context: ReadContext, resources: ExitStack) -> list[Document]:
     if isinstance(source, str | os.PathLike):
-        return _path_documents(source, split, reading, resources)
+        return _path_documents(source, split, context, resources)
     if _is_dataset(source):
-        return [_dataset_document(source, "chat", split, reading)]
+        return [_dataset_document(source, "chat", split, context)]
     if hasattr(source, "to_dict") and hasattr(source, "columns"):
         source = source.to_dict("records")
     if not isinstance(source, Iterable) or isinstance(source, bytes):
         raise ChatError(f"Cannot read a chat from {type(source).__name__}. Pass a path, a data set or a list of dicts.")
     items = [source] if isinstance(source, Mapping) else list(source)
     if not all(isinstance(item, str | os.PathLike) or _is_dataset(item) for item in items):
-        return [Document("chat", "The messages", reading, lambda: items)]
-    documents = list(chain.from_iterable(_documents(item, split, reading, resources) for item in items))
+        return [Document("chat", "The messages", context, lambda: items)]
+    documents = list(chain.from_iterable(_documents(item, split, context, resources) for item in items))
     return list({document.location if document.file else document: document for document in documents}.values())
 
 
 def _path_documents(
-    source: str | os.PathLike[str], split: str | None, reading: Reading, resources: ExitStack
+    source: str | os.PathLike[str], split: str | None, context: ReadContext, resources: ExitStack
 ) -> list[Document]:
     if any(os.path.isfile(os.path.join(source, name)) for name in ("dataset_dict.json", "dataset_info.json")) and any(
         glob.iglob("**/data-*.arrow", root_dir=source, recursive=True)
     ):
         from datasets import load_from_disk
 
-        return [_dataset_document(load_from_disk(os.fspath(source)), Path(source).name, split, reading)]
+        return [_dataset_document(load_from_disk(os.fspath(source)), Path(source).name, split, context)]
     try:
-        return [FileDocument(file, reading) for file in find_files(source, resources)]
+        return [FileDocument(file, context) for file in find_files(source, resources)]
     except FileNotFoundError:
         if not isinstance(source, str) or not _is_hub_name(source):
             raise
@@ -161,7 +161,7 @@ def _path_documents(
         dataset = load_dataset(source, split=split)
     except Exception as error:
         raise ChatError(f"{source}: no such file or folder, and no such data set could be loaded ({error}).") from error
-    return [_dataset_document(dataset, source, split, reading)]
+    return [_dataset_document(dataset, source, split, context)]
 
 
 def _is_hub_name(name: str) -> bool:
@@ -173,7 +173,7 @@ def _is_dataset(source: Any) -> bool:
     return hasattr(source, "with_format")
 
 
-def _dataset_document(dataset: Any, name: str, split: str | None, reading: Reading) -> Document:
+def _dataset_document(dataset: Any, name: str, split: str | None, context: ReadContext) -> Document:
     from .table import iter_rows
 
     if isinstance(dataset, Mapping):
@@ -181,6 +181,6 @@ def _dataset_document(dataset: Any, name: str, split: str | None, reading: Readi
         if chosen not in dataset:
             raise ChatError(f"{name}: there is no split {chosen!r}. Pass --split with one of {', '.join(dataset)}.")
         if split is None and len(dataset) > 1:
-            reading.warn(f"{name}: read only the split {chosen!r} of {', '.join(dataset)}; see --split.")
+            context.warn(f"{name}: read only the split {chosen!r} of {', '.join(dataset)}; see --split.")
         dataset = dataset[chosen]
-    return Document(name, f"The data set {name!r}", reading, lambda: iter_rows(dataset))
+    return Document(name, f"The data set {name!r}", context, lambda: iter_rows(dataset))

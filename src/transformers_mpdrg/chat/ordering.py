@@ -9,7 +9,7 @@ from enum import Enum, auto
 from itertools import accumulate, pairwise
 
 from ..core.schema import Message
-from .reading import Reading
+from .context import ReadContext
 
 _IN_MEMORY_BYTES = 32 << 20
 
@@ -50,7 +50,7 @@ class Spool:
         self._file.close()
 
 
-def arrange(messages: Iterable[Message], order: Order, reading: Reading) -> Iterator[Message]:
+def arrange(messages: Iterable[Message], order: Order, context: ReadContext) -> Iterator[Message]:
     """The messages by conversation, in order of first appearance, each oldest first."""
     if order is Order.FINAL:
         yield from messages
@@ -65,13 +65,13 @@ def arrange(messages: Iterable[Message], order: Order, reading: Reading) -> Iter
             times.append(math.nan if message["time"] is None else message["time"])
             spool.append(message)
         for positions in conversations.values():
-            yield from spool.read(_oldest_first(positions, times, spool, order, reading))
+            yield from spool.read(_oldest_first(positions, times, spool, order, context))
     finally:
         spool.close()
 
 
 def _oldest_first(
-    positions: Sequence[int], times: Sequence[float], spool: Spool, order: Order, reading: Reading
+    positions: Sequence[int], times: Sequence[float], spool: Spool, order: Order, context: ReadContext
 ) -> Sequence[int]:
     known = [times[position] for position in positions if not math.isnan(times[position])]
     falls = sum(earlier > later for earlier, later in pairwise(known))
@@ -84,14 +84,14 @@ def _oldest_first(
         return positions
     forward = _forward_links(positions, spool)
     if falls > rises and (forward or order is Order.EITHER_WAY) and _forward_links(positions[::-1], spool) <= forward:
-        reading.count("newest-first conversations turned round")
+        context.count("newest-first conversations turned round")
         return positions[::-1]
     if forward:
         by_time = _by_time(positions, times)
         if _forward_links(by_time, spool) < forward:
-            reading.count("conversations sorted by time, as replies came before their parents")
+            context.count("conversations sorted by time, as replies came before their parents")
             return by_time
-    reading.count("messages dated before the one above them, left in place", falls)
+    context.count("messages dated before the one above them, left in place", falls)
     return positions
 
 

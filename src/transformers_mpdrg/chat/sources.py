@@ -2,26 +2,31 @@
 
 import glob
 import gzip
+import lzma
 import os
 import re
 import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable
-from contextlib import ExitStack
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, NoReturn, cast
 
 from . import limits
 from .errors import ChatError
 
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_ENCRYPTED_FLAG = 1
+_OFFICE_INDEX = "[Content_Types].xml"
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _GZIP_MAGIC = b"\x1f\x8b"
 _EXTENSIONS = re.compile(
-    r"(?<=.)(\.(raw|ascii|tok))?(\.(txt|log|weechatlog|jsonl?|ndjson|[ct]sv|parquet))?(\.gz)?$", re.I
+    r"(?<=.)(\.(raw|ascii|tok))?(\.(txt|log|weechatlog|jsonl?|ndjson|[ct]sv|parquet|xls[xm]))?(\.gz)?$", re.I
 )
 
 
@@ -41,12 +46,28 @@ class ChatFile:
     neighbour: Callable[[str], "ChatFile | None"]
     named_by_user: bool = False
 
-    def open(self) -> IO[bytes]:
-        """The file's bytes, through gzip where it is compressed."""
-        stored = self.open_stored()
-        compressed = stored.read(2) == _GZIP_MAGIC
-        stored.seek(0)
-        return cast(IO[bytes], _LimitedGzip(stored, self.location)) if compressed else stored
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The file's bytes, through gzip where it is compressed. Damage raises `ChatError`."""
+        try:
+            with self.open_stored() as stored:
+                is_compressed = stored.read(2) == _GZIP_MAGIC
+                stored.seek(0)
+                yield cast(IO[bytes], _LimitedGzip(stored, self.location)) if is_compressed else stored
+        except (FileNotFoundError, PermissionError):
+            raise
+        except UnicodeError as error:
+            raise ChatError(f"{self.location}: the text cannot be decoded ({error}). Pass its --encoding.") from error
+        except (EOFError, OSError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            raise ChatError(f"{self.location}: the file is damaged ({error}). Download or export it again.") from error
+
+    def is_workbook(self) -> bool:
+        """Whether this is an Excel workbook, or is passed as one."""
+        if not self.named_by_user and self.path.suffix.lower() not in _WORKBOOK_SUFFIXES:
+            return False
+        with self.open() as stream:
+            is_zip = stream.read(4) in _ZIP_MAGIC
+            return is_zip and _OFFICE_INDEX in _open_zip(stream, self.location, self.size).namelist()
 
     @property
     def stem(self) -> str:
@@ -64,10 +85,6 @@ class _LimitedGzip(gzip.GzipFile):
     def read1(self, size: int = -1) -> bytes:
         _check_unpacked_size(self._location, self.tell(), self._stored.tell())
         return super().read1(size)
-
-    def close(self) -> None:
-        super().close()
-        self._stored.close()
 
 
 def check_compression(stream: IO[bytes]) -> None:
@@ -114,10 +131,25 @@ def _walk(folder: Path) -> list[Path]:
 def _open_file(path: Path, location: str, name: str, resources: ExitStack, named_by_user: bool) -> list[ChatFile]:
     with open(path, "rb") as file:
         is_zip = file.read(4) in _ZIP_MAGIC
+    plain = _disk_file(path, location, name, named_by_user)
     # Office documents are zips too, and exports hold them as attachments.
-    if is_zip and (named_by_user or path.suffix.lower() == ".zip"):
-        return _zip_members(path, location, name.removesuffix(".zip"), resources)
-    return [_disk_file(path, location, name, named_by_user)]
+    if not is_zip or not (named_by_user or path.suffix.lower() == ".zip"):
+        return [plain]
+    try:
+        archive = resources.enter_context(_open_zip(path, location, plain.size))
+    except ChatError as error:
+        if named_by_user:
+            raise
+        # A zip in a folder may be an attachment, which nobody will open.
+        plain.open_stored = partial(_raise, error)
+        return [plain]
+    if _OFFICE_INDEX in archive.namelist():
+        return [plain]
+    return _zip_members(archive, location, name.removesuffix(".zip"))
+
+
+def _raise(error: ChatError) -> NoReturn:
+    raise error
 
 
 def _disk_file(path: Path, location: str, name: str, named_by_user: bool = False) -> ChatFile:
@@ -129,25 +161,31 @@ def _disk_file(path: Path, location: str, name: str, named_by_user: bool = False
     return ChatFile(location, name, whole_path, path.stat().st_size, lambda: path.open("rb"), neighbour, named_by_user)
 
 
-def _zip_members(path: Path, location: str, archive_name: str, resources: ExitStack) -> list[ChatFile]:
+def _open_zip(source: Path | IO[bytes], location: str, size: int) -> zipfile.ZipFile:
     try:
-        archive = resources.enter_context(zipfile.ZipFile(path))
+        try:
+            # Slack and macOS write names in UTF-8 without setting the flag that says so.
+            archive = zipfile.ZipFile(source, metadata_encoding="utf-8")
+        except UnicodeDecodeError:
+            archive = zipfile.ZipFile(source)
     except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
         raise ChatError(f"{location}: the zip is damaged ({error}). Download or export it again.") from error
     entries = archive.infolist()
     if len(entries) > limits.ARCHIVE_ENTRIES:
         raise ChatError(f"{location}: over the limit of {limits.ARCHIVE_ENTRIES:,} entries. Split the archive.")
-    _check_unpacked_size(location, sum(entry.file_size for entry in entries), path.stat().st_size)
-    if any(entry.flag_bits & 1 for entry in entries):
+    _check_unpacked_size(location, sum(entry.file_size for entry in entries), size)
+    if any(entry.flag_bits & _ENCRYPTED_FLAG for entry in entries):
         raise ChatError(f"{location}: the zip has a password. Unpack it, and pass the folder.")
-    if "[Content_Types].xml" in archive.namelist():
-        raise ChatError(f"{location}: this is an Office document. Save the sheet as CSV, and pass that.")
+    return archive
+
+
+def _zip_members(archive: zipfile.ZipFile, location: str, archive_name: str) -> list[ChatFile]:
     members: dict[str, ChatFile] = {}
 
     def neighbour(folder: PurePosixPath, relative: str) -> ChatFile | None:
         return members.get(os.path.normpath(folder / relative).replace(os.sep, "/"))
 
-    for entry in sorted(entries, key=lambda entry: _natural_order(entry.filename)):
+    for entry in sorted(archive.infolist(), key=lambda entry: _natural_order(entry.filename)):
         inner = PurePosixPath(entry.filename.replace("\\", "/"))
         if not inner.name or entry.is_dir() or any(map(_is_clutter, inner.parts)):
             continue

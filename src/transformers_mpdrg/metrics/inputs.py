@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from ..chat.decoding import read_lines
-from ..chat.reading import Reading
+from ..chat.context import ReadContext
+from ..chat.documents import FileDocument
 from ..chat.sources import find_files
 from ..core.errors import InputError
 
@@ -19,9 +19,9 @@ def read_text_lines(path: _Path) -> list[str]:
     """The lines of one file, decoded as a chat's are. A carriage return inside a line does not end it."""
     with ExitStack() as resources:
         files = find_files(path, resources)
-        if len(files) != 1 or not files[0].named_by_user:
+        if len(files) != 1 or not files[0].named_by_user or files[0].is_workbook():
             raise InputError(f"{path} is a folder, pattern or zip. Name one text file; save a spreadsheet as CSV.")
-        lines = list(read_lines(files[0], Reading()))
+        lines = list(FileDocument(files[0], ReadContext()).lines())
     if lines and lines[0].count("\0") > 1:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
     return lines

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from ...core.schema import Message, new_message
 from ..documents import Document
-from ..records import Record, as_object, as_text, first_text
+from ..records import Record
 from ..sources import ChatFile
-from ..times import TimeReader
+from .common.fields import as_object, as_text, first_text
+from .common.times import TimeReader
 
 _UTTERANCE_FILES = ("utterances.jsonl", "utterances.json")
 _METADATA_FILES = ("speakers.json", "users.json", "conversations.json", "corpus.json", "index.json")
@@ -31,7 +32,7 @@ def is_companion(file: ChatFile) -> bool:
 def read(document: Document) -> Iterator[Message]:
     """A null parent marks the root of a conversation."""
     times = TimeReader(
-        document.location, document.reading, lambda: (r.fields.get("timestamp") for r in document.records())
+        document.location, document.context, lambda: (r.fields.get("timestamp") for r in document.records())
     )
     for fields, _, place in document.records():
         if "id" not in fields:

@@ -6,8 +6,9 @@ from typing import Any
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
-from ..records import Record, as_list, as_object, as_text, first_text
-from ..times import TimeReader
+from ..records import Record
+from .common.fields import as_list, as_object, as_text, first_text
+from .common.times import TimeReader
 
 # Kinds that the exporter has no name for come as numbers. 20 and 23 are a bot's answers to commands.
 _LINKING_TYPES = ("", "Default", "Reply", "0", "19")
@@ -33,7 +34,7 @@ def channel_of(document: Document) -> str:
 def read(document: Document) -> Iterator[Message]:
     """Replies within the channel are links. Forwards, pins and thread starters have a reference too, but are not."""
     times = TimeReader(
-        document.location, document.reading, lambda: (r.fields.get("timestamp") for r in document.records())
+        document.location, document.context, lambda: (r.fields.get("timestamp") for r in document.records())
     )
     for fields, header, place in document.records():
         if "author" not in fields and "content" not in fields and "timestamp" not in fields:
@@ -46,7 +47,7 @@ def read(document: Document) -> Iterator[Message]:
         parent = first_text(reference, "messageId", "message_id")
         elsewhere = channel_id and first_text(reference, "channelId", "channel_id") not in ("", channel_id)
         if parent and (is_forward or elsewhere or message_type not in _LINKING_TYPES):
-            document.reading.count("references that are not replies in this chat, not linked")
+            document.context.count("references that are not replies in this chat, not linked")
             parent = ""
         text = _text(fields) or _text(as_object(fields.get("forwardedMessage")))
         yield new_message(

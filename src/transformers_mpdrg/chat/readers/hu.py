@@ -5,7 +5,8 @@ from typing import Any
 
 from ...core.schema import Message, new_message
 from ..documents import Document
-from ..records import Record, as_list, as_text
+from ..records import Record
+from .common.fields import as_list, as_text
 
 
 def knows_record(record: Record) -> bool:
@@ -29,7 +30,7 @@ def read(document: Document) -> Iterator[Message]:
         links = [pair for pair in _pairs(fields.get("relation_at")) if pair[0] != str(last)]
         for child, parent in [*links, (str(last), as_text(fields.get("ans_idx")))]:
             if parent == child:
-                document.reading.count("links to a missing message dropped")
+                document.context.count("links to a missing message dropped")
             elif parent:
                 parents.setdefault(child, []).append(parent)
         speakers = _speakers(fields, len(texts))

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
-from ..clocks import DAY, Clock, clock_period
-from ..decoding import read_lines
 from ..documents import Document
 from ..errors import ChatError
 from ..sources import ChatFile
-from ..times import TimeReader, UnreadableTime, day_seconds
+from .common.clocks import DAY, Clock, clock_period
+from .common.times import TimeReader, UnreadableTime, day_seconds
 
 _FORMATTING = re.compile(
     r"\x03(?:\d\d?(?:,\d\d?)?)?|\x04(?:[0-9a-fA-F]{6}(?:,[0-9a-fA-F]{6})?)?|\x1b\[[\d;]*m|[\x02\x0f\x11\x16\x1d-\x1f]"
@@ -83,7 +82,7 @@ def read(document: Document) -> Iterator[Message]:
             kind = SYSTEM
             times.start_day(day_line[1], number)
         if kind is None:
-            document.reading.count("lines of no known shape kept as system lines")
+            document.context.count("lines of no known shape kept as system lines")
         else:
             known_lines += 1
         reply_to = links.pop(number, None)
@@ -99,7 +98,7 @@ def read(document: Document) -> Iterator[Message]:
         )
     if spellings and not known_lines:
         raise document.error("line 1", "no line looks like `[12:34] <nick> text`. Check --format.")
-    document.reading.count("annotations of a line that is not in the log dropped", len(links))
+    document.context.count("annotations of a line that is not in the log dropped", len(links))
 
 
 def _parse(line: str) -> _Line:
@@ -130,7 +129,7 @@ class _LogTimes:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._reader = TimeReader(document.location, document.reading, self._stamps, lambda time: self._clock.at(time))
+        self._reader = TimeReader(document.location, document.context, self._stamps, lambda time: self._clock.at(time))
         self._period = clock_period(self._stamps())
         self._clock = Clock(_date_in_path(document), self._period)
         self._day: float | None = None
@@ -157,7 +156,7 @@ class _LogTimes:
         try:
             return self._reader.read(stamp, f"line {number + 1}")
         except UnreadableTime:
-            self._document.reading.count("times that could not be read, left empty")
+            self._document.context.count("times that could not be read, left empty")
             return None
 
 
@@ -173,8 +172,8 @@ def _read_annotation(document: Document) -> dict[int, list[int]]:
     links: dict[int, list[int]] = {}
     if not (log := document.file):
         return links
-    file = log.neighbour(log.stem + _ANNOTATION_SUFFIX) or log.neighbour(f"{log.stem}{_ANNOTATION_SUFFIX}.gz")
-    for number, line in enumerate(read_lines(file, document.reading) if file else (), 1):
+    file = document.neighbour(log.stem + _ANNOTATION_SUFFIX) or document.neighbour(f"{log.stem}{_ANNOTATION_SUFFIX}.gz")
+    for number, line in enumerate(file.lines() if file else (), 1):
         if match := _ANNOTATION.fullmatch(line.strip()):
             parent, child = sorted(map(int, match.groups()))
             links.setdefault(child, []).append(parent)

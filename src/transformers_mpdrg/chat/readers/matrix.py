@@ -7,7 +7,8 @@ from typing import Any
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
 from ..documents import Document
-from ..records import Record, as_object, as_text, first_text
+from ..records import Record
+from .common.fields import as_object, as_text, first_text
 
 _SPOKEN_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker")
 _MEDIA = ("m.image", "m.file", "m.audio", "m.video", "m.location")
@@ -28,7 +29,7 @@ def read(document: Document) -> Iterator[Message]:
         id, sender, event_type = (as_text(event.get(key)) for key in ("event_id", "sender", "type"))
         content, relation = as_object(event.get("content")), _relation(event)
         if event_type in ("m.reaction", "m.room.redaction") or relation.get("rel_type") == "m.replace":
-            document.reading.count("reaction, edit and deletion events skipped")
+            document.context.count("reaction, edit and deletion events skipped")
             continue
         parent = as_text(as_object(relation.get("m.in_reply_to")).get("event_id"))
         in_thread = relation.get("rel_type") == "m.thread"
@@ -38,7 +39,7 @@ def read(document: Document) -> Iterator[Message]:
         if parent and (quote := _QUOTED_PARENT.match(text)):
             text = text[quote.end() :]
         if parent and in_thread and relation.get("is_falling_back"):
-            document.reading.count("references that are not replies in this chat, not linked")
+            document.context.count("references that are not replies in this chat, not linked")
             parent = ""
         yield new_message(
             first_text(header, "room_name") or first_text(event, "room_id") or document.name,

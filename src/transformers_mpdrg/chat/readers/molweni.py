@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from ...core.schema import Message, new_message
 from ..documents import Document
-from ..records import Record, as_list, as_object, as_text
+from ..records import Record
+from .common.fields import as_list, as_object, as_text
 
 
 def knows_record(record: Record) -> bool:
@@ -30,7 +31,7 @@ def read(document: Document) -> Iterator[Message]:
             if int(parent) < int(child) < len(dialogue["edus"]):
                 parents[int(child)].append(parent)
             else:
-                document.reading.count("relations that do not point back to a unit dropped")
+                document.context.count("relations that do not point back to a unit dropped")
         for position, unit in enumerate(map(as_object, dialogue["edus"])):
             speaker, text = as_text(unit.get("speaker")), as_text(unit.get("text"))
             # A dialogue with no list of relations was never annotated.

@@ -7,8 +7,9 @@ from typing import Any
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
 from ..documents import Document, FileDocument
-from ..records import Record, as_list, as_object, as_text, first_text
+from ..records import Record
 from ..sources import ChatFile
+from .common.fields import as_list, as_object, as_text, first_text
 
 _USER_LISTS = ("users.json", "org_users.json")
 _LISTS = (*_USER_LISTS, "channels.json", "groups.json", "dms.json", "mpims.json")
@@ -56,7 +57,7 @@ def read(document: Document) -> Iterator[Message]:
     for number, (fields, _, place) in enumerate(document.records()):
         subtype = as_text(fields.get("subtype"))
         if subtype in ("message_changed", "message_deleted", "message_replied"):
-            document.reading.count("edit and deletion notices skipped")
+            document.context.count("edit and deletion notices skipped")
             continue
         if "ts" not in fields and "text" not in fields and fields.get("type") != "message":
             raise document.error(place, "this is not a Slack message. Remove it, or check --format.")
@@ -84,9 +85,9 @@ def _user_names(document: Document) -> dict[str, str]:
     file = next(filter(None, (beside(folder + name) for folder in ("../", "") for name in _USER_LISTS)), None)
     if file is None:
         return {}
-    known = document.reading.user_names
+    known = document.context.shared
     if file.location not in known:
-        users = (record.fields for record in FileDocument(file, document.reading).records())
+        users = (record.fields for record in FileDocument(file, document.context).records())
         known[file.location] = {as_text(user.get("id")): _name(user) for user in users}
     return known[file.location]
 

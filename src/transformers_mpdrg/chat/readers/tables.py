@@ -8,11 +8,12 @@ from typing import Any
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.versions import FORMAT_VERSION
-from ..columns import header_readings, is_header, match_columns
+from ..columns import header_splits, is_header, match_columns, plain_key
 from ..documents import Document
 from ..errors import ChatError
-from ..records import NO_HEADER, Record, as_list, as_object, as_text, first_text, joined_parts, plain_key
-from ..times import TimeReader
+from ..records import NO_HEADER, Record
+from .common.fields import as_list, as_object, as_text, first_text, joined_parts
+from .common.times import TimeReader
 
 _NO_VALUE = frozenset(("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "\\n", "-"))
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "y", "t", ""), True) | dict.fromkeys(
@@ -40,13 +41,13 @@ def missing_columns(document: Document, record: Record) -> ChatError:
     _check_version(document, record)
     if "" in record.fields and len(record.fields) == 1:
         return document.error(record.place, "a message must be an object with `speaker` and `text`. Mend or remove it.")
-    found = match_columns(record.fields, document.reading.columns)
+    found = match_columns(record.fields, document.context.columns)
     lists = [key for key, value in record.fields.items() if as_list(value) and as_object(value[0])]
     if lists and "text" not in found and "speaker" not in found:
         return document.error(
             record.place, f"no speaker or text. If {lists[0]!r} holds the chat, rename it `messages`."
         )
-    chosen = [column for column, name in document.reading.columns.items() if name]
+    chosen = [column for column, name in document.context.columns.items() if name]
     missing = [column for column in dict.fromkeys(("speaker", "text", *chosen)) if column not in found]
     return document.error(
         record.place,
@@ -57,19 +58,19 @@ def missing_columns(document: Document, record: Record) -> ChatError:
 
 def has_header(document: Document) -> bool:
     """Whether a text file has a header row that we can use, with rows below it or not."""
-    return any(is_header(names, document.reading.columns) for names in _possible_headers(document))
+    return any(is_header(names, document.context.columns) for names in _possible_headers(document))
 
 
 def missing_header(document: Document) -> ChatError | None:
     """The error for a text file whose header names some columns we know, but not all that we need."""
     for names in _possible_headers(document):
-        if len(names) > 1 and match_columns(names, document.reading.columns):
+        if len(names) > 1 and match_columns(names, document.context.columns):
             return missing_columns(document, Record(dict.fromkeys(names), NO_HEADER, "header"))
     return None
 
 
 def _possible_headers(document: Document) -> Iterator[list[str]]:
-    return (names for line in document.first_lines()[:5] for _, names in header_readings(line))
+    return (names for line in document.first_lines()[:5] for _, names in header_splits(line))
 
 
 def read(document: Document) -> Iterator[Message]:
@@ -87,14 +88,14 @@ def read(document: Document) -> Iterator[Message]:
 
 class _Table:
     def __init__(self, document: Document) -> None:
-        self._document, self._chosen = document, document.reading.columns
+        self._document, self._chosen = document, document.context.columns
         self._shapes: dict[tuple[str, ...], dict[str, list[str]]] = {}
-        self._times = TimeReader(document.location, document.reading, self._all_stamps)
+        self._times = TimeReader(document.location, document.context, self._all_stamps)
         self._header, self._conversation = NO_HEADER, document.name
         self._list_names: Counter[str] = Counter()
         self.positions: Counter[str] = Counter()
         self.unseen_columns = {column for column, name in self._chosen.items() if name}
-        self._is_csv = bool(document.first_lines())
+        self._is_csv = document.is_sheet
 
     def message(self, record: Record) -> Message | None:
         fields, header, place = record
@@ -107,7 +108,7 @@ class _Table:
             raise self._document.error(place, "the speaker is a whole column. Give one record for each message.")
         is_preamble = not self.positions and keys.keys().isdisjoint(("speaker", "text")) and "" not in fields
         if is_preamble or (self._is_csv and not speaker and not values.get("text") and not values.get("kind")):
-            self._document.reading.count("rows with neither speaker nor text skipped")
+            self._document.context.count("rows with neither speaker nor text skipped")
             return None
         role = first_text(fields, "role", "from") if "value" in fields else as_text(fields.get("role"))
         is_system = as_text(values.get("kind")).strip().lower() == SYSTEM
@@ -116,12 +117,12 @@ class _Table:
         if ("speaker" not in keys and not is_system) or ("text" not in keys and not placeholder):
             raise missing_columns(self._document, record)
         if "text" in keys and not values["text"] and not placeholder:
-            self._document.reading.count("messages with no text")
+            self._document.context.count("messages with no text")
         if header is not self._header:
             self._header, self._conversation = header, self._list_name(header)
         conversation = self._key(values.get("conversation"), place) or self._conversation
         if not speaker and not is_system:
-            self._document.reading.count("messages with no speaker")
+            self._document.context.count("messages with no speaker")
         # Links in a table without ids can only mean its rows' positions.
         id = self._key(values.get("id"), place) or (str(self.positions[conversation]) if "reply_to" in keys else "")
         self.positions[conversation] += 1

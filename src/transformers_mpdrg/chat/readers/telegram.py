@@ -6,8 +6,9 @@ from typing import Any
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
-from ..records import Record, as_text, first_text, joined_parts
-from ..times import TimeReader
+from ..records import Record
+from .common.fields import as_text, first_text, joined_parts
+from .common.times import TimeReader
 
 _MEDIA = {
     "photo": "photo",
@@ -28,7 +29,7 @@ def knows_record(record: Record) -> bool:
 
 def read(document: Document) -> Iterator[Message]:
     """One conversation a chat. A post in a forum topic looks like a reply to the topic, and is read as membership."""
-    times = TimeReader(document.location, document.reading, lambda: (r.fields.get("date") for r in document.records()))
+    times = TimeReader(document.location, document.context, lambda: (r.fields.get("date") for r in document.records()))
     names: set[str] = set()
     for number, (_, records) in enumerate(groupby(document.records(), lambda record: id(record.header))):
         first = next(records)
@@ -46,7 +47,7 @@ def _read_chat(document: Document, name: str, records: Iterable[Record], times: 
         id, parent = as_text(fields.get("id")), as_text(fields.get("reply_to_message_id"))
         peer = as_text(fields.get("reply_to_peer_id"))
         if parent and peer and peer.lstrip("abcdefghijklmnopqrstuvwxyz") != as_text(chat.get("id")):
-            document.reading.count("references that are not replies in this chat, not linked")
+            document.context.count("references that are not replies in this chat, not linked")
             parent = ""
         topic = id if fields.get("action") == "topic_created" else topic_of.get(parent)
         if topic:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from ...core.schema import Message, new_message
-from ..columns import is_dialogue_corpus
+from ..columns import is_dialogue_corpus, plain_key
 from ..documents import Document
-from ..records import Record, as_text, first_text, plain_key
+from ..records import Record
+from .common.fields import as_text, first_text
 
 _SPEAKERS = ("1", "2")
 
@@ -31,7 +32,7 @@ def read(document: Document) -> Iterator[Message]:
             for text in _messages(turn):
                 yield new_message(name, "", _SPEAKERS[turn_number % 2], text, is_target=False)
         if not is_true:
-            document.reading.count("false responses skipped")
+            document.context.count("false responses skipped")
         elif response := " ".join(_messages(first_text(row, "groundtruthutterance", "utterance"))):
             yield new_message(name, "", _SPEAKERS[(len(turns) - 1) % 2], response)
 

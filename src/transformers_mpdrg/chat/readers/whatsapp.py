@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from .. import limits
-from ..clocks import clock_seconds, without_marks
 from ..documents import Document
-from ..times import TimeReader
 from . import irc
+from .common.clocks import clock_seconds, without_marks
+from .common.times import TimeReader
 
 _MARKS = "\u200e\u200f\u061c"
 _DATE = rf"\d{{1,4}}[{_MARKS}]?[./年년-] ?\d\d?[{_MARKS}]?[./月월-] ?\d{{1,4}}[.日일]?"
@@ -46,7 +46,7 @@ def knows_line(line: str) -> bool:
 def read(document: Document) -> Iterator[Message]:
     """Messages in the file's order. A line with no date and time of its own continues the message above."""
     stamps = (f"{header.date} {header.time}" for _, header, _ in _entries(document))
-    times = TimeReader(document.location, document.reading, lambda: stamps)
+    times = TimeReader(document.location, document.context, lambda: stamps)
     for number, header, lines in _entries(document):
         speaker, text = _split_speaker(header.rest)
         text = "\n".join([text, *lines[1:]]).rstrip()
@@ -83,7 +83,7 @@ def _entries(document: Document) -> Iterator[tuple[int, _Header, list[str]]]:
                 problem = f"the message is over the limit of {limits.MESSAGE_CHARACTERS:,} characters. Shorten it."
                 raise document.error(f"line {entry[0]}", problem)
         elif line.strip():
-            document.reading.warn(f"{document.location}: skipped the text above the first message.")
+            document.context.warn(f"{document.location}: skipped the text above the first message.")
     if entry is None:
         raise document.error("line 1", "no line looks like `31/01/24, 17:45 - Name: text`. Check --format.")
     yield entry
@@ -111,6 +111,6 @@ def _known_time(document: Document, time: str) -> str:
         clock_seconds(time)
     except ValueError:
         word = re.sub(_CLOCK, "", time).strip(" ,")
-        document.reading.warn(f"{document.location}: ignored the unknown {word!r}, so times may be 12 hours out.")
+        document.context.warn(f"{document.location}: ignored the unknown {word!r}, so times may be 12 hours out.")
         return re.findall(_CLOCK, time)[0]
     return time

@@ -36,7 +36,7 @@ def without_marks(text: str) -> str:
 
 def tidy(stamp: str) -> str:
     """A date or time with plain digits and single spaces."""
-    return " ".join(unicodedata.normalize("NFKC", without_marks(stamp)).split())
+    return " ".join(unicodedata.normalize("NFKC", without_marks(stamp)).replace("\u2212", "-").split())
 
 
 @lru_cache(maxsize=4096)

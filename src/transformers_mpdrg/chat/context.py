@@ -7,22 +7,35 @@ from dataclasses import dataclass, field
 from .errors import printable
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+NOT_A_REPLY = "references that are not replies in this chat, not linked"
 _WARNINGS_SHOWN = 5
+_COLUMNS_SHOWN = 30
 
 
 @dataclass
-class Reading:
-    """The caller's options, and the tallies behind the summary."""
+class ReadContext:
+    """The caller's options, what the files of one export share, and the tallies behind the summary.
+
+    Args:
+        columns: Our column names to a table's own.
+        date_order: One of `DATE_ORDERS`, or None to let the dates decide.
+        encoding: The text encoding, if the caller named one.
+    """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     date_order: str | None = None
     encoding: str | None = None
-    formats: dict[str, None] = field(default_factory=dict)
+    # What a reader has learnt from one file and needs for the next, such as a user list, under a key of its choice.
+    shared: dict[str, dict[str, str]] = field(default_factory=dict)
     totals: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
+    # These three are sets that keep their order.
+    formats: dict[str, None] = field(default_factory=dict)
     warnings: dict[str, None] = field(default_factory=dict)
-    # By the user list's location, so that thousands of day files share one reading of it.
-    user_names: dict[str, dict[str, str]] = field(default_factory=dict)
+    ignored_columns: dict[str, None] = field(default_factory=dict)
+    # By thread: how many replies its first message claims, and how many were read.
+    replies_claimed: Counter[str] = field(default_factory=Counter)
+    replies_found: Counter[str] = field(default_factory=Counter)
 
     def count(self, what: str, times: int = 1) -> None:
         """Tally something that was skipped or mended."""
@@ -41,8 +54,13 @@ class Reading:
             f"{_counted(totals['conversations'], 'conversation')} as {', '.join(self.formats)}: "
             f"{_counted(totals['links'], 'reply link')}, {_counted(totals['starts'], 'thread start')}.",
             *(f"  {what}: {times:,}" for what, times in self.notes.items()),
-            *(f"  {warning}" for warning in list(self.warnings)[:_WARNINGS_SHOWN]),
         ]
+        if incomplete := self.replies_claimed - self.replies_found:
+            lines.append(f"  threads with replies that are missing from the export: {len(incomplete):,}")
+        if columns := list(self.ignored_columns):
+            more = ", ..." if len(columns) > _COLUMNS_SHOWN else ""
+            lines.append(f"  columns ignored (see --column): {', '.join(columns[:_COLUMNS_SHOWN])}{more}")
+        lines += [f"  {warning}" for warning in list(self.warnings)[:_WARNINGS_SHOWN]]
         if len(self.warnings) > _WARNINGS_SHOWN:
             lines.append(f"  ... and {_counted(len(self.warnings) - _WARNINGS_SHOWN, 'more warning')}")
         return "\n".join(map(printable, lines))

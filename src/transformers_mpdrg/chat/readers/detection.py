@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from .documents import Document, FileDocument
-from .errors import ChatError
-from .readers import READERS, Reader, convokit, irc, slack, tables
+from ..documents import Document, FileDocument
+from ..errors import ChatError
+from . import READERS, Reader, convokit, irc, slack, tables
 
 
 def assign_readers(documents: list[Document], chosen: Reader | None) -> Iterator[tuple[Document, Reader]]:
@@ -27,7 +27,7 @@ def assign_readers(documents: list[Document], chosen: Reader | None) -> Iterator
         elif _is_named(document):
             raise _unknown_format(document)
         else:
-            document.reading.warn(f"{document.location}: skipped, as it is in no known chat format.")
+            document.context.warn(f"{document.location}: skipped, as it is in no known chat format.")
 
 
 def _is_named(document: Document) -> bool:
@@ -42,7 +42,7 @@ def _may_be_chat(document: Document) -> bool:
     if document.container == "binary":
         if _is_named(document):
             raise ChatError(f"{document.location}: this is not text, JSON or Parquet. Export the chat in one of those.")
-        document.reading.count("files skipped, as they are not text")
+        document.context.count("files skipped, as they are not text")
     return document.container not in ("binary", "empty")
 
 
@@ -54,9 +54,9 @@ def _detect(document: Document) -> Reader | None:
     if lines and matches[log_reader][0]:
         return log_reader
     for record in islice(document.records(), 20):
-        is_table = tables.knows_record(record, document.reading.columns)
+        is_table = tables.knows_record(record, document.context.columns)
         known = next((reader for reader in READERS.values() if reader.knows_record(record)), None)
-        if known and not (is_table and document.reading.columns):
+        if known and not (is_table and document.context.columns):
             return known
         if is_table:
             return READERS["table"]

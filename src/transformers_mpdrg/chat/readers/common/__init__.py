@@ -1,0 +1,1 @@
+"""What several readers share: fields, markup, dates, clocks and bridges."""

@@ -1,0 +1,83 @@
+"""Reading a record's values, whatever type the exporter or a later tool gave them."""
+
+import math
+from collections.abc import Mapping
+
+from ...records import Fields
+
+_NO_FIELDS: Fields = {}
+
+
+def as_text(value: object) -> str:
+    """A scalar as text. Null is empty, and the 7.0 that pandas makes of an id is 7."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if isinstance(value, list | Mapping) else str(value)
+
+
+def as_count(value: object) -> int:
+    """An optional count, 0 where it is absent."""
+    text = as_text(value)
+    return int(text[:18]) if text.isdecimal() else 0
+
+
+def as_object(value: object) -> Fields:
+    """An optional JSON object, empty where it is absent."""
+    if value is None:
+        return _NO_FIELDS
+    return value if isinstance(value, (dict, Mapping)) else _NO_FIELDS
+
+
+def as_list(value: object) -> list[object]:
+    """An optional JSON list, empty where it is absent."""
+    return value if isinstance(value, list) else []
+
+
+def objects_in(value: object) -> list[Fields]:
+    """The objects of an optional JSON list."""
+    return [item for item in as_list(value) if isinstance(item, Mapping)]
+
+
+def object_at(fields: Fields, *path: str) -> Fields:
+    """The object at the end of a path of keys, empty where any is absent."""
+    for key in path:
+        fields = as_object(fields.get(key))
+    return fields
+
+
+def first_text(fields: Fields, *keys: str) -> str:
+    """The first of these fields that is not empty."""
+    for key in keys:
+        if (value := fields.get(key)) is not None and (text := as_text(value)):
+            return text
+    return ""
+
+
+def placeholder(fields: Fields, labels: Mapping[str, str]) -> str:
+    """What stands for a message with no text, such as `[photo]`.
+
+    Args:
+        fields: The message.
+        labels: Keys to their labels. The first key that has a value decides.
+    """
+    label = next((label for key, label in labels.items() if fields.get(key)), "empty")
+    return f"[{label}]"
+
+
+def joined_parts(value: object) -> str:
+    """Text given as a string or as a list of strings and typed parts. A part without text becomes `[its type]`."""
+    if not isinstance(value, list):
+        return as_text(value)
+    return "".join(map(_part_text, value))
+
+
+def _part_text(part: object) -> str:
+    if not isinstance(part, Mapping):
+        return as_text(part)
+    return as_text(part["text"]) if "text" in part else f"[{as_text(part.get('type'))}]"
