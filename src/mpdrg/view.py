@@ -2,46 +2,92 @@
 
 import argparse
 import sys
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from transformers_mpdrg.core.errors import InputError
 
-from .options import add_input_arguments, add_output_arguments, open_output, read_input
+from .model_options import add_scoring_arguments, load_pipeline, scoring_options
+from .options import add_input_arguments, add_output_arguments, open_output, reader_options
+
+Row = Mapping[str, Any]
+
+_INPUTS_IN_TITLE = 3
 
 
 def build_parser() -> argparse.ArgumentParser:
     """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg view",
-        description="Write a chat's threads as one self-contained web page. The shipped parser fills in unknown links.",
+        description="Write a chat as one self-contained web page, for reading its threads and correcting its links. "
+        "The parser fills in unknown links.",
     )
     add_input_arguments(parser)
     add_output_arguments(parser)
     parser.add_argument("--title", help="the page's heading (default: the name of INPUT)")
     parser.add_argument("--replies", metavar="FILE", help="output of `mpdrg generate`, to show under the messages")
+    parser.add_argument("--parser", metavar="DIR", help="a trained parser's folder (default: the shipped parser)")
+    add_scoring_arguments(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
     """Write the page for INPUT."""
+    from transformers_mpdrg.chat.loading import read_messages
     from transformers_mpdrg.metrics.inputs import read_json_rows
     from transformers_mpdrg.report.page import write_thread_page
+    from transformers_mpdrg.report.page_replies import ReplyError, check_replies, hide_names
 
     if args.output is None and sys.stdout.isatty():
         raise InputError("A web page is of no use in a terminal. Pass -o FILE.html, then open that in a browser.")
-    with open_output(args, args.replies) as file:
-        replies = read_json_rows(args.replies).values() if args.replies else None
-        messages = list(read_input(args))
-        if any(message["reply_to"] is None for message in messages):
-            from transformers_mpdrg.parsing.baselines import first_labels
-
-            messages = list(first_labels(messages))
-        title = args.title or ", ".join(
-            "Chat" if name == "-" else Path(name).absolute().name for name in args.input[:3]
-        )
-        try:
-            write_thread_page(messages, file, title=title, replies=replies)
-        except ValueError as error:
-            raise InputError(f"{args.replies}: {error}" if args.replies else error) from error
+    scoring = scoring_options(args)
+    try:
+        with open_output(args, args.replies) as file:
+            replies = check_replies(read_json_rows(args.replies).values() if args.replies else [])
+            # The replies need the same pseudonyms as the chat, so the chat is read with its real names.
+            messages = list(read_messages(args.input, **reader_options(args) | {"pseudonyms": False}))
+            title = args.title or _default_title(args.input)
+            if args.pseudonyms:
+                messages, replies, title = hide_names(messages, replies, title)
+            rows = _link(messages, args, scoring)
+            if args.corrections:
+                rows = _mark_corrected(rows, read_json_rows(args.corrections).values())
+            write_thread_page(rows, file, title=title, replies=replies)
+    except ReplyError as error:
+        raise InputError(f"{args.replies}: {error}") from error
     if args.output not in (None, "-"):
         print(f"Wrote {args.output}. Open it in a browser.", file=sys.stderr)
+
+
+def _default_title(inputs: Sequence[str]) -> str:
+    return ", ".join("Chat" if name == "-" else Path(name).absolute().name for name in inputs[:_INPUTS_IN_TITLE])
+
+
+def _link(messages: Sequence[Row], args: argparse.Namespace, scoring: dict[str, Any]) -> Iterable[Row]:
+    """The messages with links and candidates. An earlier parse stands, unless --parser or --model asks for another."""
+    from tqdm import tqdm
+
+    from transformers_mpdrg.parsing.network.labels import given_parents
+    from transformers_mpdrg.parsing.network.structure import StructureModel
+    from transformers_mpdrg.report.page_links import link_with_candidates
+
+    structure = StructureModel.from_pretrained(args.parser)
+    if args.model:
+        from transformers_mpdrg.pipelines.reply_parsing import rank_with_model
+
+        parse = load_pipeline("reply-parsing", args)
+        if args.parser:
+            parse.processor.structure = structure
+        rankings = rank_with_model(parse.model, parse.processor, messages, **scoring)
+        rows = link_with_candidates(messages, rankings, source="model")
+    elif any(given_parents(message) is None for message in messages):
+        rows = link_with_candidates(messages, structure.rank(messages), keep_predicted=not args.parser)
+    else:
+        return messages
+    return tqdm(rows, total=len(messages), unit=" messages", smoothing=0, leave=False, disable=None)
+
+
+def _mark_corrected(rows: Iterable[Row], corrections: Iterable[Row]) -> Iterable[Row]:
+    corrected = {(str(row["conversation"]).strip(), str(row["id"]).strip()) for row in corrections}
+    return ({**row, "is_corrected": (row["conversation"], row["id"]) in corrected} for row in rows)

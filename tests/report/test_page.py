@@ -1,10 +1,9 @@
-"""The thread page, in a real browser."""
+"""What the thread page shows, in a real browser."""
 
 import io
-import os
-import shutil
 
 import pytest
+from browser import END, ESCAPE, IS_FIREFOX, message
 
 from transformers_mpdrg.report.page import write_thread_page
 
@@ -16,11 +15,6 @@ MARKUP = [
     "__proto__",
 ]
 
-
-def message(id_, speaker, text, reply_to, **columns):
-    return {"conversation": "c", "id": id_, "speaker": speaker, "text": text, "reply_to": reply_to} | columns
-
-
 CHAT = [
     message("a", "ana", "wifi drops (hourly)", [], reply_source="given", time=1_700_000_000),
     message("b", "bo", "anyone use zsh?", [], reply_source="parser", reply_confidence=0.9),
@@ -31,72 +25,16 @@ CHAT = [
 ]
 
 
-class Page:
-    def __init__(self, driver, path):
-        self.driver, self.path = driver, path
-
-    def open(self, messages, title="Chat", **options):
-        write_thread_page(messages, self.path, title=title, **options)
-        self.driver.get(self.path.as_uri())
-
-    def each(self, selector, expression="node.textContent"):
-        """An expression's value for each matching node, once drawing has caught up."""
-        return self.driver.execute_async_script(
-            f"""const [selector, done] = arguments;
-            const read = () => done([...document.querySelectorAll(selector)].map((node) => {expression}));
-            requestAnimationFrame(() => requestAnimationFrame(read));""",
-            selector,
-        )
-
-    def click(self, selector):
-        self.driver.find_element("css selector", selector).click()
-
-    def press(self, keys):
-        from selenium.webdriver import ActionChains
-
-        ActionChains(self.driver).send_keys(keys).perform()
-
-    def texts(self):
-        return self.each(".message .text")
-
-    def selected(self):
-        """The selected message's text, and whether it is in view."""
-        in_view = "node.contains(document.elementFromPoint(700, node.getBoundingClientRect().top + 5))"
-        return self.each("[aria-selected=true] .message", f"[node.querySelector('.text').textContent, {in_view}]")
-
-
-ESCAPE, ENTER, END = "\ue00c", "\ue007", "\ue010"  # WebDriver's key codes.
-
-
-@pytest.fixture(scope="module")
-def driver():
-    webdriver = pytest.importorskip("selenium.webdriver")
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not browser or not shutil.which("chromedriver"):
-        pytest.skip("Chromium and chromedriver are not on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = browser
-    flags = "headless no-first-run window-size=1280,800 disable-gpu disable-quic disable-sync disable-dev-shm-usage"
-    for flag in [*flags.split(), "disable-background-networking", "disable-component-update"]:
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as started:
-        yield started
-
-
-@pytest.fixture
-def page(driver, tmp_path):
-    yield Page(driver, tmp_path / "page.html")
-    assert driver.get_log("browser") == []
-
-
 def test_links_threads_and_confidence_show(page):
     page.open(CHAT)
     assert page.each(".link") == ["given", "90%", "given", "25%", "unknown"]
-    assert page.each("#status, .divider, #m0 .time") == ["6 messages in 3 threads", "2023-11-14", "22:13"]
-    ana, bo, _, cy, ana_again, lone = page.each(".name", "getComputedStyle(node).color")
+    assert page.each("#status, #current-day, #m0 .time") == [
+        "6 messages in 3 threads",
+        "Tuesday, 14 November 2023",
+        "22:13",
+    ]
+    assert "UTC" not in page.each("header, main", "node.outerHTML")[1]
+    ana, bo, cy, ana_again, lone = page.each(".name", "getComputedStyle(node).color")
     assert (cy, ana_again) == (ana, bo)
     assert len({ana, bo, lone}) == 3
     dots = page.each("#arcs circle", "node.cy.baseVal.value")
@@ -107,21 +45,15 @@ def test_links_threads_and_confidence_show(page):
     ]
 
 
-def test_filters(page):
+def test_the_kinds_of_link_filter(page):
     page.open(CHAT)
-    page.click(".thread:nth-child(2)")
-    assert page.texts() == ["anyone use zsh?", "I do"]
-    page.click("#clear")
-    page.click("#speaker option:nth-child(4)")
-    assert page.each(".name") == ["Cy Young"]
-    page.click("#clear")
-    page.click("#show [value=unsure]")
+    page.choose("show", "Links under 50%")
     assert page.texts() == ["I do"]
-    page.click(".jump")
-    assert page.selected() == [["anyone use zsh?", True]]
+    page.click(".quote .go")
+    assert (page.selected(), page.chips()) == ([["anyone use zsh?", True]], [])
 
 
-def test_the_keyboard_does_everything(page):
+def test_keys_follow_links(page):
     page.open(CHAT)
     page.press("jjr")
     assert page.selected() == [["I do", True]]
@@ -129,12 +61,26 @@ def test_the_keyboard_does_everything(page):
     assert page.texts() == ["wifi drops (hourly)", "which WiFi card?"]
     page.press(f"{ESCAPE}s")
     assert page.each(".name") == ["ana", "ana"]
-    page.press(f"{ESCAPE}/wifi")
-    assert page.each("mark") == ["wifi", "WiFi"]
-    page.press(" drops (")
-    assert page.each("mark") == ["wifi drops ("]
     page.press("?")
-    assert page.each("#empty", "node.hidden") == [False]
+    assert page.each("#help", "node.open") == [True]
+
+
+@pytest.mark.parametrize("device", ["mouse", "phone"])
+def test_names_code_and_directions_are_readable(page):
+    long_name = "Maximiliana Featherstonehaugh-Cholmondeley"
+    page.open(
+        [
+            message("a", "U1", "run `df -h`, then\n```sh\nls  /boot\n```", [], speaker_name="Alex"),
+            message("b", "U2", "@Alex שלום, מה נשמע?", ["a"], speaker_name="Alex"),
+            message("c", long_name, f"@{long_name} תודה!", ["b"]),
+            message("d", "U1", "dana: thanks, תודה", ["c"]),
+        ]
+    )
+    assert page.each(".name") == ["Alex (1)", "Alex (2)", long_name, "Alex (1)"]
+    assert set(page.each(".name, body", "node.scrollWidth <= node.clientWidth")) == {True}
+    assert page.each("code") == ["df -h", "ls  /boot"]
+    assert all("monospace" in font for font in page.each("code", "getComputedStyle(node).fontFamily"))
+    assert page.each(".message .text", "getComputedStyle(node).direction") == ["ltr", "rtl", "rtl", "ltr"]
 
 
 def test_markup_stays_text(page):
@@ -143,13 +89,24 @@ def test_markup_stays_text(page):
         for name in MARKUP[:2]
         for index, text in enumerate(MARKUP)
     ]
-    replies = [{"conversation": MARKUP[0], "addressee_id": text, "speaker": text, "response": text} for text in MARKUP]
+    replies = [
+        {
+            "conversation": MARKUP[0],
+            "addressee_id": text,
+            "speaker": text,
+            "response": text,
+            "sources": [{"text": text}],
+        }
+        for text in MARKUP
+    ]
+    page.resize(1280, 2000)
     page.open(messages, title=" ".join(MARKUP), replies=replies)
     assert page.each("title, h1") == [" ".join(MARKUP)] * 2
-    assert page.each(".generated .text") == page.each(".generated bdi") == MARKUP
+    assert page.each(".generated > .text") == page.each(".source .text") == MARKUP
+    assert page.each(".generated > small bdi") == MARKUP
     assert page.texts() == page.each(".name") == MARKUP * 2
     assert page.each(".time", "node.title") == [f"Message {text}" for text in MARKUP * 2]
-    assert page.each(".divider") == MARKUP[:2]
+    assert page.each("#current-day, .divider") == MARKUP[:2]
     assert page.each("script, img", "node.tagName") == ["SCRIPT"] * 2
 
 
@@ -159,13 +116,13 @@ def test_the_policy_refuses_any_other_script(page):
     page.path.write_text(added, encoding="utf-8")
     page.driver.refresh()
     assert page.driver.title == "Chat"
-    assert "Content Security Policy" in page.driver.get_log("browser")[0]["message"]
+    assert IS_FIREFOX or "Content Security Policy" in page.errors()[0]
 
 
 def test_generated_replies_sit_under_their_addressee(page):
     replies = [
-        {"conversation": "renamed", "addressee_id": "b", "speaker": "cy", "response": "yes", "probability": 0.4},
-        {"conversation": "renamed", "addressee_id": None, "speaker": "di", "response": "hello"},
+        {"conversation": "c", "addressee_id": "b", "speaker": "cy", "response": "yes", "probability": 0.4},
+        {"conversation": "c", "addressee_id": None, "speaker": "di", "response": "hello"},
     ]
     page.open(CHAT, replies=replies)
     assert page.each(".generated", "[node.parentNode.id, node.textContent]") == [
@@ -174,24 +131,38 @@ def test_generated_replies_sit_under_their_addressee(page):
     ]
 
 
-def test_twenty_thousand_messages(page):
-    texts = [f"n{index}." + " word" * (index % 7 * 12) for index in range(20_000)]
-    parents = [[] if index % 12 < 3 else [str(index - 3)] for index in range(19_999)] + [["5"]]
-    page.open([message(str(index), f"s{index % 300}", text, parents[index]) for index, text in enumerate(texts)])
+def test_sources_show_and_lead_to_their_messages(page):
+    sources = [
+        {"conversation": "c", "id": "d", "text": "which WiFi card?", "similarity": 0.8123},
+        {"conversation": "c", "id": "a", "text": "from another chat with the same ids", "similarity": 0.5},
+    ]
+    page.open(CHAT, replies=[{"conversation": "c", "addressee_id": "a", "response": "what card?", "sources": sources}])
+    assert page.each(".source small") == [
+        "Source: c, message d, similarity 0.81Show in chat",
+        "Source: c, message a, similarity 0.50",
+    ]
+    assert page.each(".source .text") == [source["text"] for source in sources]
+    page.click(".source .go")
+    assert page.selected() == [["which WiFi card?", True]]
+
+
+def test_replies_for_a_renamed_conversation_say_so(page, caplog):
+    page.open(CHAT, replies=[{"conversation": "old", "addressee_id": "a", "response": "yes"}])
+    assert "The replies are for conversation 'old', but this one is 'c'" in caplog.text
+    assert page.each(".generated small") == ["Generated, written for a conversation of another name"]
+
+
+@pytest.mark.parametrize("device", ["mouse", "phone"])
+def test_the_last_generated_reply_can_be_scrolled_to(page):
+    chat = [message(str(number), "ana", "hello", []) for number in range(300)]
+    replies = [{"addressee_id": row["id"], "response": "a long reply " * 30} for row in chat[-11:]]
+    page.open(chat, replies=replies)
+    assert page.each("#m289 .generated", "inView(node)") == [True]
+    page.each("#list", "node.scrollTop = node.scrollHeight")
+    assert page.each("#m299 .generated", "inView(node)") == [True]
+    page.load("#top=1")
     page.press(END)
-    assert page.selected() == [[texts[-1], True]]
-    assert len(page.each("*", "1")) < 3000
-    page.press("p")
-    assert page.selected() == [[texts[5], True]]
-    page.driver.execute_script("list.scrollTop = list.scrollHeight / 2")
-    boxes = page.each(".row", "[+node.id.slice(1), node.getBoundingClientRect().top]")
-    assert 9000 < boxes[0][0] < 11_000
-    assert [index for index, _ in boxes] == list(range(boxes[0][0], boxes[-1][0] + 1))
-    assert boxes[0][1] < 0 < 800 < boxes[-1][1]
-    page.press(f"/n12345.{ENTER}{ESCAPE}")
-    assert page.selected() == [[texts[12345], True]]
-    page.click("#more")
-    assert len(page.each(".thread", "1")) == 400
+    assert page.each("#m299 .generated", "inView(node)") == [True]
 
 
 def test_odd_chats_open(page):
@@ -203,6 +174,7 @@ def test_odd_chats_open(page):
     assert page.each(".thread small") == ["2"]
 
 
+@pytest.mark.skipif(IS_FIREFOX, reason="Only Chromium's driver can change the colour scheme")
 def test_the_page_follows_the_colour_scheme(page):
     page.open(CHAT)
     colours = []
@@ -219,6 +191,13 @@ def test_the_page_follows_the_colour_scheme(page):
         (CHAT, {"addressee_id": "z", "response": "x"}, "does not hold"),
         (CHAT, {"addressee_id": "a"}, "needs `response`"),
         (CHAT, {"addressee_id": "a", "response": "x", "probability": "high"}, "from 0 to 1"),
+        (CHAT, {"addressee_id": "a", "response": "x", "probability": 62}, "probability 62. Use a number from 0 to 1"),
+        (CHAT, {"addressee_id": "a", "response": "x", "sources": ["a"]}, "`sources` that cannot be read"),
+        (
+            [*CHAT, message("a", "ana", "hi", [], conversation="d")],
+            {"conversation": "e", "addressee_id": "a", "response": "x"},
+            "conversation 'e', which the chat does not hold",
+        ),
         (CHAT * 2, {}, "two messages with id"),
     ],
 )

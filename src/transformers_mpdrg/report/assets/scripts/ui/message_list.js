@@ -1,0 +1,44 @@
+// The list of messages, in the middle of the page.
+
+import { NONE, chat } from "../model/chat.js";
+import { threadOf } from "../model/threads.js";
+import { emit, view } from "../model/view.js";
+import { drawArcs } from "./arcs.js";
+import { byId } from "./dom.js";
+import { buildMessageRow } from "./rows.js";
+import { VirtualList } from "./virtual_list.js";
+
+const longestName = chat.speakers.reduce((longest, name) => Math.max(longest, name.length), 0);
+byId("list").style.setProperty("--longest-name", longestName);
+
+export const messageList = new VirtualList({
+  scroller: byId("list"),
+  guessHeight: () => parseFloat(getComputedStyle(byId("list")).getPropertyValue("--usual-row-height")),
+  buildRow: (message) => buildMessageRow(message, messageList),
+  afterDraw() {
+    markSelection();
+    drawArcs(messageList);
+    emit("draw");
+  },
+});
+
+/** Send the keys to the list, as after a click on a menu or a thread. */
+export const focusList = () => byId("list").focus({ preventScroll: true, focusVisible: false });
+
+/** The first message that is mostly on the screen, or NONE. */
+export function topMessage() {
+  const place = messageList.place();
+  if (place === null) return NONE;
+  const isMostlyHidden = place.offset > messageList.rows.get(place.item)?.offsetHeight / 2;
+  const next = messageList.items[messageList.indexNear(place.item) + 1];
+  return isMostlyHidden && messageList.isInView(next) ? next : place.item;
+}
+
+function markSelection() {
+  for (const [message, row] of messageList.rows) {
+    row.ariaSelected = message === view.selected;
+    row.classList.toggle("related", view.selected !== NONE && threadOf(message) === threadOf(view.selected));
+  }
+  if (messageList.rows.has(view.selected)) byId("list").setAttribute("aria-activedescendant", `m${view.selected}`);
+  else byId("list").removeAttribute("aria-activedescendant");
+}

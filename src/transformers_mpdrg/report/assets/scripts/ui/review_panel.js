@@ -1,0 +1,83 @@
+// The panel under the messages, which shows the link under review and its candidates.
+
+import { NONE, chat, nameOf } from "../model/chat.js";
+import { canUndo, corrections } from "../model/corrections.js";
+import { timeLabel } from "../model/dates.js";
+import { candidatesOf, linkSource, parentsOf, startsThread } from "../model/links.js";
+import { on, view } from "../model/view.js";
+import { byId, element, meter, numeral, paint } from "./dom.js";
+import { messageList } from "./message_list.js";
+import { canConfirm, messageUnderReview, review } from "./review.js";
+import { textNode } from "./text.js";
+
+export function startReviewPanel() {
+  on("select", showPanel);
+  on("draw", numberCandidateRows);
+}
+
+function showPanel() {
+  // Back can close the panel too.
+  if (!view.isReviewing) Object.assign(review, { stoppedAt: NONE, pickingFor: NONE });
+  const message = messageUnderReview();
+  const isPicking = review.pickingFor !== NONE;
+  document.body.classList.toggle("picking", isPicking);
+  byId("review").hidden = !view.isReviewing;
+  byId("toggle-review").ariaPressed = view.isReviewing;
+  byId("download").hidden = corrections.size === 0;
+  byId("correction-count").textContent = numeral(corrections.size);
+  if (!view.isReviewing) return;
+
+  byId("review-title").textContent = panelTitle(message, isPicking);
+  byId("reviewed").replaceChildren(...(message === NONE ? [] : [paint(messageSummary(message), message)]));
+  const candidates = message === NONE || isPicking ? [] : candidatesOf(message);
+  byId("candidates").replaceChildren(...candidates.map((candidate, index) => candidateButton(message, candidate, index)));
+
+  const movesOn = corrections.has(message) && message === review.stoppedAt;
+  byId("confirm-label").textContent = movesOn ? "Next link" : "Confirm";
+  byId("confirm").disabled = isPicking || !canConfirm(message) || (corrections.has(message) && !movesOn);
+  byId("pick-label").textContent = isPicking ? "Cancel" : "Pick another";
+  byId("pick").disabled = message === NONE;
+  byId("undo").disabled = !canUndo();
+}
+
+function panelTitle(message, isPicking) {
+  if (message === NONE) return "Select a message to review its link";
+  if (isPicking) return "Pick the message that this replies to";
+  const titles = { corrected: "Corrected", confirmed: "Confirmed", given: "The chat gives this link" };
+  return titles[linkSource(message)] ?? "What does this reply to?";
+}
+
+function messageSummary(message) {
+  return element(
+    "span",
+    { className: "summary" },
+    element("span", { className: "time" }, timeLabel(message)),
+    element("bdi", { className: "quoted-name" }, nameOf(message)),
+    textNode(chat.text[message]),
+  );
+}
+
+function candidateButton(message, { parent, probability }, index) {
+  const isNewThread = parent === NONE;
+  const number = isNewThread ? 0 : index + 1;
+  const button = element(
+    "button",
+    { className: "candidate", ariaPressed: isNewThread ? startsThread(message) : parentsOf(message).includes(parent) },
+    element("kbd", {}, String(number)),
+    isNewThread ? element("span", { className: "summary" }, "Nothing: it starts a thread") : messageSummary(parent),
+    probability !== null && element("span", { className: "link" }, ...meter(probability)),
+  );
+  Object.assign(button.dataset, { command: "chooseCandidate", number });
+  return isNewThread ? button : paint(button, parent);
+}
+
+/** Give the candidates their numbers in the list as well, where the reader sees them in context. */
+function numberCandidateRows() {
+  const message = messageUnderReview();
+  const parents = message === NONE ? [] : candidatesOf(message).map((candidate) => candidate.parent);
+  for (const [listed, row] of messageList.rows) {
+    const { dataset } = row.querySelector(".message");
+    if (parents.includes(listed)) dataset.candidate = parents.indexOf(listed) + 1;
+    else delete dataset.candidate;
+  }
+}
