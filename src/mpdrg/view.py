@@ -34,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def run(args: argparse.Namespace) -> None:
     """Write the page for INPUT."""
-    from transformers_mpdrg.chat.loading import read_messages
+    from transformers_mpdrg.chat.loading import load_corrections, read_messages
     from transformers_mpdrg.metrics.inputs import read_json_rows
     from transformers_mpdrg.report.page import write_thread_page
     from transformers_mpdrg.report.page_replies import ReplyError, check_replies, hide_names
@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> None:
                 messages, replies, title = hide_names(messages, replies, title)
             rows = _link(messages, args, scoring)
             if args.corrections:
-                rows = _mark_corrected(rows, read_json_rows(args.corrections).values())
+                corrected = load_corrections(args.corrections)
+                rows = ({**row, "is_corrected": row["id"] in corrected.get(row["conversation"], ())} for row in rows)
             write_thread_page(rows, file, title=title, replies=replies)
     except ReplyError as error:
         raise InputError(f"{args.replies}: {error}") from error
@@ -86,8 +87,3 @@ def _link(messages: Sequence[Row], args: argparse.Namespace, scoring: dict[str, 
     else:
         return messages
     return tqdm(rows, total=len(messages), unit=" messages", smoothing=0, leave=False, disable=None)
-
-
-def _mark_corrected(rows: Iterable[Row], corrections: Iterable[Row]) -> Iterable[Row]:
-    corrected = {(str(row["conversation"]).strip(), str(row["id"]).strip()) for row in corrections}
-    return ({**row, "is_corrected": (row["conversation"], row["id"]) in corrected} for row in rows)

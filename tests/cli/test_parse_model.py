@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from browser import embedded_data
 from tiny import tiny_chat
 from tiny_checkpoints import saved_checkpoint, stock_checkpoint
 from transformers import pipeline
@@ -56,6 +57,16 @@ def test_the_models_own_parser_is_the_prior_unless_another_is_named(parse, model
     assert confidences(parse(*prior_only)[0]) == own != shipped
     assert confidences(parse(*prior_only, "--parser", str(tmp_path / "shipped"))[0]) == shipped
     assert confidences(parse(*prior_only, "--adapt")[0]) != own
+
+
+@pytest.mark.parametrize("flags", [[], ["--prior", "uniform"]])
+def test_the_thread_page_shows_the_same_links(parse, model, flags, tmp_path, capsys):
+    rows, _ = parse("--model", model, *flags)
+    assert main(["view", str(tmp_path / "chat.jsonl"), "--model", model, *flags]) == 0
+    shown = embedded_data(capsys.readouterr().out)
+    assert [[shown["id"][parent] for parent in link] for link in shown["parents"]] == [row["reply_to"] for row in rows]
+    assert shown["confidence"] == pytest.approx(confidences(rows), abs=1e-3)
+    assert set(shown["source"]) == {"model"}
 
 
 def test_holdout_measures_the_model_and_keeps_the_given_links(parse, model):

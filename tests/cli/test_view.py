@@ -1,7 +1,8 @@
 import json
-import re
+from pathlib import Path
 
 import pytest
+from browser import embedded_data
 
 from mpdrg.cli import main
 
@@ -12,8 +13,28 @@ def log(pytestconfig, tmp_path, monkeypatch):
     return pytestconfig.rootpath / "examples/data/help-channel.log"
 
 
-def page_data(page):
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+@pytest.fixture
+def view(tmp_path, monkeypatch, capsys):
+    """Gives the page for some messages, and what was written to standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(messages, *flags, name="chat.jsonl", status=0):
+        write_rows(name, messages)
+        assert main(["view", name, *flags]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def write_rows(path, rows):
+    Path(path).write_text("\n".join(map(json.dumps, rows)))
+
+
+CHAT = [
+    {"conversation": "c", "id": "a", "speaker": "U1", "speaker_name": "Marisol Vega", "text": "my wifi drops"},
+    {"conversation": "c", "id": "b", "speaker": "fennec", "text": "where is the grub menu?"},
+    {"conversation": "c", "id": "c", "speaker": "oakley", "text": "Marisol: which card?"},
+]
 
 
 def test_given_links_and_replies_reach_the_page(log, tmp_path):
@@ -22,7 +43,7 @@ def test_given_links_and_replies_reach_the_page(log, tmp_path):
     arguments = ["view", str(log), "--replies", "replies.jsonl", "-o", "page.html"]
     assert main(arguments) == 0
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    data = page_data(page)
+    data = embedded_data(page)
     assert "<title>help-channel.log</title>" in page
     assert (data["parents"][:4], set(data["source"])) == ([[], [], [0], [1]], {"given"})
     assert [(reply["message"], reply["text"]) for reply in data["replies"]] == [(3, "it is full")]
@@ -33,7 +54,7 @@ def test_given_links_and_replies_reach_the_page(log, tmp_path):
 def test_unknown_links_are_parsed(log, tmp_path, capsys):
     (tmp_path / "plain.log").write_bytes(b"\n".join(log.read_bytes().splitlines()[:30]))
     assert main(["view", "plain.log"]) == 0
-    data = page_data(capsys.readouterr().out)
+    data = embedded_data(capsys.readouterr().out)
     assert None not in data["parents"]
     assert data["parents"][2] == [0]
     assert 0.5 < data["confidence"][2] <= 1
@@ -44,3 +65,45 @@ def test_replies_to_another_chat_are_refused(log, tmp_path, capsys):
     assert main(["view", str(log), "--replies", "replies.jsonl", "-o", "page.html"]) == 1
     assert "replies.jsonl: Reply 1 answers message '9999'" in capsys.readouterr().err
     assert not (tmp_path / "page.html").exists()
+
+
+def test_an_earlier_parse_stands_and_gains_candidates(view):
+    parsed = [*CHAT[:2], {**CHAT[2], "reply_to": ["b"], "reply_source": "model", "reply_confidence": 0.3}]
+    data = embedded_data(view(parsed).out)
+    assert (data["parents"][2], data["confidence"][2]) == ([1], 0.3)
+    assert [distance for distance, _ in data["candidates"][2]] == [2, 1, 0]
+    assert sum(percent for _, percent in data["candidates"][2]) == pytest.approx(100, abs=2)
+
+
+def test_a_folder_of_corrections_is_carried_into_the_next_download(view):
+    Path("reviews").mkdir()
+    write_rows("reviews/one.jsonl", [{"conversation": "c", "id": "b", "reply_to": ["a"]}])
+    write_rows("reviews/two.jsonl", [{"conversation": "c", "id": "c", "reply_to": []}])
+    data = embedded_data(view(CHAT, "--corrections", "reviews").out)
+    assert (data["corrected"], data["parents"]) == ([1, 2], [[], [0], []])
+
+
+def test_pseudonyms_cover_replies_sources_and_the_title(view, caplog):
+    source = {"conversation": "c", "id": "c", "text": "Marisol: which card?", "similarity": 0.9}
+    reply = {"conversation": "c", "addressee_id": "a", "response": "@Marisol Vega ask fennec or Quillon"}
+    write_rows("replies.jsonl", [reply | {"speaker": name, "sources": [source]} for name in ("oakley", "Quillon")])
+    page = view(CHAT, "--replies", "replies.jsonl", "--pseudonyms", name="Chat with fennec.jsonl").out
+    assert [name for name in ("Marisol", "Vega", "fennec", "oakley", "Quillon") if name in page] == []
+    by_oakley, by_stranger = embedded_data(page)["replies"]
+    assert (by_oakley["speaker"], by_stranger["speaker"]) == ("user3", "user4")
+    assert by_oakley["text"] == "@user1 ask user2 or user4"
+    assert [(source["message"], source["text"]) for source in by_oakley["sources"]] == [(2, "user1: which card?")]
+    assert caplog.text == ""
+
+
+def test_names_that_pseudonyms_cannot_cover_are_reported(view, caplog):
+    source = {"conversation": "with fennec", "id": "older", "text": "ask Wrenna"}
+    write_rows("replies.jsonl", [{"addressee_id": "a", "response": "yes", "sources": [source]}])
+    view([row | {"conversation": "with fennec"} for row in CHAT], "--replies", "replies.jsonl", "--pseudonyms")
+    assert "'with fennec' names a person" in caplog.text
+    assert "Some sources are not in this chat" in caplog.text
+
+
+def test_a_percentage_as_probability_is_refused(view):
+    write_rows("replies.jsonl", [{"addressee_id": "a", "response": "x", "probability": 62}])
+    assert "replies.jsonl: Reply 1 has the probability 62" in view(CHAT, "--replies", "replies.jsonl", status=1).err

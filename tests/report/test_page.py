@@ -83,6 +83,12 @@ def test_names_code_and_directions_are_readable(page):
     assert page.each(".message .text", "getComputedStyle(node).direction") == ["ltr", "rtl", "rtl", "ltr"]
 
 
+def test_a_name_of_wide_letters_stays_on_one_line(page):
+    page.open([message("a", "WOMMOW", "hi", []), message("b", "il", "hi", [])])
+    wide, narrow = page.each(".name", "box(node).height")
+    assert wide == narrow
+
+
 def test_markup_stays_text(page):
     messages = [
         message(text, text, text, MARKUP[:index][-1:], conversation=name, reply_source=text, thread=text)

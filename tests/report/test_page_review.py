@@ -4,9 +4,10 @@ import json
 
 import pytest
 from browser import ENTER, ESCAPE, SCREENS, message
-from parser_chats import odd_habit
+from parser_chats import help_channel, odd_habit
 
 from mpdrg.cli import main
+from transformers_mpdrg.answers.questions import unanswered_questions
 
 every_device = pytest.mark.parametrize("device", SCREENS)
 
@@ -84,6 +85,26 @@ def test_unanswered_questions_follow_the_corrections(page):
     page.press(f"v2{ESCAPE}")
     page.choose("show", "Unanswered questions")
     assert page.texts() == []
+
+
+def test_the_page_and_the_library_agree_on_unanswered_questions(page):
+    chat = [{**row, "reply_to": []} if position % 9 == 0 else row for position, row in enumerate(help_channel())]
+    expected = sorted(int(row["id"]) for row in unanswered_questions(chat))
+    assert len(expected) > 2
+    page.resize(1280, 2000)
+    page.open(chat, fragment="#show=unanswered")
+    assert page.each(".row", "+node.dataset.message") == expected
+
+
+def test_corrections_stored_in_version_1_still_load(page):
+    """Browsers hold these, so neither the key of a chat nor the meaning of the value may change."""
+    stored = '{"version":1,"edits":[{"message":4,"parents":[1]}]}'
+    page.open(CHAT)
+    page.driver.execute_script(
+        "localStorage.setItem(...arguments)", "mpdrg-corrections-38fdbf8e17476f967df5e755", stored
+    )
+    page.driver.refresh()
+    assert links(page.download()) == {"e": ["b"]}
 
 
 def test_corrections_outlast_a_new_parse_and_stay_with_their_chat(page):

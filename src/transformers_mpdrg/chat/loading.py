@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.schema import COLUMNS, Message
 from .cleaning import Cleaner
 from .context import DATE_ORDERS, ReadContext
-from .corrections import apply_corrections, read_corrections
+from .corrections import Corrections, apply_corrections, read_corrections
 from .documents import Document, FileDocument
 from .errors import ChatError
 from .ordering import arrange
@@ -75,6 +75,16 @@ def read_messages(
     return _stream(source, READERS.get(format or ""), split, pseudonyms, quiet, corrections, context)
 
 
+def load_corrections(source: str | os.PathLike[str] | Iterable[Mapping[str, object]]) -> Corrections:
+    """The corrections that `read_messages` would apply, by conversation and then by id.
+
+    Args:
+        source: As for its `corrections`.
+    """
+    with ExitStack() as resources:
+        return read_corrections(_documents(source, None, ReadContext(), resources))
+
+
 def _check_options(
     format: str | None, columns: Mapping[str, str], date_order: str | None, encoding: str | None
 ) -> None:
@@ -101,8 +111,7 @@ def _stream(
         documents = _documents(source, split, context, resources)
         messages = _read(documents, reader, context)
         if corrections is not None:
-            corrected = read_corrections(_documents(corrections, None, ReadContext(), resources))
-            messages = apply_corrections(messages, corrected, context)
+            messages = apply_corrections(messages, load_corrections(corrections), context)
         yield from with_pseudonyms(messages) if pseudonyms else messages
     if not context.totals["messages"]:
         named = source if isinstance(source, list | tuple) else [source]

@@ -26,12 +26,20 @@ class ReplyError(InputError):
 
 
 def rounded(value: float | None) -> float | None:
-    """`value` as short as the page needs it, or None where JSON could not hold it."""
+    """A number as short as the page needs it, or None where JSON could not hold it.
+
+    Args:
+        value: A probability or a similarity.
+    """
     return round(float(value), _DIGITS) if value is not None and math.isfinite(value) else None
 
 
 def check_replies(replies: Iterable[Row]) -> list[Row]:
-    """`replies` as a list, once each is known to have the shape that `mpdrg generate` writes."""
+    """The replies as a list, once each is known to have the shape that `mpdrg generate` writes.
+
+    Args:
+        replies: As for `write_thread_page`.
+    """
     checked = list(replies)
     for number, reply in enumerate(checked, start=1):
         if not isinstance(reply.get("response"), str) or "addressee_id" not in reply:
@@ -101,11 +109,10 @@ def hide_names(messages: Sequence[Message], replies: Sequence[Row], title: str) 
         logger.warning(
             f"The page keeps the names of conversations, as corrections need them, and {revealing[0]!r} names a person."
         )
-    if any(
-        _as_text(source.get("conversation")) not in conversations for reply in replies for source in _sources(reply)
-    ):
+    held = {(message["conversation"], message["id"]) for message in messages}
+    if any(_source_key(source) not in held for reply in replies for source in _sources(reply)):
         logger.warning(
-            "Some sources come from another chat, and only this chat's names can be replaced in them. "
+            "Some sources are not in this chat, and only this chat's names can be replaced in them. "
             "To replace all, pass --pseudonyms to `mpdrg index` as well."
         )
     hidden_replies = [_hide_in_reply(reply, pseudonyms, conversations) for reply in replies]
@@ -146,7 +153,7 @@ def _addressee_position(number: int, reply: Row, positions: Positions) -> int:
 
 
 def _place_source(source: Row, rows: Sequence[Row], positions: Positions) -> dict[str, object]:
-    conversation, id = _as_text(source.get("conversation")), _as_text(source.get("id"))
+    conversation, id = _source_key(source)
     position = positions.get(conversation, {}).get(id, NONE)
     # A memory may hold another chat with the same names and ids.
     if position != NONE and not _share_most_words(source["text"], rows[position]["text"]):
@@ -167,6 +174,10 @@ def _share_most_words(one: str, other: str) -> bool:
 
 def _sources(reply: Row) -> Sequence[Row]:
     return reply.get("sources") or []
+
+
+def _source_key(source: Row) -> tuple[str, str]:
+    return _as_text(source.get("conversation")), _as_text(source.get("id"))
 
 
 def _is_source(source: object) -> bool:

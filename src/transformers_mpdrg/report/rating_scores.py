@@ -6,17 +6,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
 from ..core.errors import InputError
 from ..core.versions import __version__, check_format_version
 from ..metrics.agreement import fleiss_kappa
 from ..metrics.bootstrap import ratio_interval
 from ..metrics.inputs import read_json_rows, read_text_lines
-from .rating_sheet import CRITERIA
+from .rating_sheet import CRITERIA, MARK_COLUMNS, KeyRow, RatingKey
 
 _Path = str | os.PathLike[str]
-_NEEDED = ("id", *CRITERIA, "best")
+_Marks = dict[str, bool | None]  # One row's cells under MARK_COLUMNS. None is a blank.
+
+_NEEDED = ("id", *MARK_COLUMNS)
+_SEPARATORS = ",;\t|"
 _YES = re.compile(r"1([.,]0+)?|y|yes|true|x|✓|✔")
 _NO = re.compile(r"0([.,]0+)?|n|no|false")
 
@@ -27,94 +30,141 @@ class _Rating(NamedTuple):
     criteria: tuple[bool, ...]
     best: float
 
+    @property
+    def score(self) -> int:
+        """How many criteria the response meets."""
+        return sum(self.criteria)
 
-def read_rating_key(path: _Path) -> dict[str, Any]:
-    """Read the key that was saved with a sheet."""
+
+class RatingReport(TypedDict):
+    """What `mpdrg rate score` prints. `kappa` is Fleiss', over all systems."""
+
+    systems: dict[str, dict[str, float | None]]
+    kappa: float | None
+    num_raters: int
+    num_items: int
+    signature: str
+
+
+def read_rating_key(path: _Path) -> RatingKey:
+    """Read the key that was saved with a sheet.
+
+    Args:
+        path: The file that `mpdrg rate export --key` wrote.
+    """
     key = next(iter(read_json_rows(path).values()), {})
     if not {"format_version", "systems", "rows"} <= key.keys():
         raise InputError(f"{path} is not a rating key. Pass the --key file that `mpdrg rate export` wrote.")
     check_format_version(key["format_version"], os.fspath(path))
-    return key
+    return cast(RatingKey, key)
 
 
-def score_rating_sheets(paths: Sequence[_Path], key: Mapping[str, Any]) -> dict[str, Any]:
-    """Score filled sheets, one for each rater. A rater may leave whole items out.
+def score_rating_sheets(paths: Sequence[_Path], key: RatingKey) -> RatingReport:
+    """Score the systems from filled sheets.
 
-    Each system gets `score` (0 to 3) with its 95% bootstrap interval over items, the share of responses that meet each
-    criterion and the share of `best` votes (0 to 100), and Fleiss' `kappa` on the 0 to 3 score.
+    Example:
+        >>> report = score_rating_sheets(["ana.csv", "bo.csv"], read_rating_key("key.json"))
+        >>> report["systems"]["reference"]["score"]
+
+    Args:
+        paths: One sheet for each rater, who may leave whole items out.
+        key: From `write_rating_sheet` or `read_rating_key`.
+
+    Returns:
+        Each system gets `score` (0 to 3) with its 95% bootstrap interval over items, the share of responses that meet
+        each criterion and the share of `best` votes (0 to 100), and Fleiss' `kappa` on the 0 to 3 score.
     """
     if len({os.path.realpath(path) for path in paths}) != len(paths) or not paths:
         raise InputError("Give each rater's sheet once.")
-    by_row: dict[str, list[_Rating]] = defaultdict(list)
+    ratings_of_row: dict[str, list[_Rating]] = defaultdict(list)
     for path in paths:
-        for id_, rating in _read_sheet(path, key["rows"]).items():
-            by_row[id_].append(rating)
-    rated = [(entry, by_row[id_]) for id_, entry in key["rows"].items() if id_ in by_row]
-    return {
-        "systems": {
-            name: _summary([ratings for entry, ratings in rated if name in entry["systems"]]) for name in key["systems"]
-        },
-        "kappa": fleiss_kappa([sum(rating.criteria) for rating in ratings] for _, ratings in rated),
-        "num_raters": len(paths),
-        "num_items": len({entry["item"] for entry, _ in rated}),
-        "signature": f"ratings|score:0-3|kappa:fleiss-on-score|version:{__version__}",
+        for row_id, rating in _read_ratings(path, key["rows"]).items():
+            ratings_of_row[row_id].append(rating)
+    rated = [(row, ratings_of_row[row_id]) for row_id, row in key["rows"].items() if row_id in ratings_of_row]
+
+    systems = {}
+    for name in key["systems"]:
+        systems[name] = _score_system([ratings for row, ratings in rated if name in row["systems"]])
+    return RatingReport(
+        systems=systems,
+        kappa=fleiss_kappa([rating.score for rating in ratings] for _, ratings in rated),
+        num_raters=len(paths),
+        num_items=len({row["item"] for row, _ in rated}),
+        signature=f"ratings|score:0-3|kappa:fleiss-on-score|version:{__version__}",
+    )
+
+
+def _score_system(ratings_by_item: list[list[_Rating]]) -> dict[str, float | None]:
+    scores = [[rating.score for rating in ratings] for ratings in ratings_by_item]
+    interval = ratio_interval(list(map(sum, scores)), list(map(len, scores)))
+    all_ratings = [rating for ratings in ratings_by_item for rating in ratings]
+    criteria = {
+        name: 100 * fmean(rating.criteria[index] for rating in all_ratings) for index, name in enumerate(CRITERIA)
     }
-
-
-def _summary(items: list[list[_Rating]]) -> dict[str, Any]:
-    scores = [[sum(rating.criteria) for rating in ratings] for ratings in items]
-    interval = ratio_interval([sum(row) for row in scores], [len(row) for row in scores])
-    every = [rating for ratings in items for rating in ratings]
     return {
         "score": interval["value"],
         "score_low": interval["low"],
         "score_high": interval["high"],
-        **{name: 100 * fmean(rating.criteria[n] for rating in every) for n, name in enumerate(CRITERIA)},
-        "best": 100 * fmean(rating.best for rating in every),
+        **criteria,
+        "best": 100 * fmean(rating.best for rating in all_ratings),
         "kappa": fleiss_kappa(scores),
-        "num_ratings": len(every),
+        "num_ratings": len(all_ratings),
     }
 
 
-def _read_sheet(path: _Path, entries: Mapping[str, Mapping[str, Any]]) -> dict[str, _Rating]:
-    marks: dict[str, dict[str, bool | None]] = {}
-    for place, cells in _sheet_rows(path):
-        id_ = cells.pop("id")
-        if id_ not in entries:
-            raise InputError(f"{place}: the key has no id {id_!r:.40}. Restore the id, or pass this sheet's own --key.")
-        if id_ in marks:
-            raise InputError(f"{place}: the id {id_} appears twice. Keep one file for each rater.")
-        marks[id_] = {name: _mark(cell, f"{place}, {name}") for name, cell in cells.items()}
-    items: dict[int, list[str]] = defaultdict(list)
-    for id_, entry in entries.items():
-        items[entry["item"]].append(id_)
-    ratings = {}
-    for item, ids in items.items():
-        if all(mark is None for id_ in ids for mark in marks.get(id_, {}).values()):
-            continue
-        for id_ in ids:
-            if blank := [name for name in CRITERIA if marks.get(id_, {}).get(name) is None]:
-                raise InputError(
-                    f"{path}, item {item}, id {id_}: no {blank[0]}. Enter 0 or 1, or clear the whole item."
-                )
-        winners = sum(len(entries[id_]["systems"]) for id_ in ids if marks[id_]["best"])
-        if not winners:
-            raise InputError(f"{path}, item {item}: no response is marked best. Enter 1 under best for one of them.")
-        for id_ in ids:
-            criteria = tuple(bool(marks[id_][name]) for name in CRITERIA)
-            ratings[id_] = _Rating(criteria, bool(marks[id_]["best"]) / winners)
+def _read_ratings(path: _Path, key_rows: Mapping[str, KeyRow]) -> dict[str, _Rating]:
+    """One rater's ratings, by row id."""
+    marks = _read_marks(path, key_rows)
+    items: dict[int, dict[str, _Marks]] = defaultdict(dict)
+    for row_id, row in key_rows.items():
+        items[row["item"]][row_id] = marks.get(row_id, {})
+
+    ratings: dict[str, _Rating] = {}
+    for item, item_marks in items.items():
+        is_left_out = all(mark is None for row_marks in item_marks.values() for mark in row_marks.values())
+        if not is_left_out:
+            ratings |= _rate_item(item_marks, key_rows, place=f"{path}, item {item}")
     if not ratings:
         raise InputError(f"{path} holds no ratings. Pass a filled sheet.")
     return ratings
 
 
-def _mark(cell: str, place: str) -> bool | None:
+def _rate_item(marks: Mapping[str, _Marks], key_rows: Mapping[str, KeyRow], place: str) -> dict[str, _Rating]:
+    for row_id, row_marks in marks.items():
+        if blank := [name for name in CRITERIA if row_marks.get(name) is None]:
+            raise InputError(f"{place}, id {row_id}: no {blank[0]}. Enter 0 or 1, or clear the whole item.")
+    # The vote is shared among all systems that wrote a response marked best.
+    num_winners = sum(len(key_rows[row_id]["systems"]) for row_id in marks if marks[row_id]["best"])
+    if not num_winners:
+        raise InputError(f"{place}: no response is marked best. Enter 1 under best for one of them.")
+    ratings = {}
+    for row_id, row_marks in marks.items():
+        criteria = tuple(bool(row_marks[name]) for name in CRITERIA)
+        ratings[row_id] = _Rating(criteria, best=1 / num_winners if row_marks["best"] else 0.0)
+    return ratings
+
+
+def _read_marks(path: _Path, key_rows: Mapping[str, KeyRow]) -> dict[str, _Marks]:
+    marks: dict[str, _Marks] = {}
+    for place, cells in _sheet_rows(path):
+        row_id = cells.pop("id")
+        if row_id not in key_rows:
+            raise InputError(
+                f"{place}: the key has no id {row_id!r:.40}. Restore the id, or pass this sheet's own --key."
+            )
+        if row_id in marks:
+            raise InputError(f"{place}: the id {row_id} appears twice. Keep one file for each rater.")
+        marks[row_id] = {name: _read_mark(cell, f"{place}, {name}") for name, cell in cells.items()}
+    return marks
+
+
+def _read_mark(cell: str, place: str) -> bool | None:
     if cell and not (_YES.fullmatch(cell) or _NO.fullmatch(cell)):
         raise InputError(f"{place}: found {cell!r:.40}. Enter 1 for yes or 0 for no.")
     return bool(_YES.fullmatch(cell)) if cell else None
 
 
-def _plain(cells: Sequence[str]) -> list[str]:
+def _normalised(cells: Sequence[str]) -> list[str]:
     return [cell.strip().strip("'\"").lower() for cell in cells]
 
 
@@ -123,11 +173,11 @@ def _sheet_rows(path: _Path) -> Iterator[tuple[str, dict[str, str]]]:
     # Older Mac spreadsheets end rows with a carriage return, and lines within a cell with a line feed.
     lines = [f"{part}\n" for line in read_text_lines(path) for part in line.split("\r")]
     try:
-        for start, line in enumerate(lines):
-            for separator in ",;\t|":
-                names = _plain(next(csv.reader([line], delimiter=separator), []))
+        for header_number, line in enumerate(lines, start=1):
+            for separator in _SEPARATORS:
+                names = _normalised(next(csv.reader([line], delimiter=separator), []))
                 if set(_NEEDED) <= set(names):
-                    yield from _rows_under(names, lines[start + 1 :], separator, path, start + 2)
+                    yield from _rows_under(names, lines[header_number:], separator, path, header_number)
                     return
     except csv.Error as error:
         raise InputError(f"{path} is not valid CSV ({error}). Save it again from the spreadsheet.") from None
@@ -135,13 +185,14 @@ def _sheet_rows(path: _Path) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def _rows_under(
-    names: list[str], lines: list[str], separator: str, path: _Path, first_number: int
+    names: list[str], lines: list[str], separator: str, path: _Path, header_number: int
 ) -> Iterator[tuple[str, dict[str, str]]]:
     if repeated := [name for name in _NEEDED if names.count(name) > 1]:
         raise InputError(f"{path} has two {repeated[0]} columns. Keep one file for each rater.")
-    for number, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), start=first_number):
-        found = dict(zip(names, _plain(row), strict=False))
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for number, row in enumerate(rows, start=header_number + 1):
+        found = dict(zip(names, _normalised(row), strict=False))
         cells = {name: found.get(name, "") for name in _NEEDED}
         # Blank rows, repeated headers and a note under the table hold no ratings.
-        if cells["id"] != "id" and any(cells[name] for name in _NEEDED[1:]):
+        if cells["id"] != "id" and any(cells[name] for name in MARK_COLUMNS):
             yield f"{path}, row {number}", cells

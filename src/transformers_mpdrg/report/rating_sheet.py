@@ -6,65 +6,102 @@ import json
 import random
 import re
 from collections.abc import Mapping, Sequence
-from typing import IO, Any
+from typing import IO, TypedDict
 
 from ..core.errors import InputError
 from ..core.versions import FORMAT_VERSION
+from ..parsing.network.labels import Row
 
 CRITERIA = ("relevance", "fluency", "informativeness")
 REFERENCE = "reference"
-_COLUMNS = ("id", "item", "context", "addressee", "speaker", "response", *CRITERIA, "best")
+MARK_COLUMNS = (*CRITERIA, "best")  # What a rater fills in.
+_CONTEXT_COLUMNS = ("context", "addressee", "speaker")
+_COLUMNS = ("id", "item", *_CONTEXT_COLUMNS, "response", *MARK_COLUMNS)
+_DIGEST_LENGTH = 6
 _CELL_CHARACTERS = 30_000  # Excel breaks a row at 32,767.
 # A spreadsheet set to another separator starts a new cell after a semicolon, tab or line break, even inside quotes.
 _FORMULA_START = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[-+=@－＋＝＠])""")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
+class KeyRow(TypedDict):
+    """What the raters are not told of one row: the systems that wrote it, and the context's `conversation` and `id`."""
+
+    item: int
+    systems: list[str]
+    conversation: str | None
+    id: str | None
+
+
+class RatingKey(TypedDict):
+    """What turns filled sheets into scores. `rows` goes by the sheet's `id` column."""
+
+    format_version: int
+    seed: int
+    systems: list[str]
+    rows: dict[str, KeyRow]
+
+
 def write_rating_sheet(
-    contexts: Sequence[Mapping[str, Any]],
+    contexts: Sequence[Row],
     systems: Mapping[str, Sequence[str]],
     file: IO[str],
     *,
     num_items: int = 100,
     seed: int = 0,
-) -> dict[str, Any]:
-    """Write a CSV sheet for a random sample of `contexts`, and return its key, to be kept from the raters.
+) -> RatingKey:
+    """Write a CSV sheet for a random sample of contexts. An item's responses are shuffled, and equal ones share a row.
 
-    A context has `messages` (each with `speaker` and `text`), `addressee` (a position in them, or None), `speaker`
-    and the true `response`, which is rated as the system `reference`. `systems` maps names to one response a context.
-    Each item's responses are shuffled, and equal ones share a row.
+    Example:
+        >>> with open("sheet.csv", "w", encoding="utf-8", newline="") as file:
+        ...     key = write_rating_sheet(contexts, {"em": predictions}, file)
+
+    Args:
+        contexts: Each has `messages` (with `speaker` and `text`), `addressee` (a position in them, or None), `speaker`
+            and the true `response`, which is rated as the system `reference`.
+        systems: For each system's name, its response to each context.
+        file: An open text file.
+        num_items: How many contexts to sample.
+        seed: Fixes the sample and the shuffle.
+
+    Returns:
+        The key, to be kept from the raters.
     """
-    _check(contexts, systems, num_items)
+    _check_arguments(contexts, systems, num_items)
     responses = {REFERENCE: [context["response"] for context in contexts], **systems}
-    shuffler = random.Random(seed)
-    rows, entries = [], []
-    for item, index in enumerate(shuffler.sample(range(len(contexts)), min(num_items, len(contexts))), start=1):
+    rng = random.Random(seed)
+    sampled = rng.sample(range(len(contexts)), min(num_items, len(contexts)))
+
+    sheet_rows: list[list[str]] = []
+    key_rows: list[KeyRow] = []
+    for item, index in enumerate(sampled, start=1):
+        context = contexts[index]
         authors: dict[str, list[str]] = {}
         for name, texts in responses.items():
-            authors.setdefault(" ".join(texts[index].split()), []).append(name)
-        scene = _scene(contexts[index])
-        for text in shuffler.sample(list(authors), len(authors)):
-            rows.append([str(item), *scene, text])
-            scene = ["", "", ""]
-            source = {name: contexts[index].get(name) for name in ("conversation", "id")}
-            entries.append({"item": item, "systems": authors[text], **source})
-    # Row ids carry the sheet's own mark, so that the key of another export is noticed.
-    mark = hashlib.sha256(json.dumps([rows, entries]).encode()).hexdigest()[:6]
-    ids = [f"s{mark}-{number}" for number in range(1, len(rows) + 1)]
-    file.write("\ufeff")  # Excel reads UTF-8 only after this mark.
-    writer = csv.writer(file)
-    writer.writerow(_COLUMNS)
-    writer.writerows([id_, *map(_as_text, row), "", "", "", ""] for id_, row in zip(ids, rows, strict=True))
-    return {
-        "format_version": FORMAT_VERSION,
-        "seed": seed,
-        "systems": list(responses),
-        "rows": dict(zip(ids, entries, strict=True)),
-    }
+            authors.setdefault(_on_one_line(texts[index]), []).append(name)
+        context_cells = _context_cells(context)
+        for text in rng.sample(list(authors), len(authors)):
+            sheet_rows.append([str(item), *context_cells, text])
+            key_rows.append(
+                KeyRow(item=item, systems=authors[text], conversation=context.get("conversation"), id=context.get("id"))
+            )
+            context_cells = [""] * len(_CONTEXT_COLUMNS)  # Only an item's first row shows its context.
+
+    # Row ids carry a digest of the sheet, so that the key of another export is noticed.
+    digest = hashlib.sha256(json.dumps([sheet_rows, key_rows]).encode()).hexdigest()[:_DIGEST_LENGTH]
+    ids = [f"s{digest}-{number}" for number in range(1, len(sheet_rows) + 1)]
+    _write_csv(dict(zip(ids, sheet_rows, strict=True)), file)
+    rows_by_id = dict(zip(ids, key_rows, strict=True))
+    return RatingKey(format_version=FORMAT_VERSION, seed=seed, systems=list(responses), rows=rows_by_id)
 
 
-def check_context(context: Mapping[str, Any], place: str) -> None:
-    """Refuse a context that cannot be shown to a rater, naming its `place`."""
+def check_context(context: Row, place: str) -> None:
+    """Refuse a context that cannot be shown to a rater.
+
+    Args:
+        context: One of the `contexts` of `write_rating_sheet`.
+        place: Where it comes from, for the error message.
+    """
     messages, addressee = context.get("messages"), context.get("addressee")
     if not (
         isinstance(messages, list)
@@ -77,7 +114,7 @@ def check_context(context: Mapping[str, Any], place: str) -> None:
         raise InputError(f"{place} has the addressee {addressee!r}. Use a position in its context, from 0, or null.")
 
 
-def _check(contexts: Sequence[Mapping[str, Any]], systems: Mapping[str, Sequence[str]], num_items: int) -> None:
+def _check_arguments(contexts: Sequence[Row], systems: Mapping[str, Sequence[str]], num_items: int) -> None:
     if num_items < 1 or not contexts:
         raise InputError(f"A sheet needs at least one item: num_items is {num_items}, of {len(contexts)} contexts.")
     if REFERENCE in systems:
@@ -89,16 +126,30 @@ def _check(contexts: Sequence[Mapping[str, Any]], systems: Mapping[str, Sequence
         check_context(context, f"Context {number}")
 
 
-def _scene(context: Mapping[str, Any]) -> list[str]:
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _context_cells(context: Row) -> list[str]:
     lines = [
-        " ".join(f"[{number}] {message['speaker']}: {message['text']}".split())
+        _on_one_line(f"[{number}] {message['speaker']}: {message['text']}")
         for number, message in enumerate(context["messages"], start=1)
     ]
     addressee = context.get("addressee")
     return ["\n".join(lines), "(none)" if addressee is None else lines[addressee], str(context["speaker"])]
 
 
-def _as_text(cell: str) -> str:
+def _write_csv(rows: Mapping[str, Sequence[str]], file: IO[str]) -> None:
+    file.write("\ufeff")  # Excel reads UTF-8 only after this mark.
+    writer = csv.writer(file)
+    writer.writerow(_COLUMNS)
+    blank_marks = [""] * len(MARK_COLUMNS)
+    for row_id, cells in rows.items():
+        writer.writerow([row_id, *map(_as_plain_cell, cells), *blank_marks])
+
+
+def _as_plain_cell(cell: str) -> str:
+    """The cell in a form that a spreadsheet shows as text, and never runs as a formula."""
     if len(cell) > _CELL_CHARACTERS:
         cell = f"{cell[: _CELL_CHARACTERS // 2]} [...] {cell[-_CELL_CHARACTERS // 2 :]}"
     return _FORMULA_START.sub("'", _UNPRINTABLE.sub("\ufffd", cell))

@@ -8,8 +8,7 @@ import { byId } from "./dom.js";
 import { buildMessageRow } from "./rows.js";
 import { VirtualList } from "./virtual_list.js";
 
-const longestName = chat.speakers.reduce((longest, name) => Math.max(longest, name.length), 0);
-byId("list").style.setProperty("--longest-name", longestName);
+byId("list").style.setProperty("--widest-name", `${widestName()}px`);
 
 export const messageList = new VirtualList({
   scroller: byId("list"),
@@ -32,6 +31,14 @@ export function topMessage() {
   const isMostlyHidden = place.offset > messageList.rows.get(place.item)?.offsetHeight / 2;
   const next = messageList.items[messageList.indexNear(place.item) + 1];
   return isMostlyHidden && messageList.isInView(next) ? next : place.item;
+}
+
+/** Each row is a grid of its own, so the column of names has to be told its width. */
+function widestName() {
+  const ruler = document.createElement("canvas").getContext("2d");
+  const { fontSize, fontFamily } = getComputedStyle(byId("list"));
+  ruler.font = `600 ${fontSize} ${fontFamily}`;
+  return chat.speakers.reduce((widest, name) => Math.max(widest, Math.ceil(ruler.measureText(name).width) + 1), 0);
 }
 
 function markSelection() {

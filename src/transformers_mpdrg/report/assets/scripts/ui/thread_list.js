@@ -54,7 +54,7 @@ function listThreads() {
   const threads = [...new Set(view.matching.filter(isListed).map(threadOf))].sort((one, other) => one - other);
   const place = threadList.place();
   threadList.setItems(threads, threads.includes(place?.item) ? place : null);
-  byId("thread-count").textContent = numeral(threads.length);
+  byId("thread-count").textContent = counted(threads.length, "thread") + (listsLoneMessages ? "" : " with replies");
 }
 
 function scrollToReader() {
