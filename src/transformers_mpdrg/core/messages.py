@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .errors import InputError
+from .schema import SYSTEM
 from .times import machine_time
 
 
@@ -21,11 +22,14 @@ def given_links(message: Mapping[str, Any]) -> list[Any] | None:
     return list(links) if isinstance(links, list | tuple) else [links]
 
 
-def as_row(message: Any, position: int) -> dict[str, Any]:
-    """A copy whose ids and speaker are strings, and whose time is in seconds."""
-    if not isinstance(message, Mapping) or not (
-        message.get("kind") == "system" or (message.get("speaker") is not None and isinstance(message.get("text"), str))
-    ):
+def as_row(message: Mapping[str, Any], position: int) -> dict[str, Any]:
+    """A copy whose ids and speaker are strings, and whose time is in seconds.
+
+    Args:
+        message: What the caller gave. Anything but a message is refused.
+        position: Its place in the caller's list, which is its id if it has none.
+    """
+    if not _is_message(message):
         raise InputError(f'Message {position} must be a dict with a "speaker" and a "text" string.')
     links = given_links(message)
     return {
@@ -37,10 +41,23 @@ def as_row(message: Any, position: int) -> dict[str, Any]:
     }
 
 
-def as_seconds(time: Any, owner: str) -> float | None:
-    """A caller's time as seconds since the epoch, read as a chat file's would be. `owner` names it in the error."""
+def _is_message(message: object) -> bool:
+    if not isinstance(message, Mapping):
+        return False
+    is_spoken = message.get("speaker") is not None and isinstance(message.get("text"), str)
+    return is_spoken or message.get("kind") == SYSTEM
+
+
+def as_seconds(time: object, owner: str) -> float | None:
+    """A caller's time as seconds since the epoch, read as a chat file's would be.
+
+    Args:
+        time: A number, a `datetime` or an ISO 8601 string. None and NaN mean that it is not known.
+        owner: What an error says the time belongs to, such as `"Message 3"`.
+    """
     seconds = machine_time(time)
-    if seconds is None and time is not None and not (isinstance(time, float) and math.isnan(time)):
+    is_unknown = time is None or (isinstance(time, float) and math.isnan(time))
+    if seconds is None and not is_unknown:
         raise InputError(f"{owner} has the time {time!r}. Give seconds, a datetime or an ISO 8601 string.")
     return seconds
 

@@ -45,8 +45,22 @@ def new_message(
     thread: str | None = None,
     is_target: bool = True,
 ) -> Message:
-    """A message with every column. Any `reply_to` but None counts as given."""
-    speaker, speaker_name = speaker.strip(), (speaker_name or "").strip()
+    """A message with every column.
+
+    Args:
+        conversation: The channel or room. An empty name becomes `chat`.
+        id: Unique in the conversation.
+        speaker: Who wrote it, as an id that stays the same.
+        text: What they wrote.
+        speaker_name: The name that others see, if it differs from `speaker`.
+        time: Seconds since the epoch.
+        kind: `MESSAGE`, or `SYSTEM` for a line such as a join.
+        reply_to: The parents' ids, or `[]` if it starts a thread. Anything but None counts as given.
+        thread: The platform's own thread.
+        is_target: Whether it may be a response to train on.
+    """
+    speaker = speaker.strip()
+    speaker_name = (speaker_name or "").strip()
     return {
         "conversation": conversation.strip() or "chat",
         "id": id.strip(),

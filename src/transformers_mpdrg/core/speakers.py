@@ -6,10 +6,17 @@ from functools import lru_cache
 from typing import Any
 
 LABEL = re.compile(r"Speaker ?#(\d+)")
+# A model can write any run of digits, and `int` refuses a very long one.
+_LABEL_DIGITS = 9
+_CACHED_PATTERNS = 4096
 
 
 class SpeakerLabels:
-    """Numbers the speakers of one window by first appearance."""
+    """Numbers the speakers of one window by first appearance. `labels[speaker]` is a speaker's label.
+
+    Args:
+        turns: The window's messages and then the next one, each with a `speaker` and perhaps a `speaker_name`.
+    """
 
     def __init__(self, turns: Iterable[Mapping[str, Any]]) -> None:
         self._labels: dict[Any, str] = {}
@@ -18,9 +25,10 @@ class SpeakerLabels:
             if turn["speaker"] not in self._labels:
                 self._names.append(str(turn.get("speaker_name") or turn["speaker"]))
                 self._labels[turn["speaker"]] = f"Speaker #{len(self._names)}"
-        # Longest first, so that "Ana Maria" is not taken for "Ana". Numbers and single letters are not names.
-        named = (pair for pair in zip(self._names, self._labels.values(), strict=True) if _is_name(pair[0]))
-        self._mentionable = sorted(named, key=lambda pair: -len(pair[0]))
+        pairs = zip(self._names, self._labels.values(), strict=True)
+        self._mentionable = [(name, label) for name, label in pairs if _is_name(name)]
+        # Longest first, so that "Ana Maria" is not taken for "Ana".
+        self._mentionable.sort(key=lambda pair: len(pair[0]), reverse=True)
 
     def __getitem__(self, speaker: Any) -> str:
         return self._labels[speaker]
@@ -37,23 +45,25 @@ class SpeakerLabels:
         """Replace labels with the speakers' names. A label that no speaker has stays as it is."""
 
         def name(match: re.Match[str]) -> str:
-            number = int(match[1][:9])
+            number = int(match[1][:_LABEL_DIGITS])
             return self._names[number - 1] if 1 <= number <= len(self._names) else match[0]
 
         return LABEL.sub(name, text)
 
 
 def _is_name(name: str) -> bool:
-    return len(name) > 1 and not name.isdigit() and name.lower() not in "speaker #"
+    """Numbers and single letters are too common in text, and a piece of a label would be replaced inside labels."""
+    is_part_of_label = name.lower() in "speaker #"
+    return len(name) > 1 and not name.isdigit() and not is_part_of_label
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED_PATTERNS)
 def _mention_pattern(name: str) -> re.Pattern[str]:
     word = re.escape(name)
     if not name.isalpha():
         return re.compile(rf"(?<![\w/])@?{word}(?!\w)", re.IGNORECASE)
     # A plain word such as "will" or "ubuntu" is a name only where one addresses a person.
-    return re.compile(
-        rf"(?<!\w)@{word}(?!\w)|^{word}(?=\s?[:,])|(?:(?<=, )|(?<=thanks )|(?<=hi )|(?<=hey )){word}(?=\W*$)",
-        re.IGNORECASE,
-    )
+    tagged = rf"(?<!\w)@{word}(?!\w)"
+    opening = rf"^{word}(?=\s?[:,])"
+    closing = rf"(?:(?<=, )|(?<=thanks )|(?<=hi )|(?<=hey )){word}(?=\W*$)"
+    return re.compile(f"{tagged}|{opening}|{closing}", re.IGNORECASE)

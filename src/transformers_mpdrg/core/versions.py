@@ -7,7 +7,12 @@ FORMAT_VERSION = 1
 
 
 def check_format_version(found: object, what: str) -> None:
-    """Refuse a file that a later release wrote, rather than misread it."""
+    """Refuse a file that a later release wrote, rather than misread it.
+
+    Args:
+        found: The version that the file states.
+        what: What the error calls the file.
+    """
     if not isinstance(found, int) or found > FORMAT_VERSION:
         raise InputError(
             f"{what} has format version {found!r}, but transformers-mpdrg {__version__} reads up to version "

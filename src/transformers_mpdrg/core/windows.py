@@ -6,6 +6,7 @@ from typing import Any
 
 from .errors import InputError
 from .mentions import Roster
+from .schema import SYSTEM
 
 # Negative, so that they index the last two columns of a table of scores [..., window + 2].
 NEW_THREAD = -1
@@ -16,18 +17,22 @@ DEFAULT_WINDOW = 8
 def slide_window(messages: Iterable[Mapping[str, Any]], window: int) -> Iterator[dict[str, Any]]:
     """Yield a copy of every message with two more keys.
 
-    `messages` is its context: up to `window` earlier messages of its conversation, system lines left out. `response`
-    is its text without the leading names that would give the addressee away.
+    The key `messages` is its context: the earlier messages of its conversation, system lines left out. `response` is
+    its text without the leading names that would give the addressee away.
+
+    Args:
+        messages: In order, with each conversation's messages together.
+        window: The most messages in a context.
     """
     if window < 1:
         raise InputError(f"window is {window}, but a context needs at least 1 message.")
-    conversation: object = object()
+    conversation = object()  # equal to no name, so that the first message starts a conversation
     for message in messages:
         if message.get("conversation") != conversation:
             conversation = message.get("conversation")
             context: deque[Mapping[str, Any]] = deque(maxlen=window)
             roster = Roster()
-        if message.get("kind") == "system":
+        if message.get("kind") == SYSTEM:
             yield {**message, "messages": [], "response": ""}
             continue
         yield {**message, "messages": list(context), "response": roster.strip_address(message["text"])}
@@ -36,7 +41,12 @@ def slide_window(messages: Iterable[Mapping[str, Any]], window: int) -> Iterator
 
 
 def parent_positions(context: Sequence[Mapping[str, Any]], reply_to: Sequence[str] | None) -> list[int] | None:
-    """Where the parents stand in `context`, the latest last; `[NEW_THREAD]`, `[OUTSIDE_WINDOW]`, or None if unknown."""
+    """Where the parents stand in `context`, the latest last; `[NEW_THREAD]`, `[OUTSIDE_WINDOW]`, or None if unknown.
+
+    Args:
+        context: A window of messages, each with its `id`.
+        reply_to: The parents' ids. It is empty for a message that starts a thread.
+    """
     if reply_to is None:
         return None
     if not reply_to:
@@ -46,13 +56,23 @@ def parent_positions(context: Sequence[Mapping[str, Any]], reply_to: Sequence[st
 
 
 def parent_ids(context_ids: Sequence[str], addressee: int) -> list[str] | None:
-    """The `reply_to` value of an addressee: None where it lies outside the window."""
+    """The `reply_to` value of an addressee: None where it lies outside the window.
+
+    Args:
+        context_ids: The ids of a window's messages.
+        addressee: A position in the window, `NEW_THREAD` or `OUTSIDE_WINDOW`.
+    """
     if addressee == OUTSIDE_WINDOW:
         return None
     return [] if addressee == NEW_THREAD else [context_ids[addressee]]
 
 
 def ranking_columns(context: Sequence[Mapping[str, Any]], ranked_ids: Sequence[str]) -> list[int]:
-    """The position of each id that the structural model ranked, then `NEW_THREAD` for its last option."""
+    """The position of each id that the structural model ranked, then `NEW_THREAD` for its last option.
+
+    Args:
+        context: A window of messages, each with its `id`.
+        ranked_ids: The model's candidates. One that is not in the window gets `OUTSIDE_WINDOW`.
+    """
     positions = {message["id"]: position for position, message in enumerate(context)}
     return [*(positions.get(parent, OUTSIDE_WINDOW) for parent in ranked_ids), NEW_THREAD]

@@ -20,39 +20,60 @@ def log_posterior(log_prior: Scores, log_likelihood: Scores, weight: float) -> S
 
     The scored options share out the prior probability that they hold together. With a uniform prior, a weight of 1 and
     every option scored, this is equation 4 of the paper.
+
+    Args:
+        log_prior: [..., options].
+        log_likelihood: [..., options].
+        weight: How far the likelihood is trusted. At 0 the result is the prior.
     """
-    scored = np.isfinite(log_likelihood) & np.isfinite(log_prior)
-    joint = np.where(scored, log_prior + weight * np.where(scored, log_likelihood, 0.0).astype(np.float64), -np.inf)
+    is_scored = np.isfinite(log_likelihood) & np.isfinite(log_prior)
+    scored_prior = np.where(is_scored, log_prior, -np.inf)
+    scored_likelihood = np.where(is_scored, log_likelihood, 0.0).astype(np.float64)
+    joint = scored_prior + weight * scored_likelihood
     with np.errstate(invalid="ignore"):
-        shared_out = joint - log_sum(joint) + log_sum(np.where(scored, log_prior, -np.inf))
-    failed = np.isinf(log_likelihood).any(axis=-1, keepdims=True)
-    return np.where(failed, np.nan, np.where(scored, shared_out, log_prior))
+        among_scored = joint - log_sum(joint) + log_sum(scored_prior)
+    posterior = np.where(is_scored, among_scored, log_prior)
+    has_failed = np.isinf(log_likelihood).any(axis=-1, keepdims=True)
+    return np.where(has_failed, np.nan, posterior)
 
 
 def marginal_log_likelihood(log_prior: Scores, log_likelihood: Scores) -> Scores:
-    """log p(response | context), equation 6 of the paper, over the scored options; NaN where there are none."""
-    scored = np.isfinite(log_likelihood)
-    prior = np.where(scored, log_prior, -np.inf)
+    """log p(response | context), equation 6 of the paper, over the scored options; NaN where there are none.
+
+    Args:
+        log_prior: [..., options].
+        log_likelihood: [..., options].
+    """
+    is_scored = np.isfinite(log_likelihood)
+    scored_prior = np.where(is_scored, log_prior, -np.inf)
+    joint = scored_prior + np.where(is_scored, log_likelihood, 0.0)
     with np.errstate(invalid="ignore"):
-        return (log_sum(prior + np.where(scored, log_likelihood, 0.0)) - log_sum(prior))[..., 0]
+        marginal = log_sum(joint) - log_sum(scored_prior)
+    return marginal.squeeze(axis=-1)
 
 
 def worth_scoring(
     log_prior: Scores, scorable: NDArray[np.bool_], top_k: int | None = None, mass: float | None = None
 ) -> NDArray[np.bool_]:
-    """Which of the `scorable` options to run the language model on.
+    """Prune: a mask of the options to run the model on. If only one is left, there is no choice and none is scored.
 
-    These are the prior's `top_k`, and no more than it takes to hold `mass` of the probability among the scorable. Where
-    that leaves a single option there is nothing to decide, and none is scored.
+    Args:
+        log_prior: [..., options].
+        scorable: [..., options], true for those that the model can score.
+        top_k: Keep at most this many, the prior's best.
+        mass: Keep no more than it takes to hold this share of the scorable options' probability.
     """
     keep = scorable & np.isfinite(log_prior)
     candidates = np.where(keep, log_prior, -np.inf)
-    order = np.argsort(-candidates, axis=-1, kind="stable")
-    rank = np.argsort(order, axis=-1)
+    best_first = np.argsort(-candidates, axis=-1, kind="stable")
+    rank = np.argsort(best_first, axis=-1)
     if top_k is not None:
         keep &= rank < top_k
     if mass is not None:
         with np.errstate(invalid="ignore"):
-            shares = np.take_along_axis(np.exp(candidates - log_sum(candidates)), order, axis=-1)
-        keep &= np.take_along_axis(shares.cumsum(axis=-1) - shares, rank, axis=-1) < mass
-    return keep & (keep.sum(axis=-1, keepdims=True) > 1)
+            shares = np.exp(candidates - log_sum(candidates))
+        sorted_shares = np.take_along_axis(shares, best_first, axis=-1)
+        held_by_better = sorted_shares.cumsum(axis=-1) - sorted_shares
+        keep &= np.take_along_axis(held_by_better, rank, axis=-1) < mass
+    has_choice = keep.sum(axis=-1, keepdims=True) > 1
+    return keep & has_choice
