@@ -42,6 +42,7 @@ def test_scores_equal_a_plain_loop_with_a_sliding_window_and_capped_logits():
 def test_scores_equal_a_plain_loop_on_the_fast_kernels_in_small_chunks(kind, monkeypatch):
     monkeypatch.setitem(modeling_candidates.LOGITS_PER_CHUNK, "cpu", 5000)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC"})
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     model, processor = tiny_model(kind, d_model=256, init_std=0.05, scale_embedding=True)
     torch.nn.init.normal_(model.final_logits_bias)
     for name, parameter in model.named_parameters():

@@ -39,8 +39,8 @@ def attention_for_changing_shapes() -> Iterator[None]:
 def fast_kernels(model: PreTrainedModel) -> AbstractContextManager:
     """The kernels to run `model` with when no gradients are needed.
 
-    PyTorch gives fp32 products to MKL, which on an AMD processor can be half as fast as the oneDNN that ships beside
-    it, at the same precision. On Intel's, MKL is the faster.
+    PyTorch gives fp32 products to MKL. On an AMD processor with AVX-512, that can be half as fast as the oneDNN that
+    ships beside it, at the same precision. On other processors oneDNN gains nothing.
     """
     if model.device.type == "cuda":
         return attention_for_changing_shapes()
@@ -48,7 +48,7 @@ def fast_kernels(model: PreTrainedModel) -> AbstractContextManager:
         model.device.type == "cpu"
         and getattr(model.config, "hidden_size", 0) >= SMALLEST_WIDTH
         and not torch.is_autocast_enabled("cpu")
-        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
         and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")
         and torch.backends.mkldnn.enabled
         and has_onednn_linear()

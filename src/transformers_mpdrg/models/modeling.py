@@ -222,24 +222,35 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
         Returns:
             Summed fp32 token log-probabilities, one for each true entry of `is_candidate`, in order.
         """
-        encoder = self.model.encoder
-        if self.config.shares_encoder:
-            both_rows = torch.arange(2, device=input_ids.device)
-            shared = SharedAddressee(
-                addressee_ids, encoder.addressee_embeddings(both_rows), encoder.addressee_bias(both_rows)
-            )
-            targets = labels[:, None].masked_fill(~is_candidate[..., None], IGNORED)
-            encoded = encoder(input_ids, attention_mask)[0]
-        else:
-            # Each candidate is encoded anew, and so becomes a context of its own.
-            shared = None
-            context = is_candidate.nonzero()[:, 0]
-            targets, attention_mask = labels[context, None], attention_mask[context]
-            encoded = encoder(input_ids[context], attention_mask, addressee_ids=addressee_ids[is_candidate])[0]
-
+        context = is_candidate.nonzero()[:, 0]  # of each candidate
+        targets = labels[context]
         is_token = targets != IGNORED
-        previous_tokens = self.prepare_decoder_input_ids_from_labels(targets.flatten(0, 1))
-        hidden = decode_packed(self.model.decoder, previous_tokens, is_token, encoded, attention_mask, shared)
+        if self.config.shares_encoder:
+            hidden = self._decode_shared(input_ids, attention_mask, addressee_ids, labels, is_candidate)
+        else:
+            mask = attention_mask[context]
+            encoded = self.model.encoder(input_ids[context], mask, addressee_ids=addressee_ids[is_candidate])[0]
+            decoded = self.model.decoder(
+                input_ids=self.prepare_decoder_input_ids_from_labels(targets),
+                encoder_hidden_states=encoded,
+                encoder_attention_mask=mask,
+                use_cache=False,
+            )[0]
+            hidden = decoded[is_token]
         log_probs = torch.zeros(is_token.shape, device=is_token.device)
         log_probs[is_token] = token_log_probs(self.lm_head, self.final_logits_bias, hidden, targets[is_token])
-        return log_probs.sum(-1)[is_token.any(-1)]
+        return log_probs.sum(-1)
+
+    def _decode_shared(
+        self, input_ids: Tensor, attention_mask: Tensor, addressee_ids: Tensor, labels: Tensor, is_candidate: Tensor
+    ) -> Tensor:
+        """The decoder's output [response tokens of all candidates, width], from one encoder pass a context."""
+        encoder = self.model.encoder
+        both_rows = torch.arange(2, device=input_ids.device)
+        shared = SharedAddressee(
+            addressee_ids, encoder.addressee_embeddings(both_rows), encoder.addressee_bias(both_rows)
+        )
+        encoded = encoder(input_ids, attention_mask)[0]
+        targets = labels[:, None].masked_fill(~is_candidate[..., None], IGNORED)
+        previous_tokens = self.prepare_decoder_input_ids_from_labels(targets.flatten(0, 1))
+        return decode_packed(self.model.decoder, previous_tokens, targets != IGNORED, encoded, attention_mask, shared)

@@ -1,4 +1,4 @@
-"""BART's decoder, rearranged to score many addressees: no work on padding, and one set of keys and values a context."""
+"""BART's decoder for candidates that share a context: one set of keys and values for all, and no work on padding."""
 
 import math
 from typing import NamedTuple
@@ -52,7 +52,7 @@ def decode_packed(
     is_token: Tensor,
     encoded: Tensor,
     attention_mask: Tensor,
-    shared: SharedAddressee | None,
+    shared: SharedAddressee,
 ) -> Tensor:
     """The decoder's output [real tokens, width], without dropout.
 
@@ -60,9 +60,9 @@ def decode_packed(
         decoder: Its layers' weights are used, and not their forward passes.
         tokens: [contexts x candidates, steps], the decoder's inputs.
         is_token: [contexts, candidates, steps], false on padding.
-        encoded: [contexts, length, width], the encoder's output.
+        encoded: [contexts, length, width], the encoder's output with no message addressed.
         attention_mask: [contexts, length], 0 on the contexts' padding.
-        shared: The candidates' addressees, or None if each context has one candidate and was encoded with it.
+        shared: The candidates' addressees.
     """
     contexts, candidates, _ = is_token.shape
     packing = _Packing(is_token)
@@ -86,10 +86,7 @@ def decode_packed(
         queries = _split_heads(packing.unpack(attention.q_proj(hidden), contexts), attention)
         keys = _split_heads(attention.k_proj(encoded), attention)
         values = _split_heads(attention.v_proj(encoded), attention)
-        if shared is None:
-            attended = scaled_dot_product_attention(queries, keys, values, attn_mask=is_visible)
-        else:
-            attended = _attend_with_addressee(attention, queries, keys, values, is_visible, shared)
+        attended = _attend_with_addressee(attention, queries, keys, values, is_visible, shared)
         attended = attention.out_proj(packing.pack(attended.transpose(1, 2)))
         hidden = layer.encoder_attn_layer_norm(hidden + attended)
 
