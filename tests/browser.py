@@ -78,8 +78,14 @@ class Page:
 
     def load(self, fragment=""):
         if self.driver.current_url.startswith(self.path.as_uri()):
-            self.driver.get("about:blank")
-        self.driver.get(self.path.as_uri() + fragment)
+            self._visit("about:blank")
+        self._visit(self.path.as_uri(), fragment)
+
+    def _visit(self, address, fragment=""):
+        self.driver.get(address + fragment)
+        # If the old page rewrites its fragment just then, Firefox's driver takes that for the arrival.
+        has_arrived = "return location.href.startsWith(arguments[0]) && document.readyState === 'complete'"
+        self.wait_for(lambda: self.driver.execute_script(has_arrived, address))
 
     def each(self, selector, expression="node.textContent"):
         """An expression's value for each matching node, once drawing has caught up."""

@@ -24,6 +24,7 @@ DOCUMENTED = {
     "models.structure": ["StructureModel"],
     "report.curve": ["history_figure", "plot_history"],
     "report.page": ["write_thread_page"],
+    "report.page_links": ["link_with_candidates"],
 }
 
 
