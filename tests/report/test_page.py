@@ -89,6 +89,14 @@ def test_a_name_of_wide_letters_stays_on_one_line(page):
     assert wide == narrow
 
 
+def test_texts_and_menus_have_room_at_any_width(page):
+    page.open([*CHAT, message("g", "a very long name " * 3, "hi", ["a"])])
+    for width in (320, 390, 860, 861, 1140, 1141):
+        page.resize(width, 1000)
+        assert min(page.each(".message .text", "box(node).width")) > 200
+        assert max(page.each("header *, .message > *", "box(node).right")) <= width
+
+
 def test_markup_stays_text(page):
     messages = [
         message(text, text, text, MARKUP[:index][-1:], conversation=name, reply_source=text, thread=text)

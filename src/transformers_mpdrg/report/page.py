@@ -16,7 +16,7 @@ from ..core.files import atomic_write
 from ..parsing.network.labels import Row
 from .page_data import page_data
 
-_STYLES = ("base", "frame", "messages", "review", "phone")  # Later ones override earlier ones.
+_STYLES = ("base", "frame", "messages", "review", "narrow", "phone")  # Later ones override earlier ones.
 _IMPORT = re.compile(r'^import \{[^}]*\} from "(.+)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
 
