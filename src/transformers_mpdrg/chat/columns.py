@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping
 # Best first. Each is compared without case, spaces and punctuation.
 _USUAL_NAMES = {
     "conversation": "conversation conversation_id conv_id dialogue_id dialog_id chat_id channel_id room_id session_id "
-    "channel channel_name room room_name chat chat_name",
+    "channel channel_name room room_name chat chat_name chat_session",
     "id": "id message_id msg_id utterance_id comment_id post_id event_id",
     "speaker": "speaker speaker_id author_id user_id sender_id from_id author user sender from username nick nickname "
     "author_name sender_name speaker_name display_name screen_name name role",
     "speaker_name": "speaker_name display_name nickname author_name sender_name username nick author user sender from "
     "name",
     "text": "text message content body msg utterance message_text message_content message_body comment contents value",
-    "time": "time timestamp datetime date_time created_at created_utc sent_at created ts date",
+    "time": "time timestamp datetime date_time created_at created_utc sent_at created ts timestamp_ms date_sent "
+    "message_date date",
     "kind": "kind",
     "reply_to": "reply_to reply_to_id parent_id in_reply_to in_reply_to_id reply_to_message_id parent_message_id "
     "replied_to parent",

@@ -1,7 +1,7 @@
 """What one call of `read_messages` was asked to do, and what it met on the way."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from .errors import printable
@@ -34,13 +34,18 @@ class ReadContext:
     warnings: dict[str, None] = field(default_factory=dict)
     ignored_columns: dict[str, None] = field(default_factory=dict)
     # By thread: how many replies its first message claims, and how many were read.
-    replies_claimed: Counter[str] = field(default_factory=Counter)
-    replies_found: Counter[str] = field(default_factory=Counter)
+    replies_claimed: Counter[Hashable] = field(default_factory=Counter)
+    replies_found: Counter[Hashable] = field(default_factory=Counter)
 
     def count(self, what: str, times: int = 1) -> None:
         """Tally something that was skipped or mended."""
         if times:
             self.notes[what] += times
+
+    def expect_replies(self, thread: Hashable, count: int) -> None:
+        """Note how many replies a thread is said to have. Add to `replies_found` for each one that is read."""
+        if count:
+            self.replies_claimed[thread] = count
 
     def warn(self, text: str) -> None:
         """Add a sentence to the summary, once."""

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -39,6 +40,11 @@ class Document:
         self, name: str, location: str, context: ReadContext, rows: Callable[[], Iterable[object]] = tuple
     ) -> None:
         self.name, self.location, self.context, self._rows = name, location, context, rows
+
+    @property
+    def folder(self) -> str:
+        """The location of the folder, on disk or in a zip, that holds the document."""
+        return os.path.dirname(self.location)
 
     @property
     def is_sheet(self) -> bool:
@@ -92,7 +98,7 @@ class FileDocument(Document):
         if self.file.is_workbook():
             return "workbook"
         try:
-            head = self._head()
+            head = self.head()
         except ChatError as error:
             if self.file.named_by_user or not isinstance(error.__cause__, UnicodeError):
                 raise
@@ -110,7 +116,7 @@ class FileDocument(Document):
     @cached_property
     def csv_header(self) -> CsvHeader | None:
         """The header row, if this is text and has one that we can use."""
-        head = self._head() if self.container == "text" else ""
+        head = self.head() if self.container == "text" else ""
         return find_csv_header(head.split(_line_end_of(head)), self.context.columns)
 
     def records(self) -> Iterator[Record]:
@@ -141,7 +147,7 @@ class FileDocument(Document):
             yield rest.rstrip("\r").lstrip("\ufeff")
 
     def first_lines(self) -> list[str]:
-        lines = re.split("[\r\n]+", self._head()) if self.container == "text" else []
+        lines = re.split("[\r\n]+", self.head()) if self.container == "text" else []
         return [line for line in lines if line.strip()][:_FIRST_LINES]
 
     def chunks(self) -> Generator[str, None, None]:
@@ -158,7 +164,8 @@ class FileDocument(Document):
                     self.context.warn(f"{self.location}: {problem}")
                 yield chunk
 
-    def _head(self) -> str:
+    def head(self) -> str:
+        """The first piece of the text."""
         # A context of its own, so that a file that turns out not to be a chat leaves no warning.
         with closing(FileDocument(self.file, ReadContext(encoding=self.context.encoding)).chunks()) as chunks:
             return next(chunks, "")

@@ -19,6 +19,7 @@ from .errors import ChatError
 from .ordering import arrange
 from .pseudonyms import with_pseudonyms
 from .readers import READERS, Reader
+from .readers.common.bridges import Relays
 from .readers.detection import assign_readers
 from .sources import find_files
 
@@ -130,8 +131,14 @@ def _read(documents: list[Document], chosen: Reader | None, context: ReadContext
     for reader, group in groups.values():
         context.formats[reader.name] = None
         location = group[0].location + (" or a file beside it" if len(group) > 1 else "")
-        messages = chain.from_iterable(map(reader.read, group))
-        yield from cleaner.clean(arrange(messages, reader.order, context), location)
+        messages: Iterator[Message] = chain.from_iterable(map(reader.read, group))
+        if reader.has_bridges:
+            # `arrange` takes in every message before it gives out the first, so all are observed in time.
+            relays = Relays(context)
+            messages = map(relays.attribute, arrange(relays.observing(messages), reader.order, context))
+        else:
+            messages = arrange(messages, reader.order, context)
+        yield from cleaner.clean(messages, location)
 
 
 def _documents(source: Any, split: str | None, context: ReadContext, resources: ExitStack) -> list[Document]:

@@ -13,7 +13,9 @@ Fields = Mapping[str, Any]
 NO_HEADER: Fields = {}
 
 _MESSAGE_LISTS = {"messages", "utterances", "conversations", "conversation", "turns", "dialogue", "dialog", "chunk"}
-_MESSAGE_LISTS |= {"zerver_message", "zerver_usermessage"}
+# Zulip's export is an object of database tables, whose names all start alike.
+_ZULIP_TABLE = "zerver_"
+_MESSAGE_LISTS |= {"zerver_message", "zerver_userprofile"}
 # These hold the records only in an object that is not itself a message.
 _WRAPPERS = {"chats", "left_chats", "list", "data", "rows", "items", "records", "results", "value"}
 _CONTENT_KEYS = {"text", "content", "message", "body", "speaker", "sender", "author", "from", "edus", "context"}
@@ -59,7 +61,9 @@ def unnest(value: object, header: Fields, place: str) -> Iterator[Record]:
 
 
 def _may_hold_records(key: str, siblings: Fields) -> bool:
-    return key in _MESSAGE_LISTS or (key in _WRAPPERS and _CONTENT_KEYS.isdisjoint(siblings))
+    if key in _WRAPPERS:
+        return _CONTENT_KEYS.isdisjoint(siblings)
+    return key in _MESSAGE_LISTS or str(key).startswith(_ZULIP_TABLE)
 
 
 def _is_holder(key: str, siblings: Fields) -> bool:

@@ -7,6 +7,7 @@ from ..documents import Document
 from ..records import Record
 from ..sources import ChatFile
 from .common.fields import as_object, as_text, first_text
+from .common.markers import is_marker
 from .common.times import TimeReader
 
 _UTTERANCE_FILES = ("utterances.jsonl", "utterances.json")
@@ -31,19 +32,20 @@ def is_companion(file: ChatFile) -> bool:
 
 def read(document: Document) -> Iterator[Message]:
     """A null parent marks the root of a conversation."""
-    times = TimeReader(
-        document.location, document.context, lambda: (r.fields.get("timestamp") for r in document.records())
-    )
+    times = TimeReader.for_field(document, "timestamp")
     for fields, _, place in document.records():
         if "id" not in fields:
             raise document.error(place, "an utterance has no `id`. Mend it, or check --format.")
         parent = first_text(fields, "reply-to", "reply_to")
+        no_parent: list[str] | None = [] if "reply-to" in fields or "reply_to" in fields else None
+        text = as_text(fields.get("text"))
         speaker = first_text(fields, "speaker", "user") or first_text(as_object(fields.get("speaker")), "id")
         yield new_message(
             first_text(fields, "conversation_id", "root") or document.name,
             as_text(fields["id"]),
             speaker,
-            as_text(fields.get("text")),
+            text,
             time=times.read(fields.get("timestamp"), place),
-            reply_to=[parent] if parent else [] if "reply-to" in fields or "reply_to" in fields else None,
+            reply_to=[parent] if parent else no_parent,
+            is_target=not is_marker(text),
         )

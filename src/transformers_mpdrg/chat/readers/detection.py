@@ -1,24 +1,38 @@
 """Telling from its content which format a document is in, and whether it is a chat at all."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 from ..documents import Document, FileDocument
 from ..errors import ChatError
-from . import READERS, Reader, convokit, irc, slack, tables
+from ..records import Record
+from . import READERS, Reader, tables
+
+_RECORDS_THAT_VOTE = 20
+# A log may open with other text, if this share of its first lines is plainly a log's.
+_LOG_LINE_SHARE = 0.1
+_MOST_DATED_TITLE_LINES = 3
+_JSON_START = re.compile(r'\s*(\[\s*)?(\{\s*"|[\[{]\s*$)')
+_CHAT_KEY = re.compile(r'"(messages?|text|content|body|speaker|sender|author|user|from|ts|edus|context)"\s*:')
 
 
 def assign_readers(documents: list[Document], chosen: Reader | None) -> Iterator[tuple[Document, Reader]]:
-    """Each chat with its reader. A stranger in a folder or zip is skipped with a warning; a named one is refused."""
-    found = {
-        document: chosen if chosen and _is_named(document) else _detect(document)
-        for document in filter(_may_be_chat, documents)
-    }
+    """Each chat with its reader. A stranger in a folder or zip is skipped with a warning; a named one is refused.
+
+    Args:
+        documents: Everything that the user pointed at.
+        chosen: The reader that the user asked for, if any.
+    """
+    found = _survey(documents, chosen)
     # A format chosen for a folder goes for every file, unless the content picks out the chats among them.
     fallback = None if chosen in found.values() else chosen
-    for document, reader in found.items():
-        if reader := (chosen or reader) if reader else fallback:
+    for document, detected in found.items():
+        reader = (chosen or detected) if detected else fallback
+        if reader:
             yield document, reader
         elif not isinstance(document, FileDocument):
             yield document, READERS["table"]
@@ -30,18 +44,69 @@ def assign_readers(documents: list[Document], chosen: Reader | None) -> Iterator
             document.context.warn(f"{document.location}: skipped, as it is in no known chat format.")
 
 
+def _survey(documents: list[Document], chosen: Reader | None) -> dict[Document, Reader | None]:
+    """The documents that may be chats, in their order, each with the reader that its content points to."""
+    found: dict[Document, Reader | ChatError | None] = {}
+    owners: dict[Path, Document] = {}
+    # An export lies above its attachments, so from the top down most of those are never opened.
+    for document in sorted(documents, key=lambda document: document.location.count(os.sep)):
+        if _is_companion(document) or _is_attachment(document, owners):
+            continue
+        try:
+            if not _may_be_chat(document):
+                continue
+            reader = found[document] = chosen if chosen and _is_named(document) else _detect(document)
+            if reader and document.file and len(documents) > 1:
+                for path in reader.attachments(document):
+                    owners[Path(os.path.abspath(os.path.join(document.folder, path)))] = document
+        except ChatError as error:
+            found[document] = error  # it does not matter if this turns out to be an attachment
+    readers: dict[Document, Reader | None] = {}
+    for document in documents:
+        outcome = found.get(document)
+        if _is_attachment(document, owners):
+            document.context.count("attachments skipped")
+        elif isinstance(outcome, ChatError):
+            if not _is_broken_stranger(document):
+                raise outcome
+            document.context.warn(f"{document.location}: skipped, as it is neither a chat nor valid JSON.")
+        elif document in found:
+            readers[document] = outcome
+    return readers
+
+
 def _is_named(document: Document) -> bool:
     return document.file is None or document.file.named_by_user
+
+
+def _is_companion(document: Document) -> bool:
+    file = document.file
+    return file is not None and any(reader.is_companion(file) for reader in READERS.values())
+
+
+def _is_attachment(document: Document, owners: dict[Path, Document]) -> bool:
+    if _is_named(document) or not owners:
+        return False
+    path = Path(os.path.abspath(document.location))
+    return any(owners.get(place, document) is not document for place in (path, *path.parents))
+
+
+def _is_broken_stranger(document: Document) -> bool:
+    """Settings with comments are no reason to stop. A chat that was cut short is."""
+    if _is_named(document) or not isinstance(document, FileDocument):
+        return False
+    return document.container == "json" and not _CHAT_KEY.search(document.head())
 
 
 def _may_be_chat(document: Document) -> bool:
     if not isinstance(document, FileDocument):
         return True
-    if any(module.is_companion(document.file) for module in (irc, slack, convokit)):
-        return False
     if document.container == "binary":
         if _is_named(document):
-            raise ChatError(f"{document.location}: this is not text, JSON or Parquet. Export the chat in one of those.")
+            raise ChatError(
+                f"{document.location}: this is not text, JSON, Parquet or .xlsx. Export the chat in one of those, or "
+                "unpack it if it is an archive."
+            )
         document.context.count("files skipped, as they are not text")
     return document.container not in ("binary", "empty")
 
@@ -49,18 +114,34 @@ def _may_be_chat(document: Document) -> bool:
 def _detect(document: Document) -> Reader | None:
     """The reader for a document, judged by its first lines or records."""
     lines = document.first_lines()
-    matches = {reader: [reader.knows_line(line) for line in lines] for reader in READERS.values()}
-    log_reader = max(matches, key=lambda reader: sum(matches[reader]))
-    if lines and matches[log_reader][0]:
+    known_lines = {reader: list(filter(reader.knows_line, lines)) for reader in READERS.values()}
+    log_reader = max(known_lines, key=lambda reader: len(known_lines[reader]))
+    log_lines = known_lines[log_reader]
+    if log_lines and log_lines[0] == lines[0] and not _is_title_of_table(document, log_lines):
         return log_reader
-    for record in islice(document.records(), 20):
-        is_table = tables.knows_record(record, document.context.columns)
-        known = next((reader for reader in READERS.values() if reader.knows_record(record)), None)
-        if known and not (is_table and document.context.columns):
-            return known
-        if is_table:
-            return READERS["table"]
-    return log_reader if sum(matches[log_reader]) > len(lines) / 10 else None
+    records = islice(document.records(), _RECORDS_THAT_VOTE)
+    votes = Counter(filter(None, (_reader_of(record, document) for record in records)))
+    if votes:
+        return votes.most_common(1)[0][0]
+    return log_reader if len(log_lines) > _LOG_LINE_SHARE * len(lines) else None
+
+
+def _is_title_of_table(document: Document, log_lines: list[str]) -> bool:
+    """Whether the lines that look like a log's all stand above a table's header, as a dated title does."""
+    header = document.csv_header if isinstance(document, FileDocument) else None
+    if header is None or len(log_lines) > _MOST_DATED_TITLE_LINES:
+        return False
+    return set(log_lines) <= set(islice(document.lines(), header.line))
+
+
+def _reader_of(record: Record, document: Document) -> Reader | None:
+    is_table = tables.knows_record(record, document.context.columns)
+    # Whoever names columns means a table.
+    if not (is_table and document.context.columns):
+        for reader in READERS.values():
+            if reader.knows_record(record):
+                return reader
+    return READERS["table"] if is_table else None
 
 
 def _unknown_format(document: FileDocument) -> ChatError:
@@ -69,7 +150,7 @@ def _unknown_format(document: FileDocument) -> ChatError:
         return tables.missing_columns(document, record)
     if tables.has_header(document):
         return ChatError(f"{document.location}: no messages found; the table has a header but no rows.")
-    if any(re.match(r'\s*(\[\s*)?(\{\s*"|[\[{]\s*$)', line) for line in document.first_lines()[1:4]):
+    if any(map(_JSON_START.match, document.first_lines()[1:4])):
         return ChatError(f"{document.location}, line 1: there is other text above the JSON. Remove it.")
     if error := tables.missing_header(document):
         return error

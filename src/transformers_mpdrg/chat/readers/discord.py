@@ -1,25 +1,41 @@
-"""DiscordChatExporter's JSON: one channel a file, or a part of one."""
+"""DiscordChatExporter's JSON or CSV: one channel a file, or a part of one."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..context import NOT_A_REPLY, ReadContext
 from ..documents import Document
-from ..records import Record
-from .common.fields import as_list, as_object, as_text, first_text
+from ..records import Fields, Record
+from . import tables
+from .common.bridges import speaker_behind
+from .common.fields import as_object, as_text, first_text, object_at, objects_in, placeholder
+from .common.markup import as_lines, attachment_text, poll_text
 from .common.times import TimeReader
 
 # Kinds that the exporter has no name for come as numbers. 20 and 23 are a bot's answers to commands.
 _LINKING_TYPES = ("", "Default", "Reply", "0", "19")
 _SPOKEN_TYPES = (*_LINKING_TYPES, "20", "23", "ChatInputCommand", "ContextMenuCommand")
+_THREAD_CREATED_TYPES = ("ThreadCreated", "18")
+_FORWARD_TYPES = ("Forward", "1", 1)
+# A bot with an account of its own has a real one.
+_WEBHOOK_DISCRIMINATOR = "0000"
 _RAW_MENTION = re.compile(r"<@!?(\d+)>")
 _RAW_EMOJI = re.compile(r"<a?(:\w+:)\d+>")
-_PLACEHOLDERS = {"attachments": "[file]", "stickers": "[sticker]", "embeds": "[embed]"}
+_PLACEHOLDERS = {"attachments": "file", "stickers": "sticker", "embeds": "embed"}
+_CSV_COLUMNS = {"AuthorID", "Author", "Date", "Content"}
+# The CSV has no column for a message's type. The exporter writes these in English, whatever the user's language.
+_NOTICE = re.compile(
+    r"(?:Joined the server|Pinned a message|Started a thread|Changed the channel icon|Left the group"
+    r"|Started a call(?: that lasted .+)?|(?:Added|Removed) (?:a recipient|\S+ (?:to|from) the group))\."
+    r"|Changed the channel name(?:: .+|\.)"
+)
 
 
 def knows_record(record: Record) -> bool:
     """Whether this is a Discord message."""
+    if _is_csv_row(record):
+        return True
     author = as_object(record.fields.get("author"))
     in_export = "guild" in record.header or isinstance(record.header.get("channel"), dict)
     return bool(author) and (in_export or "isBot" in author or "discriminator" in author)
@@ -31,47 +47,103 @@ def channel_of(document: Document) -> str:
     return (record and as_text(as_object(record.header.get("channel")).get("id"))) or document.location
 
 
+def attachments(document: Document) -> list[str]:
+    """The folder that the exporter's `--media` makes."""
+    return [f"{document.file.path.name}_Files", f"{document.file.stem}_Files"] if document.file else []
+
+
 def read(document: Document) -> Iterator[Message]:
     """Replies within the channel are links. Forwards, pins and thread starters have a reference too, but are not."""
-    times = TimeReader(
-        document.location, document.context, lambda: (r.fields.get("timestamp") for r in document.records())
-    )
+    first = next(document.records(), None)
+    return _read_csv(document) if first and _is_csv_row(first) else _read_json(document)
+
+
+def _is_csv_row(record: Record) -> bool:
+    return _CSV_COLUMNS <= set(record.fields) <= {*_CSV_COLUMNS, "Attachments", "Reactions"}
+
+
+def _read_csv(document: Document) -> Iterator[Message]:
+    for message in tables.read(document):
+        # A person has one name throughout an export, so only a webhook has several.
+        message["speaker"] = speaker_behind(message["speaker"], message["speaker_name"] or "", document.context)
+        if _NOTICE.fullmatch(message["text"]):
+            message["kind"], message["is_target"] = SYSTEM, False
+        yield message
+
+
+def _read_json(document: Document) -> Iterator[Message]:
+    times, context = TimeReader.for_field(document, "timestamp"), document.context
     for fields, header, place in document.records():
         if "author" not in fields and "content" not in fields and "timestamp" not in fields:
             raise document.error(place, "this is not a Discord message. Remove it, or check --format.")
         channel, author = as_object(header.get("channel")), as_object(fields.get("author"))
         channel_id = first_text(channel, "id") or first_text(fields, "channel_id")
-        message_type = as_text(fields.get("type"))
+        thread = channel_id if "Thread" in as_text(channel.get("type")) else None
+        if thread:
+            context.replies_found[thread] += 1
         reference = as_object(fields.get("reference") or fields.get("message_reference"))
-        is_forward = as_text(reference.get("type")) in ("Forward", "1") or bool(fields.get("forwardedMessage"))
-        parent = first_text(reference, "messageId", "message_id")
-        elsewhere = channel_id and first_text(reference, "channelId", "channel_id") not in ("", channel_id)
-        if parent and (is_forward or elsewhere or message_type not in _LINKING_TYPES):
-            document.context.count("references that are not replies in this chat, not linked")
-            parent = ""
-        text = _text(fields) or _text(as_object(fields.get("forwardedMessage")))
+        is_forward = bool(fields.get("forwardedMessage")) or reference.get("type") in _FORWARD_TYPES
+        parent = _parent(fields, reference, channel_id, context, is_forward=is_forward) if reference else ""
+        speaker, name = first_text(author, "id", "name", "username"), _name(author)
+        text = _text(fields)
+        if author.get("isBot") or author.get("bot"):
+            text = as_lines([text, _embedded_text(fields)])
+            if as_text(author.get("discriminator")) == _WEBHOOK_DISCRIMINATOR or "webhook_id" in fields:
+                speaker = speaker_behind(speaker, first_text(author, "name", "username") or name, context)
         yield new_message(
             first_text(channel, "name") or channel_id or document.name,
             as_text(fields.get("id")),
-            first_text(author, "id", "name", "username"),
-            text or next((label for key, label in _PLACEHOLDERS.items() if fields.get(key)), "[empty]"),
-            speaker_name=_name(author),
+            speaker,
+            text or _stand_in(fields),
+            speaker_name=name,
             time=times.read(fields.get("timestamp"), place),
-            kind=MESSAGE if message_type in _SPOKEN_TYPES else SYSTEM,
+            kind=MESSAGE if as_text(fields.get("type")) in _SPOKEN_TYPES else SYSTEM,
             reply_to=[parent] if parent else None,
-            thread=channel_id if channel_id and "Thread" in as_text(channel.get("type")) else None,
+            thread=thread,
             is_target=bool(text) and not is_forward,
         )
 
 
-def _name(user: Mapping[str, Any]) -> str:
+def _parent(fields: Fields, reference: Fields, channel_id: str, context: ReadContext, *, is_forward: bool) -> str:
+    message_type, parent = as_text(fields.get("type")), first_text(reference, "messageId", "message_id")
+    other_channel = first_text(reference, "channelId", "channel_id")
+    if message_type in _THREAD_CREATED_TYPES and other_channel:
+        context.expect_replies(other_channel, 1)
+    is_elsewhere = channel_id and other_channel not in ("", channel_id)
+    if parent and (is_forward or is_elsewhere or message_type not in _LINKING_TYPES):
+        context.count(NOT_A_REPLY)
+        return ""
+    return parent
+
+
+def _embedded_text(fields: Fields) -> str:
+    """The text of the embeds, but for the previews of links that are in the message."""
+    content = as_text(fields.get("content"))
+    texts = []
+    for embed in objects_in(fields.get("embeds")):
+        link = first_text(embed, "url")
+        if not link or link not in content:
+            texts.append(attachment_text(embed))
+    return as_lines(texts)
+
+
+def _stand_in(fields: Fields) -> str:
+    """What to show for a message with no words of its own."""
+    question = first_text(object_at(fields, "poll", "question"), "text")
+    answers = objects_in(object_at(fields, "poll").get("answers"))
+    poll = poll_text(question, (first_text(object_at(answer, "poll_media"), "text") for answer in answers))
+    forwarded = _text(object_at(fields, "forwardedMessage"))
+    return forwarded or poll or _embedded_text(fields) or placeholder(fields, _PLACEHOLDERS)
+
+
+def _name(user: Fields) -> str:
     return first_text(user, "nickname", "global_name", "name", "username")
 
 
-def _text(fields: Mapping[str, Any]) -> str:
+def _text(fields: Fields) -> str:
     text = as_text(fields.get("content"))
     if "<" not in text:
         return text
     # `mentions` only spells out what the text says: it can also list the person replied to, which is the label.
-    names = {as_text(user.get("id")): _name(user) for user in map(as_object, as_list(fields.get("mentions")))}
+    names = {as_text(user.get("id")): _name(user) for user in objects_in(fields.get("mentions"))}
     return _RAW_EMOJI.sub(r"\1", _RAW_MENTION.sub(lambda mention: f"@{names.get(mention[1]) or mention[1]}", text))

@@ -1,11 +1,10 @@
 """The Ubuntu IRC benchmark of Hu et al., with speakers (`ctx_spk`) or without."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from ...core.schema import Message, new_message
 from ..documents import Document
-from ..records import Record
+from ..records import Fields, Record
 from .common.fields import as_list, as_text
 
 
@@ -24,7 +23,7 @@ def read(document: Document) -> Iterator[Message]:
     for number, (fields, _, place) in enumerate(document.records()):
         if not isinstance(fields.get("context"), list) or "answer" not in fields:
             raise document.error(place, "a row needs a list `context` and an `answer`. Mend it, or check --format.")
-        texts = [*fields["context"], fields["answer"]]
+        texts = [*as_list(fields["context"]), fields["answer"]]
         last = len(texts) - 1
         parents: dict[str, list[str]] = {}
         links = [pair for pair in _pairs(fields.get("relation_at")) if pair[0] != str(last)]
@@ -48,11 +47,11 @@ def read(document: Document) -> Iterator[Message]:
             )
 
 
-def _pairs(value: Any) -> list[tuple[str, str]]:
+def _pairs(value: object) -> list[tuple[str, str]]:
     return [(as_text(pair[0]), as_text(pair[1])) for pair in map(as_list, as_list(value)) if len(pair) == 2]
 
 
-def _speakers(fields: Mapping[str, Any], count: int) -> list[str]:
+def _speakers(fields: Fields, count: int) -> list[str]:
     if fields.get("ctx_spk") is not None:
         return [*map(as_text, as_list(fields["ctx_spk"])), as_text(fields.get("ans_spk")) or "unknown"]
     # The original layout only pairs messages that share a speaker. Every other message gets a speaker of its own.

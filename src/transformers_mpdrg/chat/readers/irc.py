@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
-from ..documents import Document
+from ..documents import Document, FileDocument
 from ..errors import ChatError
 from ..sources import ChatFile
+from .common.bridges import Relays
 from .common.clocks import DAY, Clock, clock_period
 from .common.times import TimeReader, UnreadableTime, day_seconds
 
@@ -34,7 +35,24 @@ _SPEECH = re.compile(r"\s*(?:[|-] )?<(?!-)[ ~&@%+]?([^<>]{1,64})>:?\s?(.*)", re.
 _NOTICE = re.compile(r"\s*(?:-([^\s:(!<>-][^\s:(]{0,63})(?:[:(]\S*)?-|\(([^\s/]+)/#\S+\))(?: |$)(.*)", re.S)
 _EVENT = re.compile(r"\s*(?:={3}|-!-|\*{3,4}|-->|<--|---?|=!=)(?:\s+|$)(.*)", re.S)
 _ACTION = re.compile(r"\s*\*\s+(\S+) ?(.*)", re.S)
-_STARRED_EVENT = re.compile(r"(?:\(\S+\) )?(?:has (?:joined|left|quit)\b|is now known as |sets mode: )")
+# mIRC and HexChat put the same star before a status line as before an action. These follow a nick.
+_STARRED_EVENT = re.compile(
+    r"\(\S+@\S+\) |(?:\(\S+\) )?(?:has (?:joined|left|quit)\b|is now known as "
+    r"|sets mode: |sets mode [+-]\S+ (?:on \S+|[#&]\S+)"
+    r"|Quit \(|was kicked (?:by \S+ \(|from [#&])|has kicked \S+ from [#&]|(?:changes|has changed the) topic to\b"
+    r"|(?:gives|removes) (?:channel (?:half-)?operator status|voice) (?:to|from) \S+$"
+    r"|(?:sets|removes) (?:ban|quiet|exempt|invite exempt) on \S+!|(?:sets|removes) (?:channel|user) (?:limit|keyword))"
+)
+# And these have no nick at all.
+_STARRED_STATUS = re.compile(
+    r"Now talking (?:in|on) |Topic (?:is '|for \S+ (?:is|set by)\b|set by )|Set by \S+ on |(?:Joins|Parts|Quits): "
+    r"|Disconnected(?:$| \()|Attempting to rejoin channel |Rejoined channel |Retrieving [#&]|Unable to (?:connect|join)"
+    r"|Connect(?:ing to \S+ \(|ed\. Now logging in|ion failed| retry #| cancelled)|Looking up \S+$|Loaded log from "
+    r"|You (?:were kicked from|have been kicked from|have left channel|are now known as) |Your nick is now "
+    r"|Channel [#&]\S+ (?:modes:|created on|url:)|Users on [#&]|[#&]\S+ :"
+)
+_SESSION_LINE = re.compile(r"Session (?:Ident|Close): ")
+_MAY_BE_RELAYED = re.compile(r"[>\t] ?(?:\[[^\]\n]{1,20}\] ?)?[\x02\x03\d,]{0,7}<[^<>\n]{1,50}>")
 _WEECHAT = re.compile(r"\t[~&@%+]?([^\t]{0,64})\t(.*)", re.S)
 _DAY_LINE = re.compile(r"(?:--- (?:Log opened|Day changed)|\*{4} BEGIN LOGGING AT|Session (?:Start|Time):) (.*)")
 _HAS_DATE = re.compile(r"\d{4}-|\d/\d|\d\.\d\d?\.\d{2,4}\s")
@@ -72,6 +90,7 @@ def read(document: Document) -> Iterator[Message]:
     """One message a line, its id the line's number from 0."""
     links = _read_annotation(document)
     times = _LogTimes(document)
+    relays = _find_relays(document)
     spellings: dict[str, str] = {}
     known_lines = 0
     for number, line in enumerate(document.lines()):
@@ -81,12 +100,12 @@ def read(document: Document) -> Iterator[Message]:
         if not stamp and (day_line := _DAY_LINE.match(line)):
             kind = SYSTEM
             times.start_day(day_line[1], number)
-        if kind is None:
+        if kind is None and not _SESSION_LINE.match(line):
             document.context.count("lines of no known shape kept as system lines")
         else:
             known_lines += 1
         reply_to = links.pop(number, None)
-        yield new_message(
+        message = new_message(
             document.name,
             str(number),
             spellings.setdefault(nick.lower(), nick),
@@ -96,9 +115,21 @@ def read(document: Document) -> Iterator[Message]:
             kind=kind or SYSTEM,
             reply_to=None if reply_to is None else [str(parent) for parent in reply_to if parent != number],
         )
+        yield relays.attribute(message) if relays else message
     if spellings and not known_lines:
         raise document.error("line 1", "no line looks like `[12:34] <nick> text`. Check --format.")
     document.context.count("annotations of a line that is not in the log dropped", len(links))
+
+
+def _find_relays(document: Document) -> Relays | None:
+    """A first pass, made only where a quick search finds a line of the shape `<bridge> <nick> text`."""
+    if not isinstance(document, FileDocument) or not any(map(_MAY_BE_RELAYED.search, document.chunks())):
+        return None
+    relays = Relays(document.context)
+    for line in map(_parse, document.lines()):
+        if line.kind == MESSAGE:
+            relays.observe(line.nick, line.text)
+    return relays
 
 
 def _parse(line: str) -> _Line:
@@ -114,8 +145,9 @@ def _parse(line: str) -> _Line:
     if event := _EVENT.match(body):
         return _Line(stamp, SYSTEM, "", event[1])
     if action := _ACTION.match(body):
-        if _STARRED_EVENT.match(action[2]):
-            return _Line(stamp, SYSTEM, "", f"{action[1]} {action[2]}")
+        whole = f"{action[1]} {action[2]}"
+        if _STARRED_EVENT.match(action[2]) or _STARRED_STATUS.match(whole.rstrip()):
+            return _Line(stamp, SYSTEM, "", whole)
         return _Line(stamp, MESSAGE, action[1], action[2])
     if stamp and (columns := _WEECHAT.match(body)):
         return _Line(stamp, MESSAGE if columns[1].strip() else SYSTEM, columns[1].strip(), columns[2])

@@ -1,52 +1,66 @@
 """Matrix events, as Element exports them or as the API's `chunk`."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
+from ..context import NOT_A_REPLY
 from ..documents import Document
-from ..records import Record
-from .common.fields import as_object, as_text, first_text
+from ..records import Fields, Record
+from .common.fields import as_count, as_text, first_text, object_at, objects_in
+from .common.markup import poll_text, texts_under
 
-_SPOKEN_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker")
+_POLL_TYPES = ("m.poll.start", "org.matrix.msc3381.poll.start")
+_SPOKEN_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker", *_POLL_TYPES)
+_SKIPPED_TYPES = ("m.reaction", "m.room.redaction", "m.poll.response", "org.matrix.msc3381.poll.response")
+_POLL_TEXT_KEYS = ("body", "m.text", "org.matrix.msc1767.text")
+# Bridges that post through one account name each message's writer under these keys.
+_PROFILE_KEYS = ("m.per_message_profile", "com.beeper.per_message_profile")
 _MEDIA = ("m.image", "m.file", "m.audio", "m.video", "m.location")
-_QUOTED_PARENT = re.compile(r"(?:>(?: [^\n]*)?(?:\n|$))++\n?")
+_QUOTED_PARENT = re.compile(r"\A(?:>(?: [^\n]*)?(?:\n|$))++\n?")
 
 
 def knows_record(record: Record) -> bool:
     """Whether this is a Matrix event."""
-    return "sender" in record.fields and as_text(record.fields.get("type")).startswith("m.")
+    fields = record.fields
+    is_event = as_text(fields.get("type")).startswith("m.") or {"type", "event_id", "origin_server_ts"} <= fields.keys()
+    return is_event and "sender" in fields
+
+
+def attachments(document: Document) -> list[str]:
+    """The folders in which Element puts files."""
+    return ["files", "images", "videos", "audio"]
 
 
 def read(document: Document) -> Iterator[Message]:
-    """Edits are applied, and a reply loses the copy of its parent. A thread's fallback reply is not a link."""
-    room = _Room(document)
+    """Edits and deletions are applied, and a reply loses the copy of its parent. A thread's fallback is not a link."""
+    room, context = _Room(document), document.context
     for event, header, place in document.records():
         if "sender" not in event and "event_id" not in event:
             raise document.error(place, "this is not a Matrix event. Remove it, or check --format.")
-        id, sender, event_type = (as_text(event.get(key)) for key in ("event_id", "sender", "type"))
-        content, relation = as_object(event.get("content")), _relation(event)
-        if event_type in ("m.reaction", "m.room.redaction") or relation.get("rel_type") == "m.replace":
-            document.context.count("reaction, edit and deletion events skipped")
+        id, event_type, relation = as_text(event.get("event_id")), as_text(event.get("type")), _relation(event)
+        if event_type in _SKIPPED_TYPES or relation.get("rel_type") == "m.replace":
+            context.count("reaction, edit and deletion events skipped")
             continue
-        parent = as_text(as_object(relation.get("m.in_reply_to")).get("event_id"))
-        in_thread = relation.get("rel_type") == "m.thread"
-        if content and (id, sender) in room.edits:
-            content = room.edits[id, sender][1]
+        content = room.content(event)
         text = _text(event_type, content)
-        if parent and (quote := _QUOTED_PARENT.match(text)):
-            text = text[quote.end() :]
-        if parent and in_thread and relation.get("is_falling_back"):
-            document.context.count("references that are not replies in this chat, not linked")
+        parent = first_text(object_at(relation, "m.in_reply_to"), "event_id")
+        is_fallback = relation.get("rel_type") == "m.thread" and relation.get("is_falling_back")
+        # Where there is no real reply, a quotation is the writer's own unless it opens with a user's id.
+        if parent and (not is_fallback or text.startswith(("> <@", "> * <@"))):
+            text = _QUOTED_PARENT.sub("", text)
+        if parent and is_fallback:
+            context.count(NOT_A_REPLY)
             parent = ""
+        speaker, name, prefix = room.speaker(event)
         yield new_message(
             first_text(header, "room_name") or first_text(event, "room_id") or document.name,
             id,
-            sender,
-            text or _placeholder(event_type, content),
-            speaker_name=room.names.get(sender) or sender.removeprefix("@").partition(":")[0],
+            speaker,
+            text.removeprefix(prefix) or _poll(content) or _placeholder(event_type, content),
+            speaker_name=name,
             time=_seconds(event),
             kind=MESSAGE if event_type in _SPOKEN_TYPES else SYSTEM,
             reply_to=[room.originals.get(parent, parent)] if parent else None,
@@ -55,48 +69,78 @@ def read(document: Document) -> Iterator[Message]:
         )
 
 
+class _Edit(NamedTuple):
+    time: float
+    id: str
+    content: Fields
+
+
 class _Room:
     """What later events say about earlier ones, from a first pass."""
 
     def __init__(self, document: Document) -> None:
-        self.names: dict[str, str] = {}
         self.threads: dict[str, str] = {}
         self.originals: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        self._redacted: set[str] = set()
         # By original and sender, as an edit counts only when it comes from the same person.
-        self.edits: dict[tuple[str, str], tuple[tuple[float, str], Mapping[str, Any]]] = {}
+        self._edits: dict[tuple[str, str], list[_Edit]] = {}
         for event, _, _ in document.records():
-            relation = _relation(event)
-            if event.get("type") == "m.room.member" and (
-                name := first_text(as_object(event.get("content")), "displayname")
-            ):
-                self.names[first_text(event, "state_key", "sender")] = name
+            id, content, relation = as_text(event.get("event_id")), object_at(event, "content"), _relation(event)
+            if event.get("type") == "m.room.member" and (name := first_text(content, "displayname")):
+                self._names[first_text(event, "state_key", "sender")] = name
+            if event.get("type") == "m.room.redaction":
+                self._redacted.add(first_text(event, "redacts") or first_text(content, "redacts"))
             if relation.get("rel_type") == "m.thread" and (root := as_text(relation.get("event_id"))):
-                self.threads[root] = self.threads[as_text(event.get("event_id"))] = root
+                self.threads[root] = self.threads[id] = root
+                document.context.replies_found[root] += 1
+            summaries = object_at(event, "unsigned", "m.relations")
+            document.context.expect_replies(id, as_count(object_at(summaries, "m.thread").get("count")))
             self._note_edit(event)
-            self._note_edit(as_object(as_object(as_object(event.get("unsigned")).get("m.relations")).get("m.replace")))
+            self._note_edit(object_at(summaries, "m.replace"))
+        self._redacted.discard("")
 
-    def _note_edit(self, event: Mapping[str, Any]) -> None:
+    def content(self, event: Fields) -> Fields:
+        """An event's content after its last edit. A deleted event has none."""
+        id, content = as_text(event.get("event_id")), object_at(event, "content")
+        is_redacted = id in self._redacted or object_at(event, "unsigned", "redacted_because")
+        # A deleted join keeps its membership, which is not text.
+        if not content or (is_redacted and event.get("type") in _SPOKEN_TYPES):
+            return {}
+        edits = self._edits.get((id, as_text(event.get("sender"))), ())
+        standing = [edit for edit in edits if edit.id not in self._redacted]
+        return max(standing, key=lambda edit: (edit.time, edit.id)).content if standing else content
+
+    def speaker(self, event: Fields) -> tuple[str, str, str]:
+        """The writer's key and name, and what a bridge put before the text to name them."""
+        sender = as_text(event.get("sender"))
+        for key in _PROFILE_KEYS:
+            if profile := object_at(event, "content", key):
+                name = first_text(profile, "displayname", "id")
+                return f"{sender}/{first_text(profile, 'id') or name}", name, f"{name}: "
+        return sender, self._names.get(sender) or sender.removeprefix("@").partition(":")[0], ""
+
+    def _note_edit(self, event: Fields) -> None:
         relation, id = _relation(event), as_text(event.get("event_id"))
-        new_content = as_object(as_object(event.get("content")).get("m.new_content"))
+        new_content = object_at(event, "content", "m.new_content")
         if relation.get("rel_type") == "m.replace" and new_content:
             original = self.originals[id] = as_text(relation.get("event_id"))
-            key, rank = (original, as_text(event.get("sender"))), (_seconds(event) or 0.0, id)
-            if key not in self.edits or rank > self.edits[key][0]:
-                self.edits[key] = rank, new_content
+            edit = _Edit(_seconds(event) or 0.0, id, new_content)
+            self._edits.setdefault((original, as_text(event.get("sender"))), []).append(edit)
 
 
-def _relation(event: Mapping[str, Any]) -> Mapping[str, Any]:
-    return as_object(as_object(event.get("content")).get("m.relates_to"))
+def _relation(event: Fields) -> Fields:
+    return object_at(event, "content", "m.relates_to")
 
 
-def _seconds(event: Mapping[str, Any]) -> float | None:
+def _seconds(event: Fields) -> float | None:
     milliseconds = as_text(event.get("origin_server_ts"))
     # No Matrix event is from January 1970, so ten digits are seconds.
     is_short = milliseconds.isdecimal() and len(milliseconds) < 10
     return int(milliseconds) / 1000 if is_short else machine_time(event.get("origin_server_ts"))
 
 
-def _text(event_type: str, content: Mapping[str, Any]) -> str:
+def _text(event_type: str, content: Fields) -> str:
     body = as_text(content.get("body"))
     if content.get("msgtype") in _MEDIA:
         # `body` is the file's name, unless that has a key of its own; then it is a caption.
@@ -104,7 +148,15 @@ def _text(event_type: str, content: Mapping[str, Any]) -> str:
     return body if event_type == "m.room.message" and content.get("msgtype") != "m.bad.encrypted" else ""
 
 
-def _placeholder(event_type: str, content: Mapping[str, Any]) -> str:
+def _poll(content: Fields) -> str:
+    def label(part: object) -> str:
+        return next(texts_under(part, _POLL_TEXT_KEYS), "")
+
+    poll = object_at(content, "m.poll") or object_at(content, "org.matrix.msc3381.poll.start")
+    return poll_text(label(poll.get("question")), map(label, objects_in(poll.get("answers"))))
+
+
+def _placeholder(event_type: str, content: Fields) -> str:
     if not content and event_type in _SPOKEN_TYPES:
         return "[deleted]"
     return f"[{(first_text(content, 'msgtype', 'membership') or event_type or 'empty').rpartition('.')[2]}]"

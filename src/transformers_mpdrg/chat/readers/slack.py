@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
-from ..documents import Document, FileDocument
-from ..records import Record
+from ..documents import Document
+from ..records import Fields, Record
 from ..sources import ChatFile
-from .common.fields import as_list, as_object, as_text, first_text
+from .common.bridges import speaker_behind
+from .common.fields import as_count, as_list, as_object, as_text, first_text, object_at, objects_in, placeholder
+from .common.markup import as_lines, attachment_text
 
-_USER_LISTS = ("users.json", "org_users.json")
-_LISTS = (*_USER_LISTS, "channels.json", "groups.json", "dms.json", "mpims.json")
+_LISTS = ("users.json", "org_users.json", "channels.json", "groups.json", "dms.json", "mpims.json")
 _OTHER_FILES = (
     "integration_logs.json",
     "canvases.json",
@@ -20,6 +20,11 @@ _OTHER_FILES = (
     "huddle_transcripts.json",
     "file_conversations.json",
 )
+# In Enterprise Grid a channel lies in teams/NAME/, and the organisation's users are listed at the top.
+_USER_LIST_PATHS = ("../../../org_users.json", "../org_users.json", "org_users.json", "users.json", "../users.json")
+_EDIT_SUBTYPES = ("message_changed", "message_deleted", "message_replied")
+_PLACEHOLDERS = {"files": "file", "file": "file", "attachments": "embed"}
+_UPLOAD_NOTICE = re.compile(r"<@[^<>]+> (?:uploaded|shared) a file: ")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _MARKUP = re.compile(r"<([@#!]|(?=[a-z]{2,9}:))([^<>|]+)(?:\|([^<>]*))?>")
 _SYSTEM_SUBTYPE = re.compile(
@@ -44,61 +49,99 @@ def is_companion(file: ChatFile) -> bool:
 def channel_of(document: Document) -> str:
     """The day files of one folder make one channel."""
     if document.file and _DAY.fullmatch(document.file.stem):
-        return document.location.removesuffix(document.file.path.name)
+        return document.folder
     return document.location
 
 
+def attachments(document: Document) -> list[str]:
+    """The folders in which slackdump puts files. Slack's own export only links to them."""
+    return ["attachments", "../__uploads"]
+
+
 def read(document: Document) -> Iterator[Message]:
-    """`thread_ts` names the thread and not the message answered, so Slack gives threads but no links."""
-    file, conversation = document.file, document.name
+    """`thread_ts` names the thread and not the message answered, so Slack gives threads but no links.
+
+    A message outside any thread may still answer another, so its thread is unknown.
+    """
+    file, channel, context = document.file, document.name, document.context
     if file and _DAY.fullmatch(file.stem):
-        conversation = document.name.rpartition("/")[0] or file.path.parent.name or conversation
+        channel = document.name.rpartition("/")[0] or file.path.parent.name or channel
     names = _user_names(document)
     for number, (fields, _, place) in enumerate(document.records()):
         subtype = as_text(fields.get("subtype"))
-        if subtype in ("message_changed", "message_deleted", "message_replied"):
-            document.context.count("edit and deletion notices skipped")
+        if subtype in _EDIT_SUBTYPES:
+            context.count("edit and deletion notices skipped")
             continue
         if "ts" not in fields and "text" not in fields and fields.get("type") != "message":
             raise document.error(place, "this is not a Slack message. Remove it, or check --format.")
-        speaker = first_text(fields, "user", "bot_id", "username")
-        name = names.get(speaker) or _name(fields) or first_text(as_object(fields.get("bot_profile")), "name")
-        if name:
-            names[speaker] = name
-        text = "" if subtype == "tombstone" else _plain(_text(fields), names)
-        stamp = as_text(fields.get("ts"))
+        conversation = first_text(fields, "channel") or channel
+        stamp, thread = as_text(fields.get("ts")), as_text(fields.get("thread_ts"))
+        if thread and thread != stamp:
+            context.replies_found[conversation, thread] += 1
+        else:
+            context.expect_replies((conversation, stamp), as_count(fields.get("reply_count")))
+        speaker, name = _speaker(document, fields, names)
+        own_text, shared_text = ("", "") if subtype == "tombstone" else _texts(fields)
+        stand_in = "[deleted]" if subtype == "tombstone" else placeholder(fields, _PLACEHOLDERS)
         yield new_message(
-            first_text(fields, "channel") or conversation,
+            conversation,
             stamp or f"{file.stem if file else 'row'}-{number}",
             speaker,
-            text or _placeholder(fields),
+            _plain(own_text or shared_text, names) or stand_in,
             speaker_name=name,
             time=machine_time(stamp),
             kind=SYSTEM if _SYSTEM_SUBTYPE.match(subtype) else MESSAGE,
-            thread=as_text(fields.get("thread_ts")) or None,
-            is_target=bool(text),
+            thread=thread,
+            is_target=bool(own_text),
         )
 
 
+def _speaker(document: Document, fields: Fields, names: dict[str, str]) -> tuple[str, str]:
+    """The speaker's key and name. A name that the user list lacks is added to `names`, for later mentions."""
+    speaker = first_text(object_at(fields, "comment"), "user") or first_text(fields, "user", "bot_id", "username")
+    if fields.get("bot_id") and (shown_as := first_text(fields, "username")):
+        return speaker_behind(speaker, shown_as, document.context), shown_as
+    name = names.get(speaker) or _name(fields) or first_text(object_at(fields, "bot_profile"), "name")
+    if name:
+        names[speaker] = name
+    return speaker, name
+
+
 def _user_names(document: Document) -> dict[str, str]:
-    beside = document.file.neighbour if document.file else lambda name: None
-    file = next(filter(None, (beside(folder + name) for folder in ("../", "") for name in _USER_LISTS)), None)
-    if file is None:
+    lists = list(filter(None, map(document.neighbour, _USER_LIST_PATHS)))
+    if not lists:
         return {}
-    known = document.context.shared
-    if file.location not in known:
-        users = (record.fields for record in FileDocument(file, document.context).records())
-        known[file.location] = {as_text(user.get("id")): _name(user) for user in users}
-    return known[file.location]
+    known, key = document.context.shared, lists[-1].location
+    if key not in known:
+        users = (record.fields for user_list in lists for record in user_list.records())
+        known[key] = {as_text(user.get("id")): _name(user) for user in users}
+    return known[key]
 
 
-def _name(fields: Mapping[str, Any]) -> str:
+def _name(fields: Fields) -> str:
     profile = as_object(fields.get("profile") or fields.get("user_profile"))
     own_keys = ("username",) if "ts" in fields else ("real_name", "name")
     return first_text(profile, "display_name", "real_name", "name") or first_text(fields, *own_keys)
 
 
-def _text(fields: Mapping[str, Any]) -> str:
+def _texts(fields: Fields) -> tuple[str, str]:
+    """What the speaker wrote, and what they only passed on: a link's preview or someone else's message."""
+    text = first_text(object_at(fields, "comment"), "comment") or _text(fields)
+    if _UPLOAD_NOTICE.match(text):
+        text = first_text(object_at(fields, "file", "initial_comment"), "comment")
+    own, shared = [text], []
+    is_bot = "bot_id" in fields or fields.get("subtype") == "bot_message" or "user" not in fields
+    for attachment in objects_in(fields.get("attachments")):
+        is_preview = not attachment.keys().isdisjoint(("from_url", "original_url", "is_share", "is_msg_unfurl"))
+        content = as_lines(map(_block_text, as_list(attachment.get("blocks")))) or attachment_text(attachment)
+        if is_preview or (text and not is_bot):
+            shared.append(content)
+        else:
+            own.append(content)
+    return as_lines(own), as_lines(shared)
+
+
+def _text(fields: Fields) -> str:
     """Apps put a short notice in `text` and the message in `blocks`. People's `rich_text` blocks only repeat `text`."""
     text, blocks = as_text(fields.get("text")), as_list(fields.get("blocks"))
     if text and all(as_object(block).get("type") == "rich_text" for block in blocks):
@@ -106,7 +149,7 @@ def _text(fields: Mapping[str, Any]) -> str:
     return max(text, "\n".join(filter(None, map(_block_text, blocks))), key=len)
 
 
-def _block_text(block: Any) -> str:
+def _block_text(block: object) -> str:
     block = as_object(block)
     if block.get("type") in ("button", "actions"):
         return ""
@@ -128,11 +171,3 @@ def _plain(text: str, names: Mapping[str, str]) -> str:
         return target if not label else label if target.endswith(label) else f"{label} ({target})"
 
     return _MARKUP.sub(spell, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-
-
-def _placeholder(fields: Mapping[str, Any]) -> str:
-    if fields.get("subtype") == "tombstone":
-        return "[deleted]"
-    return (
-        "[file]" if fields.get("files") or fields.get("file") else "[embed]" if fields.get("attachments") else "[empty]"
-    )

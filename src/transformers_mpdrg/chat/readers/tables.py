@@ -4,24 +4,36 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from functools import cached_property
+from itertools import islice
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.versions import FORMAT_VERSION
 from ..columns import header_splits, is_header, match_columns, plain_key
 from ..documents import Document
 from ..errors import ChatError
-from ..records import NO_HEADER, Record
+from ..records import NO_HEADER, Fields, Record
 from .common.fields import as_list, as_object, as_text, first_text, joined_parts
+from .common.markers import is_marker
+from .common.numbering import find_numbering
 from .common.times import TimeReader
 
 _NO_VALUE = frozenset(("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "\\n", "-"))
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "y", "t", ""), True) | dict.fromkeys(
     ("false", "0", "no", "n", "f"), False
 )
-_NOT_SPEAKERS = ("system", "developer", "tool", "function")
+# In a language model's transcript these roles are not speakers. Elsewhere they may be job titles.
+_SETUP_ROLES = ("developer", "tool", "function")
+_MODEL_ROLES = {"assistant", "gpt", "model", "ai", "bot", "chatbot"}
+_TRANSCRIPT_ROLES = {"", "system", "user", "human", "ipython", "observation", *_SETUP_ROLES, *_MODEL_ROLES}
+# Reddit writes a parent as t1_abc, and people as #12, where the id itself is abc or 12.
+_ID_PREFIX = re.compile(r"(?:t[13]_|#)(?=\w+$)")
+_TIME_OF_DAY = re.compile(r"\s*\d\d?[:.]\d\d(?!\d)(?![./-]\d{4})")
+_MIDNIGHT = re.compile(r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? AM)$")
+_LARGEST_EXACT_FLOAT = 2**53
+_ROWS_SAMPLED = 1000
 _WHOLE_NUMBER = re.compile(r"-?\d+\.00?")
-_ROUNDED_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d")
+_ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _PLACEHOLDERS = {"toolcalls": "[tool call]", "functioncall": "[tool call]", "attachments": "[file]", "files": "[file]"}
 _SHAPES_REMEMBERED = 1000
 
@@ -42,7 +54,7 @@ def missing_columns(document: Document, record: Record) -> ChatError:
     if "" in record.fields and len(record.fields) == 1:
         return document.error(record.place, "a message must be an object with `speaker` and `text`. Mend or remove it.")
     found = match_columns(record.fields, document.context.columns)
-    lists = [key for key, value in record.fields.items() if as_list(value) and as_object(value[0])]
+    lists = [key for key, value in record.fields.items() if any(map(as_object, as_list(value)[:1]))]
     if lists and "text" not in found and "speaker" not in found:
         return document.error(
             record.place, f"no speaker or text. If {lists[0]!r} holds the chat, rename it `messages`."
@@ -95,85 +107,155 @@ class _Table:
         self._list_names: Counter[str] = Counter()
         self.positions: Counter[str] = Counter()
         self.unseen_columns = {column for column, name in self._chosen.items() if name}
-        self._is_csv = document.is_sheet
+        self._is_sheet = document.is_sheet
 
     def message(self, record: Record) -> Message | None:
         fields, header, place = record
-        keys = self._keys(fields)
+        context, keys = self._document.context, self._keys(fields)
         if "format_version" in fields:
             _check_version(self._document, record)
         values = {column: fields[names[0]] for column, names in keys.items()}
-        speaker, speaker_name = _speaker(fields, keys)
-        if not speaker and _is_column(values.get("speaker")):
-            raise self._document.error(place, "the speaker is a whole column. Give one record for each message.")
+        speaker, speaker_name = self._speaker(fields, keys, place)
         is_preamble = not self.positions and keys.keys().isdisjoint(("speaker", "text")) and "" not in fields
-        if is_preamble or (self._is_csv and not speaker and not values.get("text") and not values.get("kind")):
-            self._document.context.count("rows with neither speaker nor text skipped")
+        if is_preamble or (self._is_sheet and not speaker and not values.get("text") and not values.get("kind")):
+            context.count("rows with neither speaker nor text skipped")
             return None
-        role = first_text(fields, "role", "from") if "value" in fields else as_text(fields.get("role"))
-        is_system = as_text(values.get("kind")).strip().lower() == SYSTEM
-        is_system = is_system or (role in _NOT_SPEAKERS and "speaker" not in fields)
+        is_system = self._is_system(record, values)
+        text = _text(values.get("text"))
         placeholder = "" if values.get("text") else _placeholder(fields)
         if ("speaker" not in keys and not is_system) or ("text" not in keys and not placeholder):
             raise missing_columns(self._document, record)
         if "text" in keys and not values["text"] and not placeholder:
-            self._document.context.count("messages with no text")
+            context.count("messages with no text")
+        if not speaker and not is_system:
+            context.count("messages with no speaker")
         if header is not self._header:
             self._header, self._conversation = header, self._list_name(header)
         conversation = self._key(values.get("conversation"), place) or self._conversation
-        if not speaker and not is_system:
-            self._document.context.count("messages with no speaker")
-        # Links in a table without ids can only mean its rows' positions.
-        id = self._key(values.get("id"), place) or (str(self.positions[conversation]) if "reply_to" in keys else "")
+        id = self._key(values.get("id"), place)
+        if not id and "reply_to" in keys:
+            id = str(self.positions[conversation])
         self.positions[conversation] += 1
+        is_target = self._is_target(values["is_target"], place) if "is_target" in values else not is_marker(text)
         message = new_message(
             conversation,
             id,
             speaker,
-            placeholder or _text(values.get("text")),
+            placeholder or text,
             speaker_name=speaker_name,
-            time=self._times.read(_stamp(fields, keys), place) if "time" in keys else None,
+            time=self._time(fields, keys["time"], place) if "time" in keys else None,
             kind=SYSTEM if is_system else MESSAGE,
-            reply_to=self._parents(values.get("reply_to"), place),
-            thread=self._key(values.get("thread"), place) or None,
-            is_target=self._is_target(values.get("is_target"), place) and not placeholder,
+            reply_to=self._parents(values.get("reply_to"), id, place),
+            thread=self._key(values.get("thread"), place),
+            is_target=is_target and not placeholder,
         )
         if message["reply_to"] is not None:
             self._add_prediction(message, values, place)
         return message
 
-    def _keys(self, fields: Mapping[str, Any]) -> dict[str, list[str]]:
+    def _keys(self, fields: Fields) -> dict[str, list[str]]:
+        """For each of our columns, the record's keys that may hold it, best first."""
         shape = tuple(fields)
         if shape not in self._shapes:
             if len(self._shapes) > _SHAPES_REMEMBERED:
                 self._shapes.clear()
-            self._shapes[shape] = match_columns(shape, self._chosen)
-            self.unseen_columns -= self._shapes[shape].keys()
+            keys = self._shapes[shape] = match_columns(shape, self._chosen)
+            lacks_ids = "id" not in keys and "id" not in self._chosen
+            if lacks_ids and self._numbering is not None and self._numbering in fields:
+                keys["id"] = [self._numbering]
+            self.unseen_columns -= keys.keys()
+            self._document.context.ignored_columns.update(dict.fromkeys(_unused_keys(fields, keys)))
         return self._shapes[shape]
 
-    def _all_stamps(self) -> Iterator[Any]:
+    @cached_property
+    def _sample(self) -> list[Fields]:
+        return [record.fields for record in islice(self._document.records(), _ROWS_SAMPLED)]
+
+    @cached_property
+    def _numbering(self) -> str | None:
+        """The column that the links point into, such as `No.`, in a table with none called id."""
+        keys = match_columns(dict.fromkeys(key for row in self._sample for key in row), self._chosen)
+        if "reply_to" not in keys or "id" in keys:
+            return None
+        column = find_numbering(self._sample, keys)
+        if self._document.file:
+            taken = "the rows' positions from 0" if column is None else f"values of the column {column!r}"
+            self._document.context.warn(f"{self._document.location}: links were read as {taken}; see --column id=NAME.")
+        return column
+
+    def _speaker(self, fields: Fields, keys: Mapping[str, list[str]], place: str) -> tuple[str, str]:
+        """The speaker's key and name. Either may be in an object, as in `"author": {"id": 7, "name": "Ana"}`."""
+        speaker, name, rounded = "", "", None
+        for key in keys.get("speaker", ()):
+            value = fields[key]
+            if isinstance(value, dict):
+                name = first_text(value, "display_name", "nickname", "name", "username")
+                value = first_text(value, "id") or name
+            if self._is_rounded(value):
+                rounded = value
+            elif speaker := as_text(value).strip():
+                break
+        if not speaker and "speaker" in keys and _is_column(fields[keys["speaker"][0]]):
+            raise self._document.error(place, "the speaker is a whole column. Give one record for each message.")
+        if rounded and not speaker:
+            raise self._lost_digits(rounded, place)
+        if rounded:
+            self._document.context.count("speakers known by name, as a spreadsheet has rounded their ids")
+        return speaker, name or first_text(fields, *keys.get("speaker_name", ())).strip()
+
+    def _is_system(self, record: Record, values: Fields) -> bool:
+        fields = record.fields
+        if "kind" in values and as_text(values["kind"]).strip().lower() == SYSTEM:
+            return True
+        role = "" if "speaker" in fields else _role(fields)
+        if role not in _SETUP_ROLES:
+            return role == SYSTEM
+        is_named_person = role == "developer" and as_text(values.get("speaker")) not in ("", role)
+        is_in_list = record.header is not NO_HEADER
+        has_model = is_in_list or not self._roles.isdisjoint(_MODEL_ROLES)
+        return not is_named_person and has_model and self._roles <= _TRANSCRIPT_ROLES
+
+    @cached_property
+    def _roles(self) -> set[str]:
+        return set(map(_role, self._sample))
+
+    def _time(self, fields: Fields, names: list[str], place: str) -> float | None:
+        stamp, is_day_alone = _stamp(fields, names)
+        return self._times.read_day(stamp, place) if is_day_alone else self._times.read(stamp, place)
+
+    def _all_stamps(self) -> Iterator[object]:
         for fields, _, _ in self._document.records():
             if "time" in (keys := self._keys(fields)):
-                yield _stamp(fields, keys)
+                yield _stamp(fields, keys["time"])[0]
 
-    def _list_name(self, header: Mapping[str, Any]) -> str:
-        keys = self._keys(header)
+    def _list_name(self, header: Fields) -> str:
+        keys = match_columns(header, self._chosen)
         own = first_text(header, *keys.get("conversation", ()), *keys.get("id", ()), "name", "title")
         name = own or self._document.name
         self._list_names[name] += 1
         return name if self._list_names[name] == 1 else f"{name}/{self._list_names[name]}"
 
-    def _key(self, value: Any, place: str) -> str:
+    def _key(self, value: object, place: str) -> str:
         """An id as text, the same whether it was stored as 7, 7.0 or "7"."""
         if value is None:
             return ""
         text = as_text(value.get("id", value.get("name")) if isinstance(value, dict) else value)
         text = text.strip()
-        if (self._is_csv and _ROUNDED_NUMBER.fullmatch(text)) or (isinstance(value, float) and abs(value) > 2**53):
-            raise self._document.error(place, f"the id {value} has lost digits to rounding. Export ids as text.")
-        return text.partition(".")[0] if self._is_csv and _WHOLE_NUMBER.fullmatch(text) else text
+        if self._is_rounded(value):
+            raise self._lost_digits(value, place)
+        return text.partition(".")[0] if self._is_sheet and _WHOLE_NUMBER.fullmatch(text) else text
 
-    def _parents(self, value: Any, place: str) -> list[str] | None:
+    def _is_rounded(self, value: object) -> bool:
+        if isinstance(value, str):
+            return self._is_sheet and _ROUNDED_NUMBER.fullmatch(value.strip()) is not None
+        return isinstance(value, float) and abs(value) > _LARGEST_EXACT_FLOAT
+
+    def _lost_digits(self, id: object, place: str) -> ChatError:
+        return self._document.error(place, f"the id {id} has lost digits to rounding. Export ids as text.")
+
+    def _parents(self, value: object, own_id: str, place: str) -> list[str] | None:
+        if value is None:
+            return None
         if isinstance(value, str) and value.strip().startswith("[") and value.strip().endswith("]"):
             value = re.findall(r"""[^\s,'"]+""", value.strip()[1:-1])
         if hasattr(value, "tolist"):
@@ -182,9 +264,11 @@ class _Table:
             parents = [parent for item in value if (parent := self._key(item, place))]
             return parents if parents or not value else None
         parent = self._key(value, place)
+        if (prefix := _ID_PREFIX.match(parent)) and not _ID_PREFIX.match(own_id):
+            parent = parent[prefix.end() :]
         return None if parent.lower() in _NO_VALUE else [parent]
 
-    def _is_target(self, value: Any, place: str) -> bool:
+    def _is_target(self, value: object, place: str) -> bool:
         if isinstance(value, bool):
             return value
         answer = _BOOLEANS.get(as_text(value).strip().lower())
@@ -192,7 +276,7 @@ class _Table:
             raise self._document.error(place, f"is_target is {as_text(value)[:40]!r}. Write true or false.")
         return answer
 
-    def _add_prediction(self, message: Message, values: Mapping[str, Any], place: str) -> None:
+    def _add_prediction(self, message: Message, values: Fields, place: str) -> None:
         if source := as_text(values.get("reply_source")).strip():
             message["reply_source"] = source
         elif message["kind"] == SYSTEM:
@@ -218,25 +302,24 @@ def _check_version(document: Document, record: Record) -> None:
         )
 
 
-def _speaker(fields: Mapping[str, Any], keys: Mapping[str, list[str]]) -> tuple[str, str]:
-    """The speaker's key and name. Either may be in an object, as in `"author": {"id": 7, "name": "Ana"}`."""
-    speaker = name = ""
-    for key in keys.get("speaker", ()):
-        value = fields[key]
-        if isinstance(value, dict):
-            name = first_text(value, "display_name", "nickname", "name", "username")
-            value = first_text(value, "id") or name
-        if speaker := as_text(value).strip():
-            break
-    return speaker, name or first_text(fields, *keys.get("speaker_name", ())).strip()
+def _role(fields: Fields) -> str:
+    """ShareGPT's turns have `from` and `value` in place of `role` and `content`."""
+    return first_text(fields, "role", "from") if "value" in fields else as_text(fields.get("role"))
 
 
-def _is_column(value: Any) -> bool:
+def _unused_keys(fields: Fields, keys: Mapping[str, list[str]]) -> list[str]:
+    used = {"format_version", *keys.get("speaker", ()), *keys.get("speaker_name", ())}
+    used.update(names[0] for names in keys.values())
+    used.update(name for name in keys.get("time", ()) if plain_key(name).endswith("date"))
+    return [str(key) for key in fields if key and key not in used and plain_key(key) not in _PLACEHOLDERS]
+
+
+def _is_column(value: object) -> bool:
     """A list, or the object keyed by row number that pandas writes by default."""
     return isinstance(value, list) or (isinstance(value, dict) and str(next(iter(value), "")).isdigit())
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, dict):
         value = first_text(value, "text", "body", "content") or value.get("parts") or json.dumps(value, default=str)
     if isinstance(value, list):
@@ -246,15 +329,20 @@ def _text(value: Any) -> str:
     return as_text(value)
 
 
-def _placeholder(fields: Mapping[str, Any]) -> str:
+def _placeholder(fields: Fields) -> str:
     present = {plain_key(key) for key, value in fields.items() if isinstance(value, str | list | dict) and value}
     return next((label for key, label in _PLACEHOLDERS.items() if key in present), "")
 
 
-def _stamp(fields: Mapping[str, Any], keys: Mapping[str, list[str]]) -> Any:
-    """The time, joined with the date where that has a column of its own."""
-    names = keys["time"]
+def _stamp(fields: Fields, names: list[str]) -> tuple[object, bool]:
+    """The time, joined with the date where that has a column of its own; and whether the date is all there is."""
     stamp = fields[names[0]]
-    if len(names) > 1 and re.match(r"\s*\d\d?[:.]\d\d(?!\d)(?![./-]\d{4})", as_text(stamp)):
-        return f"{as_text(fields[names[-1]])} {stamp}" if plain_key(names[-1]) == "date" else fields[names[1]]
-    return stamp
+    if len(names) == 1:
+        return stamp, False
+    has_date_column = plain_key(names[-1]).endswith("date")
+    # A spreadsheet stores a date as its midnight.
+    date = _MIDNIGHT.sub("", as_text(fields[names[-1]]).strip()) if has_date_column else ""
+    if _TIME_OF_DAY.match(as_text(stamp)):
+        is_apart = has_date_column and ":" not in date
+        return (f"{date} {stamp}" if is_apart else fields[names[1]]), False
+    return (date, True) if date and not as_text(stamp).strip() else (stamp, False)

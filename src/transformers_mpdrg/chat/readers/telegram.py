@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby
-from typing import Any
+from string import ascii_lowercase
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..context import NOT_A_REPLY
 from ..documents import Document
-from ..records import Record
-from .common.fields import as_text, first_text, joined_parts
+from ..records import Fields, Record
+from .common.fields import as_text, first_text, joined_parts, object_at, objects_in
+from .common.markup import poll_text
 from .common.times import TimeReader
 
 _MEDIA = {
@@ -17,6 +19,7 @@ _MEDIA = {
     "contact_information": "contact",
     "location_information": "location",
 }
+_INLINE_KEYS = ("text", "texts", "title", "caption")
 _OWN_KEYS = frozenset(("from_id", "actor", "actor_id", "date_unixtime", "text_entities"))
 
 
@@ -27,9 +30,15 @@ def knows_record(record: Record) -> bool:
     return fields.get("type") in ("message", "service") and (in_export or not _OWN_KEYS.isdisjoint(fields))
 
 
+def attachments(document: Document) -> list[str]:
+    """The folders of files that were sent. A whole account's export has them under `chats`."""
+    folders = ["files", "photos", "video_files", "voice_messages", "round_video_messages", "stickers", "contacts"]
+    return [*folders, "chats"] if document.file and document.file.stem == "result" else folders
+
+
 def read(document: Document) -> Iterator[Message]:
     """One conversation a chat. A post in a forum topic looks like a reply to the topic, and is read as membership."""
-    times = TimeReader(document.location, document.context, lambda: (r.fields.get("date") for r in document.records()))
+    times = TimeReader.for_field(document, "date")
     names: set[str] = set()
     for number, (_, records) in enumerate(groupby(document.records(), lambda record: id(record.header))):
         first = next(records)
@@ -46,19 +55,19 @@ def _read_chat(document: Document, name: str, records: Iterable[Record], times: 
             raise document.error(place, "this is not a Telegram message. Remove it, or check --format.")
         id, parent = as_text(fields.get("id")), as_text(fields.get("reply_to_message_id"))
         peer = as_text(fields.get("reply_to_peer_id"))
-        if parent and peer and peer.lstrip("abcdefghijklmnopqrstuvwxyz") != as_text(chat.get("id")):
-            document.context.count("references that are not replies in this chat, not linked")
+        if parent and peer and peer.lstrip(ascii_lowercase) != as_text(chat.get("id")):
+            document.context.count(NOT_A_REPLY)
             parent = ""
         topic = id if fields.get("action") == "topic_created" else topic_of.get(parent)
         if topic:
             topic_of[id] = topic
-        text = joined_parts(fields.get("text")) or joined_parts(fields.get("text_entities"))
+        text = _text(fields)
         is_spoken = fields.get("type") not in ("service", "unsupported")
         yield new_message(
             name,
             id,
             first_text(fields, "from_id", "actor_id", "from", "actor"),
-            text or _placeholder(fields),
+            text or _poll(fields) or _placeholder(fields),
             speaker_name=first_text(fields, "from", "actor"),
             time=times.read(fields.get("date_unixtime") or fields.get("date"), place),
             kind=MESSAGE if is_spoken else SYSTEM,
@@ -68,7 +77,33 @@ def _read_chat(document: Document, name: str, records: Iterable[Record], times: 
         )
 
 
-def _placeholder(fields: Mapping[str, Any]) -> str:
+def _text(fields: Fields) -> str:
+    for key in ("text", "text_entities", "caption"):
+        if text := joined_parts(fields.get(key)):
+            return text
+    return _rich_text(fields.get("rich_message"))
+
+
+def _rich_text(node: object, *, is_inline: bool = False) -> str:
+    """A rich message is a tree of blocks, such as lists and tables, with runs of styled text at its leaves."""
+    if isinstance(node, list):
+        parts = [_rich_text(item, is_inline=is_inline) for item in node]
+    elif isinstance(node, Mapping):
+        # Every key is followed, so that a new kind of block loses no text.
+        parts = [_rich_text(value, is_inline=key in _INLINE_KEYS) for key, value in node.items()]
+    else:
+        return node if is_inline and isinstance(node, str) else ""
+    return ("" if is_inline else "\n").join(filter(None, parts))
+
+
+def _poll(fields: Fields) -> str:
+    poll, checklist = object_at(fields, "poll"), object_at(fields, "todo_list")
+    question = joined_parts(poll.get("question") or checklist.get("title"))
+    answers = objects_in(poll.get("answers") or checklist.get("answers"))
+    return poll_text(question, (joined_parts(answer.get("text")) for answer in answers))
+
+
+def _placeholder(fields: Fields) -> str:
     media = next((label for key, label in _MEDIA.items() if key in fields), "")
     fallback = "unsupported" if fields.get("type") == "unsupported" else "empty"
     return f"[{(first_text(fields, 'action', 'media_type') or media or fallback).replace('_', ' ')}]"

@@ -1,7 +1,9 @@
 """WhatsApp's text export, from Android or iOS, in any locale. It has no ids and no reply links."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
@@ -9,9 +11,13 @@ from .. import limits
 from ..documents import Document
 from . import irc
 from .common.clocks import clock_seconds, without_marks
+from .common.markers import is_marker
 from .common.times import TimeReader
 
-_MARKS = "\u200e\u200f\u061c"
+_MARKS = "\u200e\u200f\u061c\ufeff"
+# iPhones put this invisible mark before any text that the app wrote, and before the whole line if that is for media.
+_APP_MARK = "\u200e"
+_ANDROID_LAYOUT = 1
 _DATE = rf"\d{{1,4}}[{_MARKS}]?[./年년-] ?\d\d?[{_MARKS}]?[./月월-] ?\d{{1,4}}[.日일]?"
 _CLOCK = r"\d\d?(?:[:.]| ?h ?)\d\d(?:[:.]\d\d)?"
 _WORDS = r"[^\d\[\]:<>–-]{0,18}"
@@ -25,10 +31,31 @@ _LAYOUTS = [
 _SPEAKER = re.compile(r"(.{1,80}?):(?: |$)(.*)|([^:]{1,80}):(?!//|\d)(.*)", re.S)
 _QUOTATION_MARKS = re.compile('["“”„«»]')
 _PLACEHOLDER = re.compile(
-    r"<[^<>]{4,200}>|(?:.{0,200} )?(?:image|video|audio|sticker|GIF|document|card) omitted|.{1,200} \(file attached\)"
-    r"|[A-Z]{3}-\d{8}-WA\d+\.\w+ \(.*\)|(?:This message was deleted|You deleted this message)\.?|null|"
+    r"<[^<>]{4,200}>|(?:.{0,200} )?(?:image|video|audio|sticker|GIF|document|card) omitted|null|"
+    r"|[^\s:]{1,20} ?: https://maps\.google\.com/\?q=\S+"  # a location
+    r"|[^\sa-z:]{2,20} ?:(?:\n.*){1,3}?(?:\n[^\sa-z:]{2,20} ?: .*\)){2,}"  # a poll, with each option's votes
 )
-_EDITED = re.compile("(?: \u200e?<This message was edited>| \u200e<[^<>:]{1,60}>)$")
+# Android writes a file's name and then "(file attached)" in the phone's language.
+_ANDROID_FILE = re.compile(
+    r"\u200e(?P<marked>.{1,200}\.\w{0,5}) \([^()]{2,40}\)"
+    r"|(?P<numbered>[A-Z]{3}-\d{8}-WA\d+\.\w*) \(.*\)"
+    r"|(?P<named>.{1,200}) \((?:file attached|Datei angehängt|archivo adjunto|fichier joint|arquivo anexado"
+    r"|ficheiro anexado|file allegato|bestand bijgevoegd|файл добавлен|dosya ekli|file terlampir)\)"
+)
+_IOS_FILE = re.compile(r"(?:^|\u200e|(?=<attached: ))<[^<>:]{1,30}: (?P<name>[^<>]{1,250}\.\w{1,5}) ?>$")
+_DOCUMENT_TITLE = re.compile(
+    r"\S{1,200}\.\w{2,5}|.{1,200}\.(?:pdf|docx?|xlsx?|pptx?|csv|txt|zip|vcf)|.{1,200} • .{1,30}"
+)
+_EDITED = re.compile(
+    r" \u200e<[^<>:]{1,60}>$| <(?:This message was edited|Diese Nachricht wurde bearbeitet|Se editó este mensaje"
+    r"|Ce message a été modifié|Mensagem editada|Questo messaggio è stato modificato|Dit bericht is bewerkt"
+    r"|Сообщение изменено|Bu mesaj düzenlendi|Pesan ini diedit)\.?>$"
+)
+_EVENT_VERB = re.compile(r" (?:added|removed|changed|created|joined|left|pinned|turned|updated|deleted) (?=\S)")
+# A contact's name can be a few words, such as "Ana from the gym", but a notice is a whole sentence.
+_SMALL_WORDS_IN_A_PHRASE = 3
+_SMALL_WORDS_IN_A_SENTENCE = 5
+_MOST_REPEATS_OF_A_NOTICE = 2
 
 
 class _Header(NamedTuple):
@@ -43,28 +70,96 @@ def knows_line(line: str) -> bool:
     return _header(line) is not None and not irc.knows_line(line)
 
 
+def attachments(document: Document) -> Iterator[str]:
+    """Files that were sent lie beside the chat, which names them."""
+    for _, header, lines in _entries(document):
+        text = _split_speaker(header.rest)[1]
+        if file := _ANDROID_FILE.fullmatch(text) or _IOS_FILE.search(lines[-1]):
+            yield without_marks(file[file.lastgroup or 0])
+
+
 def read(document: Document) -> Iterator[Message]:
     """Messages in the file's order. A line with no date and time of its own continues the message above."""
     stamps = (f"{header.date} {header.time}" for _, header, _ in _entries(document))
     times = TimeReader(document.location, document.context, lambda: stamps)
-    for number, header, lines in _entries(document):
+    members = _Members(document)
+    for position, (number, header, lines) in enumerate(_entries(document)):
+        is_ios = header.layout[0] != _ANDROID_LAYOUT
         speaker, text = _split_speaker(header.rest)
+        if not is_ios and members.is_start_of_notice(speaker):
+            speaker, text = "", header.rest
         text = "\n".join([text, *lines[1:]]).rstrip()
-        # iPhones put a mark before any text that the app wrote, and before the whole line too if that is for media.
-        by_app = header.layout[0] != 1 and text.startswith("\u200e")
-        text = text.lstrip(_MARKS) if by_app or not speaker else text
-        text = text if by_app else _EDITED.sub("", text)
-        is_placeholder = bool(_PLACEHOLDER.fullmatch(text)) or (by_app and lines[0].startswith("\u200e"))
-        is_system = not speaker or (by_app and not is_placeholder)
+        is_by_app = is_ios and text.startswith(_APP_MARK)
+        is_ios_media = is_ios and lines[0].startswith(_APP_MARK)
+        if is_by_app and not is_ios_media and members.is_notice(speaker, text, is_first=position == 0):
+            speaker = ""
+        words = "" if is_by_app or not speaker else _own_words(text, is_ios_media=is_ios_media)
         yield new_message(
             document.name,
             "",
-            "" if is_system else speaker,
-            text or "[empty]",
+            speaker,
+            words or text.lstrip(_MARKS) or "[empty]",
             time=times.read(f"{header.date} {_known_time(document, header.time)}", f"line {number}"),
-            kind=SYSTEM if is_system else MESSAGE,
-            is_target=not is_placeholder,
+            kind=MESSAGE if speaker else SYSTEM,
+            is_target=bool(words) or not speaker,
         )
+
+
+def _own_words(text: str, *, is_ios_media: bool) -> str:
+    """What the person typed: a message or a caption, without what the app added to it."""
+    text = _EDITED.sub("", text)
+    first_line, _, later_lines = text.partition("\n")
+    if file := _IOS_FILE.search(text):
+        caption = text[: file.start()].rstrip()
+    elif is_ios_media and _APP_MARK in text:
+        caption = text.rpartition(_APP_MARK)[0].rstrip()
+    elif _ANDROID_FILE.fullmatch(first_line) or (first_line.startswith("<") and is_marker(first_line)):
+        caption = later_lines
+    else:
+        return "" if _PLACEHOLDER.fullmatch(without_marks(text)) or is_marker(text) else text
+    return "" if _DOCUMENT_TITLE.fullmatch(caption) else caption
+
+
+class _Members:
+    """Tells people from notices, which the export lays out alike. It reads the file again only when in doubt."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+
+    def is_start_of_notice(self, name: str) -> bool:
+        """Whether what stands before a colon is a sentence, as in `Ana added you to the community: Parents`."""
+        words = name.split()
+        small_words = sum(word.islower() for word in words[1:])
+        if _EVENT_VERB.search(name) or small_words >= _SMALL_WORDS_IN_A_SENTENCE:
+            return True
+        if small_words < _SMALL_WORDS_IN_A_PHRASE or self._writers[name] > _MOST_REPEATS_OF_A_NOTICE:
+            return False
+        return any(" ".join(words[:length]) in self._writers for length in range(1, len(words) - 1))
+
+    def is_notice(self, speaker: str, text: str, *, is_first: bool) -> bool:
+        """Whether text that an iPhone wrote is about the group, and not a member's location, poll, call or deletion."""
+        text = without_marks(text)
+        if "\n" in text or "://" in text or is_marker(text) or _PLACEHOLDER.fullmatch(text):
+            return False
+        is_from_group = speaker == self._first_speaker and speaker not in self._writers
+        names_someone = any(name in text and _has_word(text, name) for name in (speaker, *self._writers))
+        return is_first or is_from_group or names_someone or _EVENT_VERB.search(text) is not None
+
+    @cached_property
+    def _writers(self) -> Counter[str]:
+        """How many messages each name has typed."""
+        entries = (_split_speaker(header.rest) for _, header, _ in _entries(self._document))
+        return Counter(name for name, text in entries if name and not text.startswith(_APP_MARK))
+
+    @cached_property
+    def _first_speaker(self) -> str:
+        """An iPhone's export opens with a notice under the group's name."""
+        _, header, _ = next(_entries(self._document))
+        return _split_speaker(header.rest)[0]
+
+
+def _has_word(text: str, word: str) -> bool:
+    return re.search(rf"(?<![a-zA-Z]){re.escape(word)}(?![a-zA-Z])", text) is not None
 
 
 def _entries(document: Document) -> Iterator[tuple[int, _Header, list[str]]]:

@@ -83,6 +83,15 @@ class TimeReader:
         self._last_dated = seconds
         return seconds
 
+    def read_day(self, date: object, place: str) -> float | None:
+        """The time of a row that has a date but no time of day. It keeps its place within the day of the row above."""
+        above = self._last_dated
+        midnight = self.read(date, place)
+        if above is not None and midnight is not None and 0 <= above - midnight < DAY:
+            self._last_dated = above
+            return above
+        return midnight
+
     def _read_written(self, stamp: object, place: str) -> float | None:
         text = "" if stamp is None else tidy(str(stamp))
         if text.lower() in _NO_TIME:

@@ -1,0 +1,78 @@
+"""Mattermost's bulk export: JSON Lines of teams, channels, users and then posts, each with its replies."""
+
+from collections.abc import Iterator
+
+from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..documents import Document
+from ..records import Fields, Record
+from .common.bridges import speaker_behind
+from .common.fields import as_list, as_object, as_text, first_text, objects_in, placeholder
+from .common.markup import as_lines, attachment_text
+from .common.times import TimeReader
+
+_POST_TYPES = ("post", "direct_post")
+_OTHER_TYPES = ("version", "scheme", "role", "emoji", "team", "channel", "user", "bot", "direct_channel")
+_MOST_KEYS_IN_A_LINE = 3
+
+
+def knows_record(record: Record) -> bool:
+    """Whether this is a line of a bulk export, which holds its content under the name of its type."""
+    line_type = record.fields.get("type")
+    is_known_type = line_type in _POST_TYPES or line_type in _OTHER_TYPES
+    has_content = is_known_type and isinstance(record.fields.get(as_text(line_type)), dict | int)
+    return has_content and len(record.fields) <= _MOST_KEYS_IN_A_LINE
+
+
+def attachments(document: Document) -> list[str]:
+    """The folder of uploaded files. Its name is a common one, so it counts only beside the export's own file name."""
+    return ["data"] if document.file and document.file.stem == "import" else []
+
+
+def read(document: Document) -> Iterator[Message]:
+    """A post with replies is a thread. A reply does not say which message it answers, so there are no links."""
+    times = TimeReader(document.location, document.context)
+    names: dict[str, str] = {}
+    for line, _, place in document.records():
+        if "type" not in line:
+            raise document.error(place, "this is not a line of a Mattermost export. Remove it, or check --format.")
+        content = as_object(line.get(as_text(line["type"])))
+        if line["type"] == "user":
+            full_name = f"{first_text(content, 'first_name')} {first_text(content, 'last_name')}"
+            names[first_text(content, "username")] = first_text(content, "nickname") or full_name
+        if line["type"] not in _POST_TYPES:
+            continue
+        conversation = _channel(content) or document.name
+        replies = objects_in(content.get("replies"))
+        for post in (content, *replies):
+            message = _message(document, post, conversation, names)
+            message["time"] = times.read(post.get("create_at"), place)
+            message["thread"] = (_id(content) or None) if replies else None
+            yield message
+
+
+def _message(document: Document, post: Fields, conversation: str, names: dict[str, str]) -> Message:
+    user, properties = as_text(post.get("user")), as_object(post.get("props"))
+    shown_as = first_text(properties, "override_username")
+    attached = map(attachment_text, objects_in(properties.get("attachments")))
+    text = as_lines([as_text(post.get("message")), *attached])
+    is_event = as_text(post.get("type")).startswith("system_")
+    return new_message(
+        conversation,
+        _id(post),
+        # A webhook posts under the account of the person who made it.
+        speaker_behind(f"{user}/webhook", shown_as, document.context) if shown_as else user,
+        text or placeholder(post, {"attachments": "file"}),
+        speaker_name=shown_as or names.get(user),
+        kind=SYSTEM if is_event else MESSAGE,
+        is_target=bool(text) and not is_event,
+    )
+
+
+def _channel(post: Fields) -> str:
+    members = sorted(map(as_text, as_list(post.get("channel_members"))))
+    return ", ".join(members) or "/".join(filter(None, (first_text(post, "team"), first_text(post, "channel"))))
+
+
+def _id(post: Fields) -> str:
+    """The export has no ids. The time and the writer stay the same from one export to the next."""
+    return "-".join(filter(None, (first_text(post, "create_at"), first_text(post, "user"))))

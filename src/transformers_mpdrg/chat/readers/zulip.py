@@ -1,0 +1,126 @@
+"""Zulip: an organisation's or a user's export, or the messages that its API returns."""
+
+import re
+from collections.abc import Iterator
+
+from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..documents import Document
+from ..records import Fields, Record
+from ..sources import ChatFile
+from .common.fields import as_text, first_text, objects_in
+from .common.markup import html_text
+from .common.times import TimeReader
+
+_DIRECTORIES = ("realm.json", "user.json")
+_OTHER_FILES = ("analytics.json", "attachment.json", "migration_status.json")
+_FIRST_MESSAGES = "messages-000001.json"
+# The `type` of a row of `zerver_recipient`. Any other is a group's direct messages.
+_PERSON, _CHANNEL = "1", "2"
+# Direct messages have the bell character for a topic.
+_NO_TOPICS = ("", "\x07", "(no topic)")
+_RESOLVED = "✔ "
+_SYSTEM_BOT = "Notification Bot"
+_MENTION = re.compile(r"@_?\*\*([^*|\n]{1,100})(?:\|\d+)?\*\*")
+_UPLOADS = re.compile(r"(?:\s*!?\[[^\[\]\n]*\]\(/user_uploads/[^()\s]+\))+\s*")
+# "Quote and reply" opens with a link to the message, in the writer's language, and then the quotation.
+_QUOTE = re.compile(
+    r"@_\*\*[^\n]{1,200}?\]\([^\s()]*/(?:near|id)/(?P<id>\d+)\)[^\n]*\n"
+    r"(?P<fence>`{3,}|~{3,}) ?quote\n.*?\n(?P=fence)\s*",
+    re.S,
+)
+_HTML_QUOTE = re.compile(r'<p><span class="user-mention silent"[^\n]*?/near/(?P<id>\d+)"[^\n]*\n(?=<blockquote>)')
+
+
+def knows_record(record: Record) -> bool:
+    """Whether this is a Zulip message, or a row that says who received one."""
+    keys = record.fields.keys()
+    is_exported = {"sender", "recipient", "subject", "content"} <= keys and not keys.isdisjoint(
+        ("date_sent", "pub_date")
+    )
+    is_from_api = {"sender_id", "display_recipient", "content"} <= keys
+    return is_from_api or (is_exported and "id" in keys) or _is_receipt(record.fields)
+
+
+def is_companion(file: ChatFile) -> bool:
+    """Whether this is one of an export's tables that hold no messages."""
+    return file.path.name in _DIRECTORIES + _OTHER_FILES and file.neighbour(_FIRST_MESSAGES) is not None
+
+
+def attachments(document: Document) -> list[str]:
+    """The folders of uploaded files."""
+    return ["uploads", "avatars", "emoji", "realm_icons"]
+
+
+def read(document: Document) -> Iterator[Message]:
+    """A channel is a conversation, and each of its topics a thread. "Quote and reply" is a link."""
+    directory = _directory(document)
+    times = TimeReader.for_field(document, "date_sent")
+    for fields, _, place in document.records():
+        if _is_receipt(fields) or "" in fields:
+            continue
+        if "content" not in fields:
+            raise document.error(place, "this is not a Zulip message. Remove it, or check --format.")
+        speaker = first_text(fields, "sender_id", "sender")
+        name = first_text(fields, "sender_full_name", "sender_name") or directory.get(f"user {speaker}", "")
+        text, parent = _text(fields)
+        topic = first_text(fields, "subject", "topic").removeprefix(_RESOLVED)
+        yield new_message(
+            _conversation(fields, directory) or document.name,
+            as_text(fields.get("id")),
+            speaker,
+            text or "[empty]",
+            speaker_name=name,
+            time=times.read(fields.get("date_sent") or fields.get("pub_date") or fields.get("timestamp"), place),
+            kind=SYSTEM if name == _SYSTEM_BOT else MESSAGE,
+            reply_to=[parent] if parent else None,
+            # Zulip matches topics without regard to case.
+            thread=None if topic in _NO_TOPICS else topic.lower(),
+            is_target=text not in ("", "[file]", "(deleted)") and name != _SYSTEM_BOT and not text.startswith("/poll "),
+        )
+
+
+def _is_receipt(fields: Fields) -> bool:
+    return "user_profile" in fields and "message" in fields and "flags_mask" in fields
+
+
+def _text(fields: Fields) -> tuple[str, str]:
+    """The text, and the id of a message that it quotes. The quotation is removed, as it would give the link away."""
+    content = as_text(fields.get("content"))
+    if fields.get("content_type") == "text/html":
+        quote = _HTML_QUOTE.match(content)
+        text = html_text(content.rpartition("</blockquote>")[2] if quote else content)
+    else:
+        quote = _QUOTE.match(content)
+        text = _MENTION.sub(r"@\1", content[quote.end() :] if quote else content)
+    return "[file]" if _UPLOADS.fullmatch(text) else text, quote["id"] if quote else ""
+
+
+def _conversation(fields: Fields, directory: dict[str, str]) -> str:
+    if shown := fields.get("display_recipient"):
+        return as_text(shown) or ", ".join(sorted(first_text(user, "full_name", "id") for user in objects_in(shown)))
+    recipient = as_text(fields.get("recipient"))
+    kind, _, id = directory.get(f"recipient {recipient}", "").partition(" ")
+    if kind == _PERSON:
+        # Each direction of a direct chat has a recipient of its own.
+        people = sorted({id, as_text(fields.get("sender"))})
+        return ", ".join(directory.get(f"user {person}") or person for person in people)
+    channel = directory.get(f"channel {id}") if kind == _CHANNEL else None
+    return channel or first_text(fields, "recipient_name").removeprefix("#") or recipient
+
+
+def _directory(document: Document) -> dict[str, str]:
+    """The names under `user ID` and `channel ID`, and under `recipient ID` its type and whose it is."""
+    file = next(filter(None, map(document.neighbour, _DIRECTORIES)), None)
+    if file is None:
+        return {}
+    if file.location not in document.context.shared:
+        directory = document.context.shared[file.location] = {}
+        for fields, _, _ in file.records():
+            id = as_text(fields.get("id"))
+            if "full_name" in fields:
+                directory[f"user {id}"] = as_text(fields["full_name"])
+            elif "invite_only" in fields:
+                directory[f"channel {id}"] = as_text(fields.get("name"))
+            elif "type_id" in fields:
+                directory[f"recipient {id}"] = f"{as_text(fields.get('type'))} {as_text(fields['type_id'])}"
+    return document.context.shared[file.location]
