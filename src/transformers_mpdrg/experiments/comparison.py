@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.versions import FORMAT_VERSION
-from ..metrics.bootstrap import Interval, mean_interval, ratio_interval, response_intervals
-from ..metrics.confidence import top_share_accuracy
+from ..metrics.bootstrap import Interval, mean_interval, ratio_interval, response_intervals, statistic_interval
+from ..metrics.confidence import TOP_SHARE, top_share_accuracy
 from ..metrics.inputs import read_json_rows
 from .plan import Recipe
 from .published import PUBLISHED
@@ -40,7 +40,13 @@ def check_comparison(recipes: Sequence[Recipe], baseline: str | None) -> None:
 
 
 def compare(recipes: Sequence[Recipe], baseline: str | None, constant_reply: str) -> dict[str, Any]:
-    """The content of `results.json`. Differences are from the recipe `baseline`, else from the trivial baselines."""
+    """The content of `results.json`.
+
+    Args:
+        recipes: The finished runs. Those without a test file are left out.
+        baseline: The recipe that differences are taken from. With None they are from the trivial baselines.
+        constant_reply: What the constant baseline always says.
+    """
     tested = [recipe for recipe in recipes if recipe.settings["test_file"]]
     records = {recipe.name: read_record(recipe.folder) or {} for recipe in tested}
     first = records[tested[0].name]["test"]
@@ -55,7 +61,7 @@ def compare(recipes: Sequence[Recipe], baseline: str | None, constant_reply: str
     size = first["examples"]
     outcomes = {recipe.name: _outcomes(recipe.folder, size) for recipe in tested}
     replying = [recipe for recipe in tested if records[recipe.name]["test"]["replies"]]
-    rows = {recipe.name: recipe.settings["published_as"] for recipe in replying if recipe.settings["published_as"]}
+    published_as = {recipe.name: row for recipe in replying if (row := recipe.settings["published_as"])}
     return {
         "format_version": FORMAT_VERSION,
         "examples": size,
@@ -66,8 +72,8 @@ def compare(recipes: Sequence[Recipe], baseline: str | None, constant_reply: str
         },
         "responses": _responses(replying, size, baseline, constant_reply) if replying else None,
         "addressees": _addressees(outcomes, baseline),
-        "published_as": rows,
-        "published": PUBLISHED if rows else {},
+        "published_as": published_as,
+        "published": PUBLISHED if published_as else {},
     }
 
 
@@ -90,8 +96,9 @@ def _responses(recipes: Sequence[Recipe], size: int, baseline: str | None, const
     systems = {
         CONSTANT: [constant_reply] * size,
         COPY: [row["messages"][row["addressee"]]["text"] for row in contexts],
-        **{each.name: [row["response"] for row in _rows(each.folder / PREDICTIONS_FILE, size)] for each in recipes},
     }
+    for recipe in recipes:
+        systems[recipe.name] = [row["response"] for row in _rows(recipe.folder / PREDICTIONS_FILE, size)]
     against = baseline if baseline in systems else CONSTANT
     references = [row["response"] for row in contexts]
     return {"baseline": against, **response_intervals(systems, references, baseline=against, num_samples=NUM_SAMPLES)}
@@ -100,12 +107,12 @@ def _responses(recipes: Sequence[Recipe], size: int, baseline: str | None, const
 def _addressees(outcomes: Mapping[str, Outcomes], baseline: str | None) -> dict[str, Any]:
     previous = next((each["previous_correct"] for each in outcomes.values() if "previous_correct" in each), None)
     scores: dict[str, Any] = {}
-    rule: Outcomes = {}
+    always_previous: Outcomes = {}
     if previous is not None:
         scores[PREVIOUS] = _measures({"correct": previous})
-        rule = dict.fromkeys(("correct", "likelihood_correct", "prior_correct"), previous)
+        always_previous = dict.fromkeys(("correct", "likelihood_correct", "prior_correct"), previous)
     scores |= {name: _measures(each) for name, each in outcomes.items()}
-    other = outcomes[baseline] if baseline else rule
+    other = outcomes[baseline] if baseline else always_previous
     return {
         "baseline": baseline or PREVIOUS,
         "examples": 0 if previous is None else int(np.isfinite(previous).sum()),
@@ -116,35 +123,49 @@ def _addressees(outcomes: Mapping[str, Outcomes], baseline: str | None) -> dict[
 
 def _measures(outcomes: Outcomes, baseline: Outcomes | None = None) -> dict[str, Interval]:
     """Every measure that `outcomes` allow; with `baseline`, the differences that are between like and like."""
-    systems, measures = [outcomes] if baseline is None else [outcomes, baseline], {}
+    measures = {}
     for name, keys in _MEASURES.items():
-        if not all(key in system for system in systems for key in keys):
+        if not all(key in outcomes for key in keys):
+            continue
+        if baseline is not None and not _are_comparable(outcomes, baseline, keys):
             continue
         counted = np.isfinite(outcomes[keys[0]])
-        if not np.array_equal(counted, np.isfinite(systems[-1][keys[0]])):
-            continue
-        ours, *theirs = ([system[key][counted] for key in keys] for system in systems)
+        ours = [outcomes[key][counted] for key in keys]
+        theirs = None if baseline is None else [baseline[key][counted] for key in keys]
         if name == "perplexity":
-            if all(np.array_equal(ours[1], other[1]) for other in theirs):  # else the tokenizers differ
-                against = (-theirs[0][0], theirs[0][1]) if theirs else None
-                measures[name] = ratio_interval(
-                    -ours[0], ours[1], baseline=against, transform=np.exp, num_samples=NUM_SAMPLES
-                )
+            measures[name] = _perplexity_interval(ours, theirs)
         elif name.endswith("top30_accuracy"):
-            measures[name] = _top_share_interval(ours, *theirs)
+            measures[name] = _top_share_interval(ours, theirs)
         else:
             unit = 100 if name.endswith("accuracy") else 1
-            values = unit * (ours[0] - (theirs[0][0] if theirs else 0))
-            measures[name] = mean_interval(values, num_samples=NUM_SAMPLES)
+            values = ours[0] if theirs is None else ours[0] - theirs[0]
+            measures[name] = mean_interval(unit * values, num_samples=NUM_SAMPLES)
     return measures
 
 
-def _top_share_interval(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray] | None = None) -> Interval:
-    # Each resample has its own most confident share, so this is no mean over examples.
-    def score(rows: np.ndarray) -> float:
-        other = top_share_accuracy(theirs[0][rows], theirs[1][rows], 0.3) if theirs else 0.0
-        return top_share_accuracy(ours[0][rows], ours[1][rows], 0.3) - other
+def _are_comparable(ours: Outcomes, theirs: Outcomes, keys: Sequence[str]) -> bool:
+    """Whether both systems have these outcomes on the same examples, and any tokens from the same tokenizer."""
+    if not all(key in theirs for key in keys):
+        return False
+    counted = np.isfinite(ours[keys[0]])
+    if not np.array_equal(counted, np.isfinite(theirs[keys[0]])):
+        return False
+    return "tokens" not in keys or np.array_equal(ours["tokens"][counted], theirs["tokens"][counted])
 
-    rng, size = np.random.default_rng(0), len(ours[0])
-    low, high = np.percentile([score(rng.integers(size, size=size)) for _ in range(NUM_SAMPLES)], [2.5, 97.5])
-    return {"value": score(np.arange(size)), "low": float(low), "high": float(high)}
+
+def _perplexity_interval(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray] | None) -> Interval:
+    log_likelihoods, tokens = ours
+    baseline = None if theirs is None else (-theirs[0], tokens)
+    return ratio_interval(-log_likelihoods, tokens, baseline=baseline, transform=np.exp, num_samples=NUM_SAMPLES)
+
+
+def _top_share_interval(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray] | None) -> Interval:
+    def accuracy(system: Sequence[np.ndarray], rows: np.ndarray) -> float:
+        correct, confidence = system
+        return top_share_accuracy(correct[rows], confidence[rows], TOP_SHARE)
+
+    def score(rows: np.ndarray) -> float:
+        return accuracy(ours, rows) - (0.0 if theirs is None else accuracy(theirs, rows))
+
+    # Each resample has its own most confident share, so this is no mean over examples.
+    return statistic_interval(score, len(ours[0]), num_samples=NUM_SAMPLES)

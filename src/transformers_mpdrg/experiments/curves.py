@@ -21,8 +21,9 @@ def curves_figure(histories: Mapping[str, Mapping[str, Any]]) -> Figure | None:
     for axes, (key, title) in zip(figure.subplots(1, 2, sharey=True), _PANELS.items(), strict=True):
         for index, (name, history) in enumerate(measured.items()):
             points = _points(history, key)
-            style: Any = {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
-            axes.plot(list(points), list(points.values()), label=name, markersize=5, **style)
+            colour = _COLOURS[index % len(_COLOURS)]
+            marker = _MARKERS[index % len(_MARKERS)]
+            axes.plot(list(points), list(points.values()), label=name, color=colour, marker=marker, markersize=5)
         for index, value in enumerate(sorted(baselines)):
             axes.axhline(value, color="#666666", linestyle="--", label=None if index else "previous message")
         axes.set(title=title, xlabel="Round")

@@ -12,6 +12,8 @@ from ..core.schema import SYSTEM, Message
 from ..parsing.network.structure import StructureModel
 from .overlap import OverlapIndex
 
+CONFIDENCE_DECIMALS = 4
+
 
 def pretraining_messages(
     corpus: Iterable[Message],
@@ -22,9 +24,15 @@ def pretraining_messages(
     min_turns: int,
     window: int,
 ) -> Iterator[Message]:
-    """Stream the dialogues of `corpus` that have `min_turns` messages and do not overlap `benchmark`.
+    """Stream the dialogues to pre-train on, each cut to its last message, the only target, and that one's context.
 
-    Each is cut to its last message, the only target, and the `window` before it. `counts` tallies them.
+    Args:
+        corpus: The dialogues to choose from.
+        benchmark: A dialogue that overlaps one of these is dropped.
+        structure: Gives each target its addressee.
+        counts: Tallies the dialogues as they pass: `read`, `too_short`, `overlapping`, `kept`, `kept_without_response`.
+        min_turns: A dialogue with fewer messages is dropped.
+        window: The most messages in a context.
     """
     if min_turns < 2 or window < 1:
         raise InputError("A response needs a message to answer. Give --min_turns of at least 2 and --window of 1.")
@@ -63,7 +71,10 @@ def _with_addressees(messages: Iterable[Message], structure: StructureModel) -> 
     originals, copies = tee(messages)
     for message, ranking in zip(originals, structure.rank(copies), strict=True):
         if message["is_target"] and ranking.ids:
-            scores = ranking.log_probs[:-1]
-            message["reply_to"], message["reply_source"] = [ranking.ids[int(scores.argmax())]], "parser"
-            message["reply_confidence"] = round(1 / float(np.exp(scores - scores.max()).sum()), 4)
+            log_probs = ranking.log_probs[:-1]  # the last option is to start a thread
+            best = int(log_probs.argmax())
+            confidence = 1 / float(np.exp(log_probs - log_probs[best]).sum())
+            message["reply_to"] = [ranking.ids[best]]
+            message["reply_source"] = "parser"
+            message["reply_confidence"] = round(confidence, CONFIDENCE_DECIMALS)
         yield message

@@ -16,13 +16,24 @@ CURVES_FILE = "curves.png"
 
 
 def write_results(recipes: Sequence[Recipe], folder: Path, baseline: str | None, constant_reply: str) -> dict[str, Any]:
-    """Compare finished runs, write `results.json` and `curves.png`, and return the former's content."""
+    """Compare finished runs, write `results.json` and `curves.png`, and return the former's content.
+
+    Args:
+        recipes: The finished runs.
+        folder: The experiment's output folder.
+        baseline: As for `compare`.
+        constant_reply: As for `compare`.
+    """
     results = compare(recipes, baseline, constant_reply)
     with atomic_write(folder / RESULTS_FILE) as file:
         json.dump(results, file, indent=2)
     scores = results["addressees"]["scores"]
-    choosing = [recipe for recipe in recipes if "accuracy" in scores.get(recipe.name, ())]
-    figure = curves_figure({r.name: read_history(r.folder) for r in choosing if (r.folder / HISTORY_FILE).exists()})
+    histories = {
+        recipe.name: read_history(recipe.folder)
+        for recipe in recipes
+        if "accuracy" in scores.get(recipe.name, ()) and (recipe.folder / HISTORY_FILE).exists()
+    }
+    figure = curves_figure(histories)
     if figure is None:
         (folder / CURVES_FILE).unlink(missing_ok=True)
     else:

@@ -1,8 +1,9 @@
 """The content of `results.json` as Markdown tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from ..core.markdown import markdown_table
 from .published import PUBLISHED_TEST_SIZE, RESPONSE_METRICS
 
 _ADDRESSEE_MEASURES = {
@@ -14,7 +15,8 @@ _ADDRESSEE_MEASURES = {
     "perplexity": "Perplexity",
     "addressee_gain": "Addressee gain",
 }
-Scores = Mapping[str, Mapping[str, Mapping[str, float]]]
+# One system's interval for each metric.
+Scores = Mapping[str, Mapping[str, float]]
 
 
 def results_tables(results: Mapping[str, Any]) -> str:
@@ -28,7 +30,7 @@ def results_tables(results: Mapping[str, Any]) -> str:
                 f"The paper's figures are on the benchmark's {PUBLISHED_TEST_SIZE:,} test examples and ours are not, "
                 "so they cannot be compared."
             )
-        parts += [f"Paired differences from {responses['baseline']}:", _table(responses["differences"], "+")]
+        parts += [f"Paired differences from {responses['baseline']}:", _table(responses["differences"], signed=True)]
     addressees = results["addressees"]
     parts.append(
         f"Addressees, on the {addressees['examples']:,} examples that offer a choice. Addressee gain is how many nats "
@@ -36,44 +38,47 @@ def results_tables(results: Mapping[str, Any]) -> str:
     )
     parts.append(_table(addressees["scores"]))
     if any(addressees["differences"].values()):
-        parts += [f"Paired differences from {addressees['baseline']}:", _table(addressees["differences"], "+")]
+        parts += [f"Paired differences from {addressees['baseline']}:", _table(addressees["differences"], signed=True)]
     return "\n\n".join(parts)
 
 
-def _cell(scores: Mapping[str, Mapping[str, float]], metric: str, sign: str = "") -> str:
+def _cell(scores: Scores, metric: str, *, signed: bool = False) -> str:
     if metric not in scores:
         return ""
-    style = f"{sign}z.{1 if metric.endswith(('accuracy', 'perplexity')) else 2}f"
-    value, low, high = (format(scores[metric][key], style) for key in ("value", "low", "high"))
+    sign = "+" if signed else ""
+    decimals = 1 if metric.endswith(("accuracy", "perplexity")) else 2
+    value, low, high = (f"{scores[metric][key]:{sign}z.{decimals}f}" for key in ("value", "low", "high"))
     return f"{value} [{low}, {high}]"
 
 
-def _table(scores: Scores, sign: str = "") -> str:
+def _table(systems: Mapping[str, Scores], *, signed: bool = False) -> str:
     titles = RESPONSE_METRICS | _ADDRESSEE_MEASURES
-    metrics = [metric for metric in titles if any(metric in row for row in scores.values())]
-    rows = [[name, *(_cell(row, metric, sign) for metric in metrics)] for name, row in scores.items() if row]
-    return _markdown([["System", *(titles[metric] for metric in metrics)], *rows])
+    metrics = [metric for metric in titles if any(metric in scores for scores in systems.values())]
+    rows = []
+    for name, scores in systems.items():
+        if scores:
+            rows.append([name, *(_cell(scores, metric, signed=signed) for metric in metrics)])
+    return markdown_table(["System", *(titles[metric] for metric in metrics)], rows)
 
 
 def _beside_published(results: Mapping[str, Any]) -> str:
-    scores, published, published_as = results["responses"]["scores"], results["published"], results["published_as"]
-
-    def line(title: str, ours: Mapping[str, Any], theirs: Mapping[str, float]) -> list[str]:
-        pairs = ((_cell(ours, metric), f"{theirs[metric]:.2f}" if theirs else "") for metric in RESPONSE_METRICS)
-        return [title, *(cell for pair in pairs for cell in pair)]
-
-    rows = [["System", *(cell for title in RESPONSE_METRICS.values() for cell in (title, "paper"))]]
-    rows += [line(name, ours, {}) for name, ours in scores.items() if name not in published_as]
-    for title, theirs in published.items():
-        names = [name for name in scores if published_as.get(name) == title]
-        rows += [line(f"{name} ({title})", scores[name], theirs) for name in names]
+    """The table of responses in the order of the paper's, with its figure beside each of ours."""
+    systems = results["responses"]["scores"]
+    published_as = results["published_as"]
+    header = ["System"]
+    for title in RESPONSE_METRICS.values():
+        header += [title, "paper"]
+    rows = [_paired_row(name, ours, {}) for name, ours in systems.items() if name not in published_as]
+    for title, published in results["published"].items():
+        names = [name for name in systems if published_as.get(name) == title]
+        rows += [_paired_row(f"{name} ({title})", systems[name], published) for name in names]
         if not names:
-            rows.append(line(f"{title}, as published", {}, theirs))
-    return _markdown(rows)
+            rows.append(_paired_row(f"{title}, as published", {}, published))
+    return markdown_table(header, rows)
 
 
-def _markdown(rows: Sequence[Sequence[str]]) -> str:
-    first, *widths = (max(3, *map(len, column)) for column in zip(*rows, strict=True))
-    lines = [[name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in rows]
-    lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def _paired_row(title: str, ours: Scores, published: Mapping[str, float]) -> list[str]:
+    row = [title]
+    for metric in RESPONSE_METRICS:
+        row += [_cell(ours, metric), f"{published[metric]:.2f}" if published else ""]
+    return row
