@@ -105,3 +105,12 @@ def test_names_are_hidden_only_where_they_are_names_and_come_back():
     hidden = labels.hide_names("@ana maría it will take 2 days, ask B0B in /home/b0b. thanks will!")
     assert hidden == "Speaker #1 it will take 2 days, ask Speaker #3 in /home/b0b. thanks Speaker #2!"
     assert labels.restore_names("Speaker #1, ask Speaker #3 or Speaker #9") == "Ana María, ask b0b or Speaker #9"
+
+
+@pytest.mark.parametrize(
+    ("options", "weight"),
+    [({"prior": "structure"}, 0.7), ({"prior": "uniform"}, 1.0), ({"prior": "uniform", "likelihood_weight": 3}, 3)],
+)
+def test_a_weight_is_kept_only_with_the_prior_that_it_was_set_for(tokenizer, tmp_path, options, weight):
+    AddresseeProcessor(tokenizer, prior="structure", likelihood_weight=0.7).save_pretrained(tmp_path)
+    assert AddresseeProcessor.from_pretrained(tmp_path, **options).likelihood_weight == weight

@@ -10,7 +10,7 @@ from transformers.integrations.mistral import convert_tekken_tokenizer
 from transformers.tokenization_utils_base import TOKENIZER_CONFIG_FILE
 
 from ..core.errors import InputError
-from ..core.priors import DEFAULT_LIKELIHOOD_WEIGHT
+from ..core.priors import DEFAULT_LIKELIHOOD_WEIGHT, prior_defaults
 from ..core.speakers import SpeakerLabels
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
@@ -114,7 +114,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
 
         Args:
             pretrained_model_name_or_path: A model on the Hub, or a folder.
-            kwargs: Settings that override the stored ones, and options such as `revision` and `token`.
+            kwargs: Settings that override the stored ones, and options such as `revision` and `token`. Another
+                `prior` than the stored one also resets `likelihood_weight` to that prior's default.
         """
         name = os.fspath(pretrained_model_name_or_path)
         where = hub_options(kwargs)
@@ -123,6 +124,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         # With mistral-common installed, tekken.json would load as a tokenizer that cannot read a rendered prompt.
         kwargs.setdefault("mistral_format", False)
         saved, _ = cls.get_processor_dict(name, **where)
+        if kwargs.get("prior") not in (None, saved.get("prior")):  # the stored weight was set for another prior
+            kwargs.setdefault("likelihood_weight", prior_defaults(kwargs["prior"]).likelihood_weight)
         is_ours = "backbone_name" in saved
         if not is_ours and "backbone_name" not in kwargs:
             kwargs["backbone_name"] = find_backbone(name, **kwargs).name
