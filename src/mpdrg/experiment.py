@@ -1,14 +1,11 @@
 """`mpdrg experiment`: run a set of recipes, and print their results side by side."""
 
 import argparse
-import logging
 import os
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from mpdrg.options import add_reader_arguments, reader_options
+from mpdrg.train import progress_to_stderr, read_settings
 from transformers_mpdrg.core.errors import InputError
 
 CONSTANT_REPLY = "i don't know, but you can try to install it in the ubuntu"
@@ -59,26 +56,12 @@ def run(args: argparse.Namespace) -> None:
 
     if args.overrides and not args.overrides[0].startswith("--"):
         raise InputError(f"{args.overrides[0]} is not a flag. Name all recipes first, and the flags after them.")
-    folder, is_main = Path(args.output_dir), int(os.environ.get("RANK", 0)) == 0
-    recipes = plan(args.recipes, folder, args.overrides, _reader_flags)
+    folder = Path(args.output_dir)
+    is_main = int(os.environ.get("RANK", 0)) == 0
+    recipes = plan(args.recipes, folder, args.overrides, read_settings)
     check_comparison(recipes, args.baseline)
-
-    log, handler = logging.getLogger("transformers_mpdrg"), logging.StreamHandler()
-    level = log.level
-    log.setLevel(logging.INFO if is_main else logging.ERROR)
-    log.addHandler(handler)
-    try:
-        with redirect_stdout(sys.stderr):  # where Trainer prints its progress
-            run_recipes(recipes)
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
+    with progress_to_stderr(is_main=is_main):
+        run_recipes(recipes)
     if is_main:
-        print(results_tables(write_results(recipes, folder, args.baseline, args.constant_reply)))
-
-
-def _reader_flags(flags: list[str]) -> tuple[dict[str, Any], list[str]]:
-    parser = argparse.ArgumentParser(prog="mpdrg experiment", add_help=False, allow_abbrev=False)
-    add_reader_arguments(parser)
-    reading, rest = parser.parse_known_args(flags)
-    return reader_options(reading), rest
+        results = write_results(recipes, folder, args.baseline, args.constant_reply)
+        print(results_tables(results))

@@ -3,11 +3,14 @@
 import argparse
 import logging
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from mpdrg.options import add_reader_arguments, reader_options
+from transformers_mpdrg.core.errors import InputError
 
 DESCRIPTION = """Train a model that answers a chosen message, and that learns by EM who replies to what.
 A recipe is a YAML file with the names below as its keys. Flags override it, and the value null restores a default.
@@ -57,27 +60,44 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformers_mpdrg.recipes.files import as_flags, parse_flags, read_recipe
+    """Train, save the model, and print the table of rounds."""
     from transformers_mpdrg.recipes.run import train
+    from transformers_mpdrg.recipes.settings import build_options
     from transformers_mpdrg.report.rounds import rounds_table
 
-    recipe = read_recipe(args.recipe) if args.recipe else {}
-    if recipe.pop("pseudonyms", False):
-        args.flags.append("--pseudonyms")
-    readers = argparse.ArgumentParser(prog="mpdrg train", add_help=False, allow_abbrev=False)
-    add_reader_arguments(readers)
-    reading, flags = readers.parse_known_args([*as_flags(recipe), *args.flags])
-    options, training = parse_flags(flags)
-
-    log, handler = logging.getLogger("transformers_mpdrg.em"), logging.StreamHandler()
-    log.setLevel(logging.INFO if training.process_index == 0 else logging.ERROR)
-    log.addHandler(handler)
-    try:
-        with redirect_stdout(sys.stderr):  # where Trainer prints its progress
-            trainer = train(options, training, reader_options(reading))
-    finally:
-        log.removeHandler(handler)
+    settings, reading = read_settings(args.recipe, args.flags)
+    if settings["do_predict"]:
+        raise InputError("mpdrg train has no --do_predict. To report on a --test_file, use `mpdrg experiment`.")
+    options, training = build_options(settings)
+    with progress_to_stderr(is_main=training.process_index == 0):
+        trainer = train(options, training, reading)
     if trainer.is_world_process_zero():
         print(rounds_table(trainer.history))
         print(f"Saved the model in {training.output_dir}", file=sys.stderr)
     trainer.accelerator.end_training()
+
+
+def read_settings(recipe: str | Path | None, flags: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The training settings and the options of `load_chat` that a recipe and the flags over it give."""
+    from transformers_mpdrg.recipes.settings import SettingsParser, training_settings
+
+    parser = SettingsParser()
+    add_reader_arguments(parser)
+    settings = parser.read(recipe, flags)
+    return training_settings(settings), reader_options(settings)
+
+
+@contextmanager
+def progress_to_stderr(*, is_main: bool) -> Iterator[None]:
+    """Show the package's log and Trainer's progress on standard error. Other ranks than the main one log errors."""
+    log = logging.getLogger("transformers_mpdrg")
+    handler = logging.StreamHandler()
+    level = log.level
+    log.setLevel(logging.INFO if is_main else logging.ERROR)
+    log.addHandler(handler)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

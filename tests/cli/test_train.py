@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mpdrg.cli import main
-from transformers_mpdrg.recipes.files import as_flags, parse_flags, read_recipe
+from mpdrg.train import progress_to_stderr
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TINY = str(EXAMPLES / "recipes" / "tiny.yaml")
@@ -38,22 +39,6 @@ def test_help_imports_nothing_heavy():
     assert "--num_em_rounds" in result.stdout
 
 
-def test_flags_override_a_recipe_which_overrides_the_one_it_extends(tmp_path):
-    recipe = tmp_path / "mine.yaml"
-    recipe.write_text(f"extends: {TINY}\nnum_em_rounds: 5\nlearning_rate: 1e-4\nsave_strategy: no\nalpha: 0.3")
-    flags = ["--output_dir", str(tmp_path), "--alpha=0.6", "--shard_size", "null", "--resume_from_checkpoint"]
-    run, args = parse_flags([*as_flags(read_recipe(recipe)), *flags])
-    assert (args.num_em_rounds, args.learning_rate, args.alpha, args.shard_size) == (5, 1e-4, 0.6, None)
-    assert (args.save_strategy, args.resume_from_checkpoint, run.hide_given_links) == ("no", True, 1.0)
-    assert run.train_file == [str(EXAMPLES / "data" / "help-channel.log")]
-
-
-@pytest.mark.parametrize("recipe", sorted((EXAMPLES / "recipes").glob("*.yaml")), ids=lambda path: path.name)
-def test_every_recipe_holds_valid_settings(recipe, tmp_path):
-    _, args = parse_flags([*as_flags(read_recipe(recipe)), "--train_file", "chat.log", "--output_dir", str(tmp_path)])
-    assert args.num_em_rounds >= 2
-
-
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -63,6 +48,8 @@ def test_every_recipe_holds_valid_settings(recipe, tmp_path):
         ([TINY, "--train_file", "empty.jsonl"], "empty.jsonl"),
         ([TINY, "--train_file", "one.jsonl", "--validation_share", "0"], "no conversation has two messages"),
         ([TINY, "--output_dir", "."], "is not empty"),
+        ([TINY, "--do_predict"], "use `mpdrg experiment`"),
+        ([TINY, "--eval_strategy", "steps", "--logging_steps", "0"], "These training settings cannot be used"),
         (["one.jsonl"], "--train_file"),
         (["missing.yaml"], "There is no recipe missing.yaml"),
         ([], "Give --train_file"),
@@ -74,3 +61,17 @@ def test_a_mistake_gets_one_message(flags, message, tmp_path, monkeypatch, capsy
     Path("one.jsonl").write_text('{"speaker": "ana", "text": "hello"}\n')
     assert main(["train", *flags, *(["--output_dir", "out"] if "--output_dir" not in flags else [])]) == 1
     assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_a_bug_is_not_reported_as_the_users_mistake(tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers_mpdrg.recipes.run.load_chats", lambda *_: int("a bug"))
+    with pytest.raises(ValueError, match="a bug"):
+        main(["train", TINY, "--output_dir", str(tmp_path)])
+
+
+@pytest.mark.parametrize("folder", ["em", "data", "runs", "recipes"])
+def test_progress_from_every_folder_is_shown_on_the_main_rank_alone(folder, capsys):
+    for is_main in (True, False):
+        with progress_to_stderr(is_main=is_main):
+            logging.getLogger(f"transformers_mpdrg.{folder}.module").info(f"main: {is_main}")
+    assert capsys.readouterr().err == "main: True\n"

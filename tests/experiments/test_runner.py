@@ -129,6 +129,24 @@ def test_other_settings_or_data_are_refused_until_overwritten(trained, capsys):
     assert "another train_file" in capsys.readouterr().err and trained == []
 
 
+def test_a_released_run_is_not_refused_over_settings_that_came_later(trained, capsys):
+    for name in ("em", "after"):
+        record = read(f"{name}/experiment.json")
+        record["settings"].pop("min_selected_examples", None)
+        Path("runs", name, "experiment.json").write_text(json.dumps(record))
+    assert experiment("recipes") == 0 and trained == []
+
+
+def test_other_corrections_under_the_same_name_are_refused(trained, capsys):
+    def with_correction(parent):
+        Path("fixes.jsonl").write_text(json.dumps({"conversation": "room", "id": "m13", "reply_to": [parent]}))
+        return experiment("recipes/em.yaml", "--corrections=fixes.jsonl", "--num_em_rounds=1")
+
+    shutil.rmtree("runs")
+    assert [with_correction(parent) for parent in ("m12", "m12", "m9")] == [0, 0, 1]
+    assert "another corrections" in capsys.readouterr().err and trained == ["em"]
+
+
 def test_retraining_a_run_retrains_those_that_start_from_it(trained, capsys):
     shutil.rmtree("runs/em")
     assert experiment("recipes") == 1

@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import json
+from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.files import atomic_write
 from ..core.versions import FORMAT_VERSION, check_format_version
-from ..recipes.files import FILE_KEYS, parse_settings
+from ..recipes.files import FILE_KEYS
+from ..recipes.settings import SettingsParser, training_settings
 from .plan import Recipe
 
 RECORD_FILE = "experiment.json"
@@ -19,7 +21,8 @@ CONTEXTS_FILE = "test_contexts.jsonl"
 OUTCOMES_FILE = "test_outcomes.jsonl"
 PREDICTIONS_FILE = "test_predictions.jsonl"
 
-_MODEL_KEYS = ("model_name_or_path", "parser")
+# Settings that name one file or folder, where `FILE_KEYS` name a list. Both are compared by what they hold.
+_PATH_KEYS = ("model_name_or_path", "parser", "scorer", "corrections")
 _TEST_KEYS = ("test_file", "max_test_examples")
 _GENERATION_KEYS = ("predict_with_generate", "generation_max_length", "generation_num_beams", "generation_config")
 # Where and how fast a run goes, and what it logs: these may change between attempts. Each is the start of a name.
@@ -29,6 +32,8 @@ _INCIDENTAL = (
     *("use_cpu", "local_rank", "ddp_", "dataloader_num", "dataloader_pin", "gradient_checkpointing"),
     *("e_step_", "per_device_eval_batch_size"),
 )
+# Settings that older records lack, each with the value that gives the behaviour that those runs had.
+_LATER_SETTINGS = {"min_selected_examples": 0}
 
 
 class Stage(Enum):
@@ -62,24 +67,33 @@ def update_record(folder: Path, **values: Any) -> None:
 
 def settings_of(recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the trained model depends on, and what else its test does. Settings at their default are left out."""
-    defaults, settings = _defaults(), recipe.settings
-    chosen = {name: value for name, value in settings.items() if value != defaults[name]}
+    settings = recipe.settings
+    chosen = {name: value for name, value in settings.items() if value != _defaults()[name] or name in _LATER_SETTINGS}
     chosen |= {name: value for name, value in recipe.reader_options.items() if value}
+    chosen = {name: value for name, value in chosen.items() if not name.startswith(_INCIDENTAL)}
     if settings["start_from"]:
-        chosen = {name: value for name, value in chosen.items() if name not in ("model_name_or_path", "scratch_model")}
-        chosen["starting_model"] = (read_record(recipe.folder.parent / settings["start_from"]) or {}).get("run_id")
-    for name in {*FILE_KEYS, *_MODEL_KEYS} & chosen.keys():
-        chosen[name] = _described(chosen[name] if name in FILE_KEYS else [chosen[name]], deep=name in FILE_KEYS)
-    chosen = json.loads(json.dumps({k: v for k, v in chosen.items() if not k.startswith(_INCIDENTAL)}, default=str))
-    replies_steer = not str(settings["metric_for_best_model"]).endswith(("loss", "perplexity", "accuracy", "None"))
-    test_keys = _TEST_KEYS if replies_steer else _TEST_KEYS + _GENERATION_KEYS
-    test = {name: chosen.pop(name) for name in test_keys if name in chosen}
-    return chosen, test
+        chosen.pop("model_name_or_path", None)
+        chosen.pop("scratch_model", None)
+        earlier_run = read_record(recipe.folder.parent / settings["start_from"]) or {}
+        chosen["starting_model"] = earlier_run.get("run_id")
+    for name in chosen.keys() & FILE_KEYS:
+        chosen[name] = _fingerprint(chosen[name], recursive=True)
+    for name in chosen.keys() & _PATH_KEYS:
+        chosen[name] = _fingerprint([chosen[name]], recursive=False)
+    training = json.loads(json.dumps(chosen, default=str))  # as it will come back from the file
+
+    # Where generated replies choose the best checkpoint, the settings of generation are part of training.
+    metric = settings["metric_for_best_model"]
+    chosen_by_replies = not str(metric).endswith(("loss", "perplexity", "accuracy", "None"))
+    test_keys = _TEST_KEYS if chosen_by_replies else _TEST_KEYS + _GENERATION_KEYS
+    test = {name: training.pop(name) for name in test_keys if name in training}
+    return training, test
 
 
 def stage_of(recipe: Recipe) -> Stage:
     """How far the recipe's run has come. A run that other settings made is refused, unless it may be overwritten."""
-    folder, record = recipe.folder, read_record(recipe.folder)
+    folder = recipe.folder
+    record = read_record(folder)
     training, test = settings_of(recipe)
     if record is None:
         objection = "holds files that no experiment wrote" if any(folder.glob("[!.]*")) else None
@@ -100,25 +114,30 @@ def stage_of(recipe: Recipe) -> Stage:
 
 @cache
 def _defaults() -> dict[str, Any]:
-    return parse_settings([])
+    return training_settings(SettingsParser().read())
 
 
 def _difference(then: dict[str, Any], now: dict[str, Any]) -> str | None:
+    """The first difference between recorded settings and today's, in words; None if there is none."""
+    # The starting model comes last, since a changed setting says more.
     for name in sorted(then.keys() | now.keys(), key=lambda name: (name == "starting_model", name)):
         old, new = then.get(name), now.get(name)
-        if name in (*FILE_KEYS, *_MODEL_KEYS) and old and new:
+        if name in _LATER_SETTINGS and name not in then and new in (_LATER_SETTINGS[name], _defaults()[name]):
+            continue
+        if name in (*FILE_KEYS, *_PATH_KEYS) and old and new:
             if not _same_files(old, new):
                 return f"was made from another {name} than what {' '.join(new['names'])} holds now"
         elif old != new:
             if name == "starting_model":
                 return "started from a model that has since been removed or replaced"
-            old, new = ("its default" if value is None else _shown(value) for value in (old, new))
-            return f"was made with {name} at {old}, which is now at {new}"
+            return f"was made with {name} at {_shown(old)}, which is now at {_shown(new)}"
     return None
 
 
-def _shown(value: Any) -> Any:
-    return " ".join(value["names"]) if isinstance(value, dict) and "names" in value else value
+def _shown(value: object) -> str:
+    if isinstance(value, dict) and "names" in value:
+        return " ".join(value["names"])
+    return "its default" if value is None else str(value)
 
 
 def _same_files(old: dict[str, Any], new: dict[str, Any]) -> bool:
@@ -130,17 +149,26 @@ def _same_files(old: dict[str, Any], new: dict[str, Any]) -> bool:
     return old["names"] == new["names"]
 
 
-def _described(names: list[str], *, deep: bool) -> dict[str, Any]:
-    found = [Path(path) for name in names for path in ([name] if Path(name).exists() else sorted(glob.glob(name)))]
-    inside = "**/[!.]*" if deep else "[!.]*"
-    files = [file for path in found for file in (sorted(path.glob(inside)) if path.is_dir() else [path])]
-    digests = [
-        _digest(file.resolve(), file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.is_file()
-    ]
+def _fingerprint(names: list[str], *, recursive: bool) -> dict[str, Any]:
+    """The names of files, folders or globs, and a hash of what they hold. The hash is None if nothing is there."""
+    digests = []
+    for name in names:
+        for file in _files(name, recursive=recursive):
+            status = file.stat()
+            digests.append(_digest(file.resolve(), status.st_mtime_ns, status.st_size))
     return {"names": names, "sha256": hashlib.sha256(b"".join(digests)).hexdigest() if digests else None}
+
+
+def _files(name: str, *, recursive: bool) -> Iterator[Path]:
+    matches = [name] if Path(name).exists() else sorted(glob.glob(name))
+    not_hidden = "**/[!.]*" if recursive else "[!.]*"
+    for path in map(Path, matches):
+        entries = sorted(path.glob(not_hidden)) if path.is_dir() else [path]
+        yield from filter(Path.is_file, entries)
 
 
 @cache
 def _digest(path: Path, _modified: int, _size: int) -> bytes:
+    """The time and the size are arguments only so that a changed file misses the cache."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").digest()

@@ -15,8 +15,8 @@ from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
 from ..models.loading import load_model
 from ..models.processing import AddresseeProcessor
-from ..recipes.files import parse_flags
 from ..recipes.run import build_trainer
+from ..recipes.settings import build_options
 from ..runs.checkpoints import all_checkpoints, remove_earlier_run
 from .plan import Recipe
 from .records import (
@@ -33,7 +33,7 @@ from .scoring import load_test_examples, save_test
 
 logger = logging.getLogger(__name__)
 
-_NEWS = {Stage.NOTHING: "training", Stage.UNFINISHED: "resuming", Stage.TRAINED: "trained already; testing"}
+_ACTIVITY = {Stage.NOTHING: "training", Stage.UNFINISHED: "resuming", Stage.TRAINED: "trained already; testing"}
 
 
 def run_recipes(recipes: Sequence[Recipe]) -> None:
@@ -46,7 +46,7 @@ def run_recipes(recipes: Sequence[Recipe]) -> None:
         if stage is Stage.FINISHED and recipe.name not in replaced:
             logger.info(f"{recipe.name}: finished already")
             continue
-        run, args = parse_flags(recipe.flags)
+        run, args = build_options(recipe.settings)
         with _alone_in(recipe, args):
             _complete(recipe, run, args)
         gc.collect()  # a trainer refers to itself, and would hold its model's memory through the next run
@@ -76,14 +76,20 @@ def _alone_in(recipe: Recipe, args: EMTrainingArguments) -> Iterator[None]:
 
 
 def _complete(recipe: Recipe, run: RunOptions, args: EMTrainingArguments) -> None:
-    stage, folder, is_main = stage_of(recipe), recipe.folder, args.process_index == 0
+    stage = stage_of(recipe)  # again, since another process may have worked on it meanwhile
     if stage is Stage.FINISHED:
         return
-    logger.info(f"{recipe.name}: {_NEWS[stage]}")
+    folder = recipe.folder
+    is_main = args.process_index == 0
+    logger.info(f"{recipe.name}: {_ACTIVITY[stage]}")
     training_settings, test_settings = settings_of(recipe)
     resumes = stage is Stage.UNFINISHED and bool(all_checkpoints(folder))
-    args.resume_from_checkpoint, args.overwrite_output_dir = resumes, not resumes
-    trainer = _load(recipe, run, args) if stage is Stage.TRAINED else build_trainer(run, args, recipe.reader_options)
+    args.resume_from_checkpoint = resumes
+    args.overwrite_output_dir = not resumes
+    if stage is Stage.TRAINED:
+        trainer = _load_trained(recipe, run, args)
+    else:
+        trainer = build_trainer(run, args, recipe.reader_options)
     # Read before training, so that a mistake in the test file costs nothing.
     examples = load_test_examples(run, trainer, recipe.reader_options) if run.test_file else None
     args.distributed_state.wait_for_everyone()
@@ -102,11 +108,12 @@ def _complete(recipe: Recipe, run: RunOptions, args: EMTrainingArguments) -> Non
     if examples is not None:
         result = trainer.predict(examples)
         if is_main:
-            update_record(folder, test=None)
-            update_record(folder, test={"settings": test_settings, **save_test(folder, run, trainer, examples, result)})
+            update_record(folder, test=None)  # so that half-replaced test files never count as finished
+            summary = save_test(folder, run, trainer, examples, result)
+            update_record(folder, test={"settings": test_settings, **summary})
 
 
-def _load(recipe: Recipe, run: RunOptions, args: EMTrainingArguments) -> EMTrainer:
+def _load_trained(recipe: Recipe, run: RunOptions, args: EMTrainingArguments) -> EMTrainer:
     if not (recipe.folder / "config.json").is_file():
         raise InputError(
             f"{recipe.folder} was not tested with these settings, and its model is not there to test again. "

@@ -10,25 +10,31 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from ..chat.loading import load_chat
 from ..chat.saving import save_chat
 from ..chat.table import iter_rows
 from ..core.errors import InputError
+from ..core.priors import prior_defaults
 from ..em.options import RunOptions
 from ..em.trainer import EMTrainer, Prediction
-from ..recipes.run import examples_for
+from ..recipes.run import examples_for, load_held_out
 from .records import CONTEXTS_FILE, OUTCOMES_FILE, PREDICTIONS_FILE
 
-_CHOICES = ("correct", "confidence", "likelihood_correct", "likelihood_confidence")
-_OUTCOMES = (*_CHOICES, "prior_correct", "previous_correct", "addressee_gain", "log_likelihood", "tokens")
+_BY_POSTERIOR = ("correct", "confidence")
+_BY_LIKELIHOOD = ("likelihood_correct", "likelihood_confidence")
+_OF_RESPONSE = ("log_likelihood", "tokens")
 
 
 def load_test_examples(run: RunOptions, trainer: EMTrainer, reader_options: Mapping[str, Any]) -> Dataset:
     """The test file's examples. Only those to be tested, which answer a message in their window, keep given links.
 
     The others stay in the set because the structural model reads the chat around each example.
+
+    Args:
+        run: Names the test file, and how many examples to test.
+        trainer: Its processor's parser gives the first labels.
+        reader_options: For `load_chat`.
     """
-    chat = load_chat(run.test_file, **reader_options)
+    chat = load_held_out(run.test_file or [], reader_options)
     examples = examples_for(run, chat, trainer.processing_class, run.hide_given_links)
     gold = [row["gold_addressees"] for row in iter_rows(examples.select_columns("gold_addressees"))]
     answerable = [row for row, parents in enumerate(gold) if parents and parents[-1] >= 0]
@@ -37,7 +43,8 @@ def load_test_examples(run: RunOptions, trainer: EMTrainer, reader_options: Mapp
             f"No message of {' '.join(run.test_file or [])} has a given parent within {run.window} messages. "
             "A test_file needs reply links."
         )
-    chosen = set(np.random.default_rng(0).permutation(answerable)[: run.max_test_examples].tolist())
+    shuffled = np.random.default_rng(0).permutation(answerable)  # not by the run's seed: all runs get one sample
+    chosen = set(shuffled[: run.max_test_examples].tolist())
     kept = [parents if row in chosen else None for row, parents in enumerate(gold)]
     return examples.remove_columns("gold_addressees").add_column("gold_addressees", kept)
 
@@ -80,9 +87,16 @@ def _context(example: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _meaningful_outcomes(run: RunOptions, trainer: EMTrainer) -> list[str]:
+    """The outcomes to keep. A choice among candidates that all tie would only show how ties are broken."""
     if run.reply_chain_only:  # whose last message is always the addressee
-        return ["log_likelihood", "tokens"]
-    ties = set() if trainer.args.prior == "structure" else {"prior_correct"}
-    if not trainer.processing_class.mark_addressee:
-        ties |= set(_CHOICES if ties else _CHOICES[2:])
-    return [key for key in _OUTCOMES if key not in ties]
+        return list(_OF_RESPONSE)
+    prior_chooses = prior_defaults(trainer.args.prior).is_informative
+    likelihood_chooses = trainer.processing_class.mark_addressee
+    keys: list[str] = []
+    if prior_chooses or likelihood_chooses:
+        keys += _BY_POSTERIOR
+    if likelihood_chooses:
+        keys += _BY_LIKELIHOOD
+    if prior_chooses:
+        keys.append("prior_correct")
+    return [*keys, "previous_correct", "addressee_gain", *_OF_RESPONSE]

@@ -34,11 +34,16 @@ PROCESSOR_OPTIONS = ("max_context_length", "max_response_length", "replace_names
 
 
 def load_chats(run: RunOptions, seed: int, reader_options: Mapping[str, Any]) -> tuple[Dataset, Dataset | None]:
-    """The chat to train on, and the one to validate on, if any."""
+    """The chat to train on, and the one to validate on, if any. `reader_options` are for `load_chat`."""
     chat = load_chat(run.train_file, **reader_options)
     if run.validation_file:
-        return chat, load_chat(run.validation_file, **reader_options)
+        return chat, load_held_out(run.validation_file, reader_options)
     return split_chat(chat, run.validation_share, seed) if run.validation_share else (chat, None)
+
+
+def load_held_out(files: list[str], reader_options: Mapping[str, Any]) -> Dataset:
+    """A chat to validate or test on. It is read as the training chat is, but the corrections are not meant for it."""
+    return load_chat(files, **{**reader_options, "corrections": None})
 
 
 def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple[Any, AddresseeProcessor]:
