@@ -9,11 +9,14 @@ import torch
 from processes import run_ranks
 from runs import skip_the_curve
 from tiny import plain_log_likelihood, tiny_chat, tiny_model, tiny_trainer
+from tiny_checkpoints import stock_checkpoint
 from transformers import AutoModelForCausalLM, Gemma3Config, pipeline
 
 from transformers_mpdrg import AddresseeProcessor, make_examples
 from transformers_mpdrg.core.errors import InputError
 from transformers_mpdrg.core.windows import slide_window
+from transformers_mpdrg.models.backbones.causal import PromptBackbone
+from transformers_mpdrg.models.loading import BACKBONES, load_model
 from transformers_mpdrg.models.replies import generate_replies
 from transformers_mpdrg.models.scoring import score_candidates
 
@@ -204,3 +207,21 @@ def train_multimodal_gemma(folder):
 def test_a_multimodal_model_trains_under_ddp_with_activation_checkpointing(tmp_path):
     changed, _ = run_ranks(train_multimodal_gemma, tmp_path)
     assert changed and all("language_model" in name for name in changed)
+
+
+def test_a_backbone_of_ones_own_trains_and_is_stored_by_its_name(tmp_path, monkeypatch):
+    class QuotingBackbone(PromptBackbone):
+        name = "quoting"
+
+        def cue(self, speaker, addressee):
+            return f"> {addressee.text}\n{speaker}:" if addressee else f"{speaker}:"
+
+    skip_the_curve(monkeypatch.setattr)
+    monkeypatch.setitem(BACKBONES, "quoting", QuotingBackbone)
+    stock = stock_checkpoint(tmp_path / "stock", "llama")
+    model = load_model(stock), AddresseeProcessor.from_pretrained(stock, backbone_name="quoting")
+    trainer = tiny_trainer(tmp_path / "run", model=model, train=make_examples(tiny_chat(8), 2), save_strategy="no")
+    trainer.train()
+    trainer.save_model()
+    saved = pipeline("multi-party-response", model=str(tmp_path / "run"))
+    assert f"\n> {EXAMPLE['messages'][0]['text']}\n" in saved.processor.prompt(EXAMPLE)
