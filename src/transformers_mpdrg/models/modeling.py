@@ -12,10 +12,10 @@ from transformers.utils import can_return_tuple
 
 from ..core.errors import InputError
 from ..hub.remote_code import MODEL_AUTO_MAP, SavesCode, declare_pipelines
-from .backbones.base import IGNORED
 from .compat import attention_implementation
 from .configuration import AddresseeBartConfig
 from .modeling_candidates import SharedAddressee, decode_packed, token_log_probs
+from .padding import IGNORED
 
 PAPER_DECODING = {"num_beams": 4, "min_length": 5, "max_length": 50, "no_repeat_ngram_size": 5}
 # The attention score of padding. It is finite in every float type, as autocast may narrow it.

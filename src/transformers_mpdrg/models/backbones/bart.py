@@ -10,7 +10,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.errors import InputError
 from ..modeling import AddresseeBartForConditionalGeneration
-from .base import IGNORED, Backbone, Dialogue, Encoding, attention_mask, fair_share, output_layer_only_at, pad, unwrap
+from ..padding import IGNORED, attention_mask, pad
+from .base import Backbone, Dialogue, Encoding, fair_share, output_layer_only_at, unwrap
 
 
 class EmbeddingBackbone(Backbone):

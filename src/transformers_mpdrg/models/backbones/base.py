@@ -1,19 +1,15 @@
 """The interface between a kind of language model and everything else. Training and scoring see only this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.errors import InputError
 
-# The label of a position that counts in no loss and no score.
-IGNORED = -100
 CACHED_TEXTS = 2**15
 # No tokenizer packs more characters into a token on average, so longer text need not be read.
 CHARACTERS_PER_TOKEN = 32
@@ -170,18 +166,6 @@ def fair_share(lengths: Sequence[int], room: int) -> int:
         room -= length
         remaining -= 1
     return max(lengths, default=0)
-
-
-def pad(rows: Sequence[Sequence[int]], value: int, *, left: bool = False) -> Tensor:
-    """Stack `rows` of unequal length into [rows, longest], filled with `value` on the right or the `left`."""
-    tensors = [torch.from_numpy(np.array(row, dtype=np.int64)) for row in rows]
-    side = "left" if left else "right"
-    return nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=value, padding_side=side)
-
-
-def attention_mask(rows: Sequence[Sized], *, left: bool = False) -> Tensor:
-    """1 where `pad(rows, left=left)` holds a row's own values, and 0 on its padding."""
-    return pad([[1] * len(row) for row in rows], 0, left=left)
 
 
 def unwrap(model: nn.Module) -> PreTrainedModel:

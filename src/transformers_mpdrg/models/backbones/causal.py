@@ -13,7 +13,8 @@ from transformers import AutoModelForCausalLM, PreTrainedModel, PreTrainedTokeni
 
 from ...core.errors import InputError
 from ..compat import is_partitioned
-from .base import Backbone, Dialogue, Encoding, Turn, attention_mask, fair_share, pad
+from ..padding import attention_mask, pad
+from .base import Backbone, Dialogue, Encoding, Turn, fair_share
 from .causal_scoring import (
     can_share_cache,
     check_is_causal,

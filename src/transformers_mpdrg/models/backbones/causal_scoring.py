@@ -14,7 +14,8 @@ from transformers import Cache, PreTrainedModel
 from transformers.cache_utils import LinearAttentionCacheLayerMixin
 
 from ...core.errors import InputError
-from .base import IGNORED, Encoding, attention_mask, output_layer_only_at, pad
+from ..padding import IGNORED, attention_mask, pad
+from .base import Encoding, output_layer_only_at
 
 logger = logging.getLogger(__name__)
 
