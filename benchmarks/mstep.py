@@ -1,4 +1,4 @@
-"""Examples a second that the M-step trains on, against stock BART with dynamic padding; and a round's time."""
+"""Examples a second that the M-step trains on, against stock BART with dynamic padding."""
 
 import json
 import sys
@@ -30,10 +30,8 @@ BATCH = 64 if ON_GPU else 8
 
 def dynamic_speed(args, sample):
     """A plain loop over stock BART, with each batch padded to its longest row, and PyTorch's default AdamW."""
-    model, processor = (
-        load_stock(args, AutoModelForSeq2SeqLM).train(),
-        mp.AddresseeProcessor.from_pretrained(args.model),
-    )
+    model = load_stock(args, AutoModelForSeq2SeqLM).train()
+    processor = mp.AddresseeProcessor.from_pretrained(args.model)
     optimizer = torch.optim.AdamW(model.parameters(), 4e-5)
 
     def train(steps):
@@ -60,14 +58,14 @@ class MStepClock(TrainerCallback):
         self.seconds = time.perf_counter() - self.started
 
 
-def second_round(args, examples, mode):
-    """The seconds of round 2's two steps in a real run. Round 1 is the warm-up."""
-    settings = {"num_em_rounds": 2, "alpha": 1.0, "per_device_train_batch_size": BATCH, "bf16": args.bf16}
+def our_speed(args, examples, mode):
+    """One round of the trainer, with its reading and tokenizing. `dynamic_speed` has warmed the kernels up."""
+    settings = {"num_em_rounds": 1, "per_device_train_batch_size": BATCH, "bf16": args.bf16}
     trainer, clock = trainer_for(load_bart(args, mode), args, examples, **settings), MStepClock()
-    trainer.add_callback(clock)  # after the trainer's own, so that it starts when the E-step has ended
+    trainer.add_callback(clock)
     with redirect_stdout(sys.stderr):
         trainer.train()
-    return {"e_step": trainer.history["rounds"][1]["e_step_seconds"], "m_step": clock.seconds}
+    return len(examples) / clock.seconds
 
 
 def main():
@@ -76,12 +74,11 @@ def main():
     args = parser.parse_args()
     examples, source = dev_examples()
     examples = examples.select(sample_rows(Corpus(examples, source), args.examples), keep_in_memory=True)
-    speeds, rounds = {"dynamic": dynamic_speed(args, list(examples))}, {}
+    speeds = {"dynamic": dynamic_speed(args, list(examples))}
     for name, mode in (("exact", "input"), ("shared", "shared")):
-        rounds[name] = second_round(args, examples, mode)
-        speeds[name] = len(examples) / rounds[name]["m_step"]
+        speeds[name] = our_speed(args, examples, mode)
         note(f"{name}: {speeds[name]:.2f} examples/s, {speeds[name] / speeds['dynamic']:.1f} x dynamic")
-    result = {"examples_per_second": speeds, "round_seconds": rounds, "examples": len(examples), "batch_size": BATCH}
+    result = {"examples_per_second": speeds, "examples": len(examples), "batch_size": BATCH}
     result |= {"bf16": args.bf16, "data": source, "hardware": hardware()}
     print(json.dumps(result, indent=None if args.json else 2))
 
