@@ -132,7 +132,8 @@ def test_other_settings_or_data_are_refused_until_overwritten(trained, capsys):
 def test_a_released_run_is_not_refused_over_settings_that_came_later(trained, capsys):
     for name in ("em", "after"):
         record = read(f"{name}/experiment.json")
-        record["settings"].pop("min_selected_examples", None)
+        for later in ("min_selected_examples", "forbid_echo"):
+            record["settings"].pop(later, None)
         Path("runs", name, "experiment.json").write_text(json.dumps(record))
     assert experiment("recipes") == 0 and trained == []
 

@@ -1,4 +1,4 @@
-# The ceiling: the given links alone, which cover about a third of the messages.
+# The given links alone, which cover about a third of the messages.
 extends: _base.yaml
 hide_given_links: false
 first_labels: none

@@ -33,7 +33,7 @@ _INCIDENTAL = (
     *("e_step_", "per_device_eval_batch_size"),
 )
 # Settings that older records lack, each with the value that gives the behaviour that those runs had.
-_LATER_SETTINGS = {"min_selected_examples": 0}
+_LATER_SETTINGS = {"min_selected_examples": 0, "forbid_echo": False}
 
 
 class Stage(Enum):
