@@ -37,7 +37,8 @@ _EVENT = re.compile(r"\s*(?:={3}|-!-|\*{3,4}|-->|<--|---?|=!=)(?:\s+|$)(.*)", re
 _ACTION = re.compile(r"\s*\*\s+(\S+) ?(.*)", re.S)
 # mIRC and HexChat put the same star before a status line as before an action. These follow a nick.
 _STARRED_EVENT = re.compile(
-    r"\(\S+@\S+\) |(?:\(\S+\) )?(?:has (?:joined|left|quit)\b|is now known as "
+    r"\(\S+@\S+\) |(?:\(\S+\) )?(?:has (?:joined|left|quit)(?: IRC|(?: the)? channel)?(?: [#&(\[]|\.?\s*$)"
+    r"|is now known as "
     r"|sets mode: |sets mode [+-]\S+ (?:on \S+|[#&]\S+)"
     r"|Quit \(|was kicked (?:by \S+ \(|from [#&])|has kicked \S+ from [#&]|(?:changes|has changed the) topic to\b"
     r"|(?:gives|removes) (?:channel (?:half-)?operator status|voice) (?:to|from) \S+$"

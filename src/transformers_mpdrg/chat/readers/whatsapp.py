@@ -53,7 +53,7 @@ _EDITED = re.compile(
 )
 _EVENT_VERB = re.compile(r" (?:added|removed|changed|created|joined|left|pinned|turned|updated|deleted) (?=\S)")
 # A contact's name can be a few words, such as "Ana from the gym", but a notice is a whole sentence.
-_SMALL_WORDS_IN_A_PHRASE = 3
+_SMALL_WORDS_IN_A_PHRASE = 4
 _SMALL_WORDS_IN_A_SENTENCE = 5
 _MOST_REPEATS_OF_A_NOTICE = 2
 
@@ -130,11 +130,12 @@ class _Members:
         """Whether what stands before a colon is a sentence, as in `Ana added you to the community: Parents`."""
         words = name.split()
         small_words = sum(word.islower() for word in words[1:])
-        if _EVENT_VERB.search(name) or small_words >= _SMALL_WORDS_IN_A_SENTENCE:
+        if _EVENT_VERB.search(name):
             return True
         if small_words < _SMALL_WORDS_IN_A_PHRASE or self._writers[name] > _MOST_REPEATS_OF_A_NOTICE:
             return False
-        return any(" ".join(words[:length]) in self._writers for length in range(1, len(words) - 1))
+        starts_with_member = any(" ".join(words[:length]) in self._writers for length in range(1, len(words) - 1))
+        return starts_with_member or small_words >= _SMALL_WORDS_IN_A_SENTENCE
 
     def is_notice(self, speaker: str, text: str, *, is_first: bool) -> bool:
         """Whether text that an iPhone wrote is about the group, and not a member's location, poll, call or deletion."""

@@ -25,6 +25,9 @@ _CLOCK = re.compile(
     r"(\D*)(\d{1,2})(?:[:.h]| h )(\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?(\D*?)"
     r"(?:(?:z|utc|gmt)|(?:utc|gmt)?([+-])(\d\d?):?(\d\d)?)?"
 )
+# Japanese, Chinese and Korean may name the weekday and each unit, and put the zone first.
+_EAST_ASIAN_WEEKDAY = re.compile(r"\(?(?:.曜日|星期.|[周週].|.요일)\)?|utc(?= ?\D{0,3}\d+[:时時])")
+_EAST_ASIAN_CLOCK = re.compile(r"(\d\d?)[時时点시] ?(\d\d?)[分분](?: ?(\d\d?)[秒초])?")
 _DIRECTION_MARKS = dict.fromkeys([0x200E, 0x200F, 0x061C, 0xFEFF, *range(0x202A, 0x202F), *range(0x2066, 0x206A)])
 _TWELVE_HOUR = re.compile(r"(?:[^:]*\s)?(0?\d|1[0-2])(?:[:.]\d\d){1,2}")
 
@@ -42,7 +45,7 @@ def tidy(stamp: str) -> str:
 @lru_cache(maxsize=4096)
 def clock_seconds(text: str) -> float:
     """Seconds after midnight UTC of a time such as `9:05 p. m.` or `21:05:07+02:00`. Raises `ValueError`."""
-    match = _CLOCK.fullmatch(tidy(text).lower())
+    match = _CLOCK.fullmatch(_with_colons(tidy(text).lower()))
     if not match:
         raise ValueError(text)
     before, hours, minutes, seconds, after, sign, zone_hours, zone_minutes = match.groups()
@@ -56,6 +59,13 @@ def clock_seconds(text: str) -> float:
         raise ValueError(text)
     offset = int(f"{sign}1") * (int(zone_hours) * 3600 + int(zone_minutes or 0) * 60) if sign else 0
     return hour * 3600 + int(minutes) * 60 + second - offset
+
+
+def _with_colons(text: str) -> str:
+    if text.isascii():
+        return text
+    text = _EAST_ASIAN_WEEKDAY.sub("", text)
+    return _EAST_ASIAN_CLOCK.sub(lambda clock: "{}:{:0>2}:{:0>2}".format(*clock.groups("0")), text)
 
 
 class Clock:
