@@ -24,8 +24,9 @@ from common import (
 from transformers import AutoModelForSeq2SeqLM
 
 import transformers_mpdrg as mp
+from transformers_mpdrg.core.candidates import Candidates, apply_prior, candidate_mask
 from transformers_mpdrg.data.corpus import Corpus
-from transformers_mpdrg.em.priors import options, structural_prior
+from transformers_mpdrg.em.priors import StructuralPrior
 from transformers_mpdrg.models.kernels import fast_kernels
 from transformers_mpdrg.models.posterior import worth_scoring
 
@@ -60,11 +61,13 @@ def matmul_peak(model):
     return 2 * size**3 / min(seconds)
 
 
-def pruning_recall(corpus, structure):
+def pruning_recall(corpus, processor):
     """Over all labelled examples: how often a given parent in the window survives pruning, and the work left."""
     rows = np.flatnonzero(corpus.has_gold)
-    prior = structural_prior(structure, corpus, rows, np.zeros(len(corpus), dtype=bool), False)
-    in_window = options(corpus, rows, False)
+    examples, known = corpus.take(rows), np.zeros(len(corpus), dtype=bool)
+    in_window = candidate_mask(examples, corpus.window, new_thread=False)
+    batch = Candidates(examples, in_window, lambda: corpus.surrounding_chat(rows, known))
+    prior = apply_prior(StructuralPrior(processor), batch)
     scored = worth_scoring(prior, in_window, *PRUNING.values())
     kept = scored | (np.arange(prior.shape[1]) == np.where(in_window, prior, -np.inf).argmax(1)[:, None])
     gold = corpus.gold(rows) & in_window
@@ -164,7 +167,7 @@ def main():
         "times_dynamic": {name: speed / speeds["dynamic"] for name, speed in speeds.items()},
         "share_of_matmul_peak": shares,
         "matmul_peak_gflops": peak / 1e9,
-        "pruning": pruning_recall(corpus, processor.structure),
+        "pruning": pruning_recall(corpus, processor),
         "variants": try_variants(args, examples, rows, scores["shared"]),
         "data": source,
         "examples": len(rows),

@@ -13,9 +13,9 @@ import numpy as np
 import transformers_mpdrg as mp
 from transformers_mpdrg.core.priors import DEFAULT_LIKELIHOOD_WEIGHT
 from transformers_mpdrg.data.corpus import Corpus
-from transformers_mpdrg.em.evaluation import Validation
+from transformers_mpdrg.em.outcomes import latest_parent, outcomes
 from transformers_mpdrg.em.selection import fit_likelihood_weight
-from transformers_mpdrg.em.validation import outcomes
+from transformers_mpdrg.em.validation import Validation
 from transformers_mpdrg.metrics.bootstrap import mean_interval, ratio_interval
 from transformers_mpdrg.metrics.confidence import top_share_accuracy
 
@@ -35,14 +35,17 @@ def measure(name, validation, args, scratch):
     processor = mp.AddresseeProcessor.from_pretrained(name, max_context_length=128, max_response_length=32)
     processor.structure = mp.DiscourseParser.from_pretrained().structure
     settings = mp.EMTrainingArguments(scratch, new_thread_candidate=False)
-    e_step = mp.EMTrainer(mp.load_model(name), settings, processing_class=processor).e_step
-    evidence, gold, labels = validation.score(e_step)
-    values = outcomes(evidence, gold, labels, DEFAULT_LIKELIHOOD_WEIGHT)
+    trainer = mp.EMTrainer(name, settings, processing_class=processor)
+    evidence = trainer.evaluator.score(validation)
+    gold, labels = evidence.gold, latest_parent(evidence.gold)
+    values = outcomes(evidence, DEFAULT_LIKELIHOOD_WEIGHT)
     weights = {}
     for weight in (0, 0.1, 0.2, 0.3, 0.5, 1):
-        weights[weight] = 100 * outcomes(evidence, gold, labels, weight)["correct"].mean()
+        weights[weight] = 100 * outcomes(evidence, weight)["correct"].mean()
     some = np.linspace(0, len(labels), SAMPLE_REPLIES + 2).astype(int)[1:-1]
-    rows, replies, truths = validation._replace(rows=validation.rows[some]).replies(e_step, labels[some])
+    rows = validation.rows[some]
+    replies = trainer.inference.generate(validation.corpus, rows, labels[some].tolist())
+    truths = [row["response"] for row in validation.corpus.take(rows)]
     asked = [row["messages"][at]["text"] for row, at in zip(validation.corpus.take(rows), labels[some], strict=True)]
     right = values["likelihood_correct"]
     return right, {

@@ -34,7 +34,6 @@ def measure(task, count, folder):
 
     import transformers_mpdrg as mp
     from transformers_mpdrg.em.e_step import Evidence
-    from transformers_mpdrg.em.priors import uniform_prior
     from transformers_mpdrg.recipes.scratch_model import build_from_scratch
 
     write_dialogues(folder / "chat.jsonl", count)
@@ -46,9 +45,10 @@ def measure(task, count, folder):
     rounds, prepared = trainer.rounds, time.perf_counter()
 
     def random_scores(corpus, rows, known, **_):
-        prior = uniform_prior(corpus, rows, False).astype(np.float32)
+        sizes = corpus.context_sizes[rows, None]
+        prior = np.where(np.arange(corpus.window + 2) < sizes, -np.log(sizes), -np.inf).astype(np.float32)
         scores = np.random.default_rng(0).normal(-40, 3, prior.shape).astype(np.float32)
-        return Evidence(prior, np.where(np.isfinite(prior), scores, np.nan), np.ones(len(rows), dtype=np.int32))
+        return Evidence(prior, np.where(np.isfinite(prior), scores, np.nan))
 
     if task == "selection":
         trainer.e_step.score = random_scores

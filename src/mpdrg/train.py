@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
     """Train, save the model, and print the table of rounds."""
     from transformers_mpdrg.recipes.run import train
     from transformers_mpdrg.recipes.settings import build_options
-    from transformers_mpdrg.report.rounds import rounds_table
+    from transformers_mpdrg.report.rounds import rounds_table, verdict
 
     settings, reading = read_settings(args.recipe, args.flags)
     if settings["do_predict"]:
@@ -73,6 +73,7 @@ def run(args: argparse.Namespace) -> None:
         trainer = train(options, training, reading)
     if trainer.is_world_process_zero():
         print(rounds_table(trainer.history))
+        print(verdict(trainer.history), file=sys.stderr)
         print(f"Saved the model in {training.output_dir}", file=sys.stderr)
     trainer.accelerator.end_training()
 

@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 from transformers_mpdrg.data.corpus import UNKNOWN
 from transformers_mpdrg.data.sampling import shard_for_round, training_order
-from transformers_mpdrg.em.e_step import Evidence
+from transformers_mpdrg.em.outcomes import ScoredExamples, outcomes, summarise
 from transformers_mpdrg.em.selection import choose_labels, fit_likelihood_weight, largest_accurate_share, most_confident
-from transformers_mpdrg.em.validation import latest_parent, outcomes, summarise
 
 
 def logs(rows):
@@ -48,13 +47,23 @@ def test_the_fitted_weight_is_the_one_that_made_the_links(true_weight):
     assert fit_likelihood_weight(prior, likelihood, gold) == pytest.approx(true_weight, abs=0.1)
 
 
+def test_a_likelihood_that_is_noise_gets_no_weight():
+    weights = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        prior, likelihood = np.log(rng.dirichlet(np.ones(5), 200)), 1e-4 * rng.normal(size=(200, 5))
+        gold = np.eye(5, dtype=bool)[(prior + rng.gumbel(size=prior.shape)).argmax(1)]
+        weights.append(fit_likelihood_weight(prior, likelihood, gold))
+    assert max(weights) == 0
+
+
 def test_validation_metrics_match_a_worked_example():
     nan = np.nan
     likelihood = np.array([[-2, -4, nan, nan], [-3, -7, nan, nan], [-5, nan, nan, nan], [-1, -9, nan, nan]])
     prior = logs([[0.5, 0.5, 0, 0], [0.5, 0.5, 0, 0], [1, 0, 0, 0], [0.5, 0.5, 0, 0]])
     gold = np.eye(4, dtype=bool)[[0, 1, 0, -1]]  # right; wrong; no choice; a new thread
-    evidence = Evidence(prior, likelihood, np.array([2, 3, 2, 5]))
-    metrics = summarise(outcomes(evidence, gold, latest_parent(gold, np.zeros(4)), 1.0))
+    tokens, sizes = np.array([2, 3, 2, 5]), np.array([2, 2, 1, 2])
+    metrics = summarise(outcomes(ScoredExamples(prior, likelihood, likelihood, gold, tokens, sizes), 1.0))
     expected = {"accuracy": 50, "previous_accuracy": 50, "top30_accuracy": 0, "link_accuracy": 50, "loss": 2}
     expected |= {"addressee_gain": -1, "labelled_examples": 2}
     assert {name: metrics[name] for name in expected} == pytest.approx(expected)

@@ -7,7 +7,6 @@ from tiny import MODELS, plain_log_likelihood, tiny_chat, tiny_model, tiny_train
 from transformers import BartConfig, BartForConditionalGeneration, TrainerCallback
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.em.priors import structural_prior
 from transformers_mpdrg.runs.history import read_history
 
 
@@ -183,7 +182,7 @@ def test_the_prior_of_examples_is_the_parsers_on_the_chat_and_respects_known_thr
     chat = [message | {"thread": "ab"[index % 2]} for index, message in enumerate(tiny_chat(30))]
     rounds = tiny_trainer(tmp_path, train=mp.make_examples(chat, 4), prior="structure").rounds
     structure = mp.DiscourseParser.from_pretrained().structure
-    prior = structural_prior(structure, rounds.corpus, np.arange(10, 29), rounds.known, True)
+    prior = rounds.e_step.score(rounds.corpus, np.arange(10, 29), rounds.known, prune=False, description=None).log_prior
     assert np.isinf(prior[:, [1, 3]]).all()
     for row, ranking, index in zip(prior, list(structure.rank(chat))[11:], range(11, 30), strict=True):
         assert row[2] == pytest.approx(ranking.log_probs[ranking.ids.index(f"m{index - 2}")], abs=1e-4)

@@ -27,7 +27,7 @@ def saved_card(trainer):
 
 
 def test_the_card_describes_the_saved_weights(trainer):
-    text = saved_card(trainer).text
+    text = re.sub(" +", " ", saved_card(trainer).text)
     first, last = (f"| loss | {record['eval_loss']:.4g} |" for record in trainer.history["rounds"])
     assert first in text and last not in text
     for row in ("| Examples | 39 |", "| Validation examples | 11 |", "| prior | uniform |", "| window | 4 |"):
@@ -51,7 +51,7 @@ def test_the_usage_runs(trainer):
 
 def test_details_and_examples_on_request(trainer, monkeypatch):
     monkeypatch.setattr(trainer.args, "card_examples", 2)
-    monkeypatch.setattr(trainer, "_card_details", {})
+    monkeypatch.setattr(trainer.publisher, "_card_details", {})
     trainer.create_model_card(license="mit", language="en", tags="irc", dataset="a help channel", dataset_tags="me/irc")
     card = saved_card(trainer)
     assert (card.data.license, card.data.language, card.data.datasets) == ("mit", "en", ["me/irc"])

@@ -9,11 +9,13 @@ import pytest
 import torch
 from processes import run_alone
 from runs import assert_same_run, before_call, full_trainer, kill_this_process, results, skip_the_curve
+from safetensors.torch import load_file, save_file
 from tiny import tiny_chat, tiny_model, tiny_trainer
 from transformers import TrainerCallback
 
 from transformers_mpdrg import make_examples
 from transformers_mpdrg.runs import checkpoints
+from transformers_mpdrg.runs.overrides import load_weights
 
 # Rounds end at steps 4, 8 and 12, so the checkpoints at 3, 6 and 9 lie inside them.
 SETTINGS = {"save_strategy": "steps", "save_steps": 3, "save_total_limit": 1}
@@ -188,13 +190,9 @@ def test_a_run_that_a_callback_stops_writes_its_last_checkpoint_once(tmp_path):
     assert len(saves) == 1 and checkpoints.whole_steps(tmp_path) == {3}
 
 
-def test_only_weights_that_are_really_missing_are_warned_about(tmp_path, short_run, monkeypatch):
-    warnings = []
-    monkeypatch.setattr("transformers.trainer.logger.warning", warnings.append)
-    trainer = tiny_trainer(tmp_path)
-    trainer._load_from_checkpoint(str(short_run / "checkpoint-5"))
-    assert not warnings
-
-    weights = {name: weight for name, weight in trainer.model.state_dict().items() if "addressee" not in name}
-    trainer._issue_warnings_after_load(trainer.model.load_state_dict(weights, strict=False))
-    assert len(warnings) == 1 and "addressee_embeddings" in warnings[0]
+def test_a_checkpoint_that_lacks_a_weight_is_refused(tmp_path, short_run):
+    checkpoint = shutil.copytree(short_run / "checkpoint-5", tmp_path / "checkpoint")
+    weights = {name: array for name, array in load_file(checkpoint / "model.safetensors").items() if "fc1" not in name}
+    save_file(weights, checkpoint / "model.safetensors", {"format": "pt"})
+    with pytest.raises(ValueError, match=r"lacks .*fc1"):
+        load_weights(tiny_model()[0], str(checkpoint))

@@ -4,6 +4,7 @@
 model_name_or_path: facebook/bart-base  # paper
 addressee_mode: input                   # paper: an embedding added to the word and position embeddings
 prior: uniform                          # paper
+min_selected_examples: 0                # paper: alpha follows validation accuracy alone
 replace_names: false                    # paper: only the speakers' own labels become "Speaker #n"
 max_context_length: 384                 # authors
 max_response_length: 50                 # authors

@@ -6,6 +6,7 @@ test_file: $MPDRG_DATA/ubuntu-irc/test
 hide_given_links: true
 first_labels: previous
 prior: uniform
+min_selected_examples: 0
 
 model_name_or_path: EleutherAI/pythia-14m
 window: 6

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
+from .schema import known_thread
 from .windows import NEW_THREAD, OUTSIDE_WINDOW
 
 Example = Mapping[str, Any]  # a row of `make_examples`
@@ -50,16 +51,23 @@ class Candidates:
 Prior = Callable[[Candidates], ArrayLike]
 
 
-def candidate_mask(context_sizes: ArrayLike, window: int, *, new_thread: bool) -> Mask:
-    """`[examples, window + 2]`, true at each message of a context, and at "new thread" if that is a candidate.
+def candidate_mask(examples: Sequence[Example], window: int, *, new_thread: bool) -> Mask:
+    """`[examples, window + 2]`, true at each message that an example may answer, and at "new thread" if it may be one.
+
+    A known thread is a label: it says that the parent is one of that thread's earlier messages.
 
     Args:
-        context_sizes: How many messages each example has before it.
-        window: The most that any has.
+        examples: Rows of `make_examples`.
+        window: The most messages that any of them has.
         new_thread: Whether a message may answer nothing.
     """
-    mask = np.arange(window + 2) < np.asarray(context_sizes)[:, None]
-    mask[:, NEW_THREAD] = new_thread
+    mask = np.zeros((len(examples), window + 2), dtype=bool)
+    for row, example in zip(mask, examples, strict=True):
+        thread = known_thread(example)
+        possible = [thread is None or known_thread(message) == thread for message in example["messages"]]
+        row[: len(possible)] = possible
+        continues_thread = thread is not None and any(possible)
+        row[NEW_THREAD] = new_thread and not continues_thread
     return mask
 
 

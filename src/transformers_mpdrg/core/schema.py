@@ -1,5 +1,6 @@
 """The columns of the message table."""
 
+from collections.abc import Mapping
 from typing import TypedDict
 
 GIVEN = "given"
@@ -75,3 +76,9 @@ def new_message(
         "thread": (thread or "").strip() or None,
         "is_target": is_target,
     }
+
+
+def known_thread(message: Mapping[str, object]) -> str | None:
+    """The message's thread if it came with the chat, rather than from an earlier parse."""
+    thread = message.get("thread")
+    return None if thread is None or str(thread).startswith(PARSED_THREAD) else str(thread)

@@ -1,7 +1,7 @@
 """A set of examples as EM needs it: a few numbers an example in memory, and the text left on disk."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,36 +11,46 @@ import pyarrow.compute as pc
 from datasets import Dataset
 from numpy.typing import NDArray
 
+from ..core.candidates import Example, Mask, SurroundingChat
 from ..core.errors import InputError
-from ..core.schema import GIVEN
+from ..core.schema import GIVEN, MESSAGE
 
 UNKNOWN = -3
 REQUIRED_COLUMNS = ("conversation", "index", "messages", "response", "addressee", "gold_addressees", "reply_source")
 
+# How many examples are read before one that a prior is asked about.
+LEAD_IN = 100
+
 Labels = NDArray[np.int16]
-Rows = NDArray[np.int64]
+RowIndices = NDArray[np.int64]
 
 
 def _batches(dataset: Dataset, *columns: str) -> Iterator[pa.Table]:
     return dataset.select_columns(list(columns)).with_format("arrow").iter(batch_size=10_000)
 
 
-def conversation_numbers(dataset: Dataset) -> Rows:
+def conversation_numbers(dataset: Dataset) -> RowIndices:
     """Each row's conversation, numbered from 0 by first appearance."""
     names = pa.chunked_array([batch["conversation"].combine_chunks() for batch in _batches(dataset, "conversation")])
     return names.combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
 
 
 class Corpus:
-    """Examples in the order in which they were written, whatever order they came in."""
+    """Examples in the order in which they were written, whatever order they came in.
 
-    def __init__(self, examples: Any, name: str) -> None:
+    Args:
+        examples: From `make_examples`.
+        name: What to call them in an error, such as `"train_dataset"`.
+    """
+
+    def __init__(self, examples: Dataset, name: str) -> None:
         if not isinstance(examples, Dataset) or not set(REQUIRED_COLUMNS) <= set(examples.column_names):
             raise InputError(f"{name} is not a set of examples. Build it with `make_examples(chat)`.")
         if len(examples) == 0:
             raise InputError(f"{name} is empty. It needs a conversation of at least two messages.")
         self.examples = examples.with_format(None)
-        order = np.lexsort((self._column("index"), conversation_numbers(examples)))
+        # For each row here, its place in `examples` as they were given.
+        self.order = order = np.lexsort((self._column("index"), conversation_numbers(examples)))
         if (order != np.arange(len(order))).any():
             self.examples = self.examples.select(order, keep_in_memory=True)
         self.first_labels = self._column("addressee", lambda values: values.fill_null(UNKNOWN)).astype(np.int16)
@@ -60,33 +70,64 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.examples)
 
-    def _column(self, name: str, convert: Any = lambda values: values) -> NDArray[Any]:
+    def _column(
+        self, name: str, convert: Callable[[pa.ChunkedArray], pa.ChunkedArray] = lambda values: values
+    ) -> np.ndarray:
         return np.concatenate([convert(batch[name]).to_numpy() for batch in _batches(self.examples, name)])
 
-    def take(self, rows: Rows, *columns: str) -> list[dict[str, Any]]:
+    def take(self, rows: RowIndices, *columns: str) -> list[dict[str, Any]]:
         """The examples at `rows`, with all columns or only those named."""
         return self._table(rows, columns).to_pylist() if len(rows) else []
 
-    def take_ids(self, rows: Rows) -> list[tuple[str, str, list[str]]]:
+    def take_ids(self, rows: RowIndices) -> list[tuple[str, str, list[str]]]:
         """The conversation, the id and the context's ids of the examples at `rows`, without reading any text."""
         table = self._table(rows, ("conversation", "id", "messages"))
         contexts = table["messages"].combine_chunks()
         ids = pa.ListArray.from_arrays(contexts.offsets, contexts.values.field("id"))
         return list(zip(table["conversation"].to_pylist(), table["id"].to_pylist(), ids.to_pylist(), strict=True))
 
-    def _table(self, rows: Rows, columns: tuple[str, ...]) -> pa.Table:
+    def _table(self, rows: RowIndices, columns: tuple[str, ...]) -> pa.Table:
         source = (self.examples.select_columns(list(columns)) if columns else self.examples).with_format("arrow")
         runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
         if len(runs) > len(rows) / 8:
             return source[rows.tolist()].combine_chunks()
         return pa.concat_tables(source[int(run[0]) : int(run[-1]) + 1] for run in runs).combine_chunks()
 
-    def gold(self, rows: Rows) -> NDArray[np.bool_]:
+    def gold(self, rows: RowIndices) -> NDArray[np.bool_]:
         """[rows, window + 2]: true at every given parent."""
         table = np.zeros((len(rows), self.window + 2), dtype=bool)
         for row, example in zip(table, self.take(rows, "gold_addressees"), strict=True):
             row[example["gold_addressees"] or []] = True
         return table
+
+    def surrounding_chat(self, rows: RowIndices, known: Mask) -> SurroundingChat:
+        """Put the chat back together from the windows of `rows` and of the examples before them.
+
+        Args:
+            rows: In rising order.
+            known: For every example, whether its given link may be shown.
+
+        Returns:
+            The messages, in which each unbroken stretch is a conversation, and where `rows` stand among them.
+        """
+        needed = np.unique((rows[:, None] - np.arange(LEAD_IN + 1)).clip(min=0))
+        wanted = set(rows.tolist())
+        any_known = known.any()
+        messages, positions = [], []
+        conversation, last_row, last_index, stretch = None, -2, -1, ""
+        for row, example in zip(needed.tolist(), self.take(needed), strict=True):
+            if example["conversation"] != conversation or row != last_row + 1 or example["index"] <= last_index:
+                conversation, last_index, stretch = example["conversation"], -1, str(row)
+            # A stretch's first window may hold a link that must stay hidden, and has no row to say so.
+            show_context_links = any_known and last_index >= 0
+            for message in example["messages"]:
+                if message["index"] > last_index:
+                    messages.append(_as_message(message, stretch, show_link=show_context_links))
+            if row in wanted:
+                positions.append(len(messages))
+            messages.append(_as_message(example, stretch, show_link=known[row]))
+            last_row, last_index = row, example["index"]
+        return SurroundingChat(messages, positions)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -103,3 +144,15 @@ class Corpus:
             for column in texts:
                 digest.update("\0".join(column.to_pylist()).encode())
         return digest.hexdigest()[:16]
+
+
+def _as_message(message: Example, conversation: str, *, show_link: bool) -> Example:
+    """A row of the message table, with no link but a given one."""
+    is_given = show_link and message["reply_source"] == GIVEN
+    return {
+        **{key: message[key] for key in ("id", "speaker", "speaker_name", "text", "time", "thread")},
+        "conversation": conversation,
+        "kind": MESSAGE,
+        "reply_to": message["reply_to"] if is_given else None,
+        "reply_source": GIVEN if is_given else None,
+    }

@@ -62,7 +62,8 @@ def make_examples(
         first_labels: What labels messages whose parent is unknown: `"parser"` (the shipped one), a `DiscourseParser`,
             `"previous"`, `"mention"` or None.
         hide_given_links: True, or a share from 0 to 1, treats given links as unknown. They remain in
-            `gold_addressees`, which only ever measures accuracy.
+            `gold_addressees`, which no gradient sees. In validation data they set alpha, the likelihood's weight and
+            the best checkpoint.
         reply_chain_only: Keep of each window only the response's parent, its parent, and so on. A message with no
             parent in its window then gives no example.
 

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .corpus import Rows
+from .corpus import RowIndices
 
 BATCHES_SORTED_TOGETHER = 32
 
 
-def shuffled_runs(pool: Rows, size: int, rng: np.random.Generator) -> Rows:
+def shuffled_runs(pool: RowIndices, size: int, rng: np.random.Generator) -> RowIndices:
     """`pool` in a random order that keeps neighbours together, such that `size` rows hold some dozens of runs.
 
     The structural model reads what came before an example, which costs little when examples come in runs.
@@ -18,7 +18,7 @@ def shuffled_runs(pool: Rows, size: int, rng: np.random.Generator) -> Rows:
     return pool[np.argsort(place_of_run[np.arange(len(pool)) // run], kind="stable")]
 
 
-def shard_for_round(pool: Rows, size: int, round_number: int, seed: int) -> Rows:
+def shard_for_round(pool: RowIndices, size: int, round_number: int, seed: int) -> RowIndices:
     """The rows of one round, in rising order. No row comes again until all of `pool` has been used."""
     if size >= len(pool):
         return pool
@@ -26,7 +26,7 @@ def shard_for_round(pool: Rows, size: int, round_number: int, seed: int) -> Rows
     return np.sort(order.take(np.arange(size) + (round_number - 1) * size, mode="wrap"))
 
 
-def training_order(lengths: NDArray[np.integer], total: int, batch_size: int, rng: np.random.Generator) -> Rows:
+def training_order(lengths: NDArray[np.integer], total: int, batch_size: int, rng: np.random.Generator) -> RowIndices:
     """`total` positions in `lengths`, each as often as the others, in shuffled batches of similar length."""
     passes = -(-total // len(lengths))
     order = np.concatenate([rng.permutation(len(lengths)) for _ in range(passes)])[:total]

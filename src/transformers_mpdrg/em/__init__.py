@@ -1,1 +1,1 @@
-"""The paper's algorithm. Start with `trainer.py`, then read `rounds.py`."""
+"""The paper's algorithm. Start with `rounds.py`, which is the loop, then `e_step.py` and `m_step.py`."""

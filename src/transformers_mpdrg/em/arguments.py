@@ -7,15 +7,30 @@ from transformers import Seq2SeqTrainingArguments
 from transformers.utils import is_torch_xla_available
 
 from ..core.errors import InputError
+from ..core.priors import prior_defaults
 from ..runs import launch
 from .options import EMOptions, option
+
+# Of transformers' settings that cannot apply here: the values that are fine, and what to say of any other.
+REFUSED = {
+    "parallelism_config": ((None,), "only data parallelism is supported. To save memory, use DeepSpeed ZeRO-3"),
+    "label_names": ((None, ["labels"]), "the processor always calls them `labels`. Leave it out"),
+    "length_column_name": (("length",), "`make_examples` always calls it `length`. Leave it out"),
+    "train_sampling_strategy": (
+        ("random", "group_by_length", "sequential"),
+        "a round orders its own examples. Choose 'random', which also groups them by length, or 'sequential'",
+    ),
+}
 
 
 @dataclass
 class EMTrainingArguments(EMOptions, Seq2SeqTrainingArguments):
     """`Seq2SeqTrainingArguments`, plus the settings of EM. One round is one epoch.
 
-    The defaults suit real chat; `EMOptions` lists the settings. `prior="uniform"` alone makes it the paper's method.
+    Example:
+        >>> args = EMTrainingArguments("my-bot", num_em_rounds=3, shard_size=1000, learning_rate=4e-5)
+
+    The defaults suit real chat. `docs/settings.md` lists every setting, and `docs/method.md` those of the paper.
     """
 
     save_strategy: str = option("epoch", "A checkpoint ends each round unless this is 'no'; 'steps' adds more.")
@@ -26,14 +41,11 @@ class EMTrainingArguments(EMOptions, Seq2SeqTrainingArguments):
     def __post_init__(self) -> None:
         self._check()
         if self.new_thread_candidate is None:
-            self.new_thread_candidate = self.prior == "structure"
+            self.new_thread_candidate = prior_defaults(self.prior).is_informative
         if self.greater_is_better is None and self.metric_for_best_model:
             self.greater_is_better: bool = not self.metric_for_best_model.endswith(("loss", "perplexity"))
         self.num_train_epochs: float = self.num_em_rounds
-        # Each round orders its own examples, and workers that outlived it would go on serving its labels.
-        self.train_sampling_strategy = "sequential"
-        self.dataloader_persistent_workers = False
-        self.remove_unused_columns = False
+        self.remove_unused_columns = False  # the collator reads them, and passes none on to the model
         if launch.launched_processes() == 1 and not (torch.accelerator.is_available() or is_torch_xla_available()):
             self.use_cpu = True  # without which transformers refuses bf16 on a CPU
         if launch.wants_deepspeed(self):
@@ -54,3 +66,6 @@ class EMTrainingArguments(EMOptions, Seq2SeqTrainingArguments):
             raise InputError("save_strategy='best' could not be resumed. Use 'epoch' with save_total_limit=1.")
         if self.fsdp or self.auto_find_batch_size:
             raise InputError("fsdp and auto_find_batch_size are not supported. To save memory, use DeepSpeed ZeRO-3.")
+        for name, (allowed, reason) in REFUSED.items():
+            if getattr(self, name) not in allowed:
+                raise InputError(f"{name} is {getattr(self, name)!r}, but {reason}.")

@@ -1,186 +1,146 @@
-"""Scores examples under every candidate addressee, spread over the ranks, a resumable part at a time."""
+"""Gathers the evidence on who each example answers, spread over the ranks, a resumable part at a time."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from accelerate import Accelerator
-from accelerate.utils import broadcast_object_list, gather_object
-from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
-from tqdm.auto import tqdm
+from accelerate.utils import gather_object
 
-from ..core.errors import InputError
-from ..core.files import atomic_write
-from ..core.windows import NEW_THREAD
-from ..data.corpus import Corpus, Rows
+from ..core.candidates import Candidates, Mask, apply_prior, candidate_mask
+from ..data.corpus import Corpus, RowIndices
 from ..models.posterior import Scores, worth_scoring
-from ..models.processing import AddresseeProcessor
-from ..models.replies import generate_replies
-from ..models.scoring import score_candidates
+from ..runs.inference import Inference
+from ..runs.parts import PartStore
 from .arguments import EMTrainingArguments
-from .priors import options, structural_prior, uniform_prior
+from .plugins import Plugins
+from .scorers import Scorer, apply_scorer
 
-# The structural model reads this many examples in one go: a constant, so that the number of ranks changes nothing.
-STRUCTURE_BLOCK = 512
+# The prior is given this many examples in one go: a constant, so that the number of ranks changes nothing.
+PRIOR_BLOCK = 512
 
 
 class Evidence(NamedTuple):
-    """What is known about some examples' addressees. The tables are [examples, window + 2]; NaN is "not scored"."""
+    """What is known about some examples' addressees, as tables [examples, window + 2].
+
+    Args:
+        log_prior: log p(addressee | context).
+        log_likelihood: log p(response | context, addressee). NaN is "not scored", and infinity "scoring failed".
+    """
 
     log_prior: Scores
     log_likelihood: Scores
-    tokens: NDArray[np.int32]
 
 
 class EStep:
-    """Every rank calls these methods together, and every rank gets the whole result."""
+    """Runs the prior and the scorer. Every rank calls these methods together, and every rank gets the whole result.
 
-    def __init__(
-        self, model: Any, processor: AddresseeProcessor, args: EMTrainingArguments, accelerator: Accelerator
-    ) -> None:
-        self.model, self.processor, self.args, self.accelerator = model, processor, args, accelerator
+    Args:
+        inference: The model, and how to run it.
+        plugins: The prior and the scorer.
+        args: The run's arguments.
+    """
+
+    def __init__(self, inference: Inference, plugins: Plugins, args: EMTrainingArguments) -> None:
+        self.inference, self.plugins, self.args = inference, plugins, args
+        self._rank, self._world_size = inference.accelerator.process_index, inference.accelerator.num_processes
 
     def score(
         self,
         corpus: Corpus,
-        rows: Rows,
-        known: NDArray[np.bool_],
+        rows: RowIndices,
+        known: Mask,
         *,
         prune: bool,
         description: str | None,
         parts_folder: Path | None = None,
+        scorer: Scorer | None = None,
+        on_batch: Callable[[], None] = lambda: None,
     ) -> Evidence:
-        """The evidence on `rows`. `known` says whose given links the structural model may see.
+        """The evidence on some examples.
 
-        With `prune`, options that cannot matter are not scored. Finished parts are kept in `parts_folder`, and taken
-        from there if the same step runs again.
+        Args:
+            corpus: The examples.
+            rows: Those to score, in rising order.
+            known: For every example of `corpus`, whether the prior may see its given link.
+            prune: Whether to skip the candidates that cannot matter.
+            description: The title of the progress bar, or None for no bar.
+            parts_folder: Keeps the finished parts, which are taken from there if the same step runs again.
+            scorer: To use in place of the run's.
+            on_batch: Called whenever some examples are done.
         """
-        size = self.args.e_step_part_size
-        parts = []
-        with self._evaluating(), self._progress(len(rows), description) as bar:
-            for start in range(0, len(rows), size):
-                part = rows[start : start + size]
-                path = parts_folder / f"part-{start // size:05}.safetensors" if parts_folder else None
-                evidence = self._load_part(path, part)
-                if evidence is None:
-                    evidence = self._score_part(corpus, part, known, prune, bar)
-                    self._save_part(path, part, evidence)
+        args, part_size = self.args, self.args.e_step_part_size
+        settings = f"{args.prior}, top {args.prune_top_k}, mass {args.prune_mass}"
+        store = PartStore(parts_folder, settings, self.inference.accelerator)
+        nothing = np.zeros((0, corpus.window + 2), dtype=np.float32)
+        parts = [Evidence(nothing, nothing)]
+
+        with self.inference.evaluating(), self.inference.progress(len(rows), description) as bar:
+
+            def report_progress(finished: int) -> None:
+                bar.update(min(finished * self._world_size, bar.total - bar.n))
+                on_batch()
+
+            for number, start in enumerate(range(0, len(rows), part_size)):
+                part = rows[start : start + part_size]
+                if saved := store.load(number, part):
+                    evidence = Evidence(**saved)
+                else:
+                    evidence = self._score_part(corpus, part, known, prune, scorer, report_progress)
+                    store.save(number, part, evidence._asdict())
                 parts.append(evidence)
                 bar.update(start + len(part) - bar.n)
-        if not parts:
-            nothing = np.zeros((0, corpus.window + 2), dtype=np.float32)
-            return Evidence(nothing, nothing, np.zeros(0, dtype=np.int32))
+                on_batch()
         return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def generate(self, corpus: Corpus, rows: Rows, addressees: list[int | None], **settings: Any) -> list[str]:
-        """A reply for each of `rows` to its addressee."""
-        ranks, size = self.accelerator.num_processes, self.args.per_device_eval_batch_size
-        by_length = np.argsort(corpus.lengths[rows], kind="stable")
-        # Padded with repeats, so that every rank generates equally often.
-        mine = np.resize(by_length, -(-len(rows) // ranks) * ranks)[self.accelerator.process_index :: ranks]
-        replies: list[tuple[int, str]] = []
-        if self._in_lockstep:
-            settings["synced_gpus"] = True
-        with self._evaluating(), self._progress(len(mine), "Replies") as bar:
-            for start in range(0, len(mine), size):
-                batch = mine[start : start + size]
-                chosen = [[addressees[position]] for position in batch]
-                texts = generate_replies(self.model, self.processor, corpus.take(rows[batch]), chosen, **settings)
-                replies += zip(batch.tolist(), texts, strict=True)
-                bar.update(len(batch))
-        by_position = dict(gather_object(replies))
-        return [by_position[position] for position in range(len(rows))]
+    def candidates(self, corpus: Corpus, rows: RowIndices, known: Mask) -> Candidates:
+        """The examples at `rows` as a prior is given them. The arguments are as for `score`."""
+        examples = corpus.take(rows)
+        mask = candidate_mask(examples, corpus.window, new_thread=bool(self.args.new_thread_candidate))
+        return Candidates(examples, mask, partial(corpus.surrounding_chat, rows, known))
 
-    def _score_part(self, corpus: Corpus, rows: Rows, known: NDArray[np.bool_], prune: bool, bar: tqdm) -> Evidence:
-        rank, ranks = self.accelerator.process_index, self.accelerator.num_processes
-        log_prior = self._prior(corpus, rows, known).astype(np.float32)
-        wanted = options(corpus, rows, bool(self.args.new_thread_candidate))
+    def _score_part(
+        self,
+        corpus: Corpus,
+        rows: RowIndices,
+        known: Mask,
+        prune: bool,
+        scorer: Scorer | None,
+        report_progress: Callable[[int], None],
+    ) -> Evidence:
+        log_prior, wanted = self._prior(corpus, rows, known)
         if prune:
             wanted = worth_scoring(log_prior, wanted, self.args.prune_top_k, self.args.prune_mass)
+        if scorer is None:
+            scorer = self.plugins.scorer
+
         work = np.flatnonzero(wanted.any(axis=1))
-        # Dealt out by size, so that all ranks finish together.
-        mine = np.sort(work[np.argsort(corpus.lengths[rows[work]] * wanted[work].sum(1), kind="stable")][rank::ranks])
-        candidates = [
-            [c if c < corpus.window else NEW_THREAD for c in np.flatnonzero(row).tolist()] for row in wanted[mine]
-        ]
-        scored = score_candidates(
-            self.model,
-            self.processor,
-            corpus.take(rows[mine]),
-            candidates,
-            token_budget=self.args.e_step_token_budget,
-            agree_on_batches=(lambda count: max(gather_object([count]))) if self._in_lockstep else None,
-            on_progress=lambda done: bar.update(min(done * ranks, bar.total - bar.n)),
-        )
-        evidence = Evidence(log_prior, np.full_like(log_prior, np.nan), np.zeros(len(rows), dtype=np.int32))
-        for position, (log_likelihoods, tokens) in gather_object(list(zip(mine.tolist(), scored, strict=True))):
-            evidence.log_likelihood[position, wanted[position]] = log_likelihoods
-            evidence.tokens[position] = tokens
-        return evidence
+        keeps_step = getattr(scorer, "keeps_ranks_in_step", False)
+        if self.inference.is_zero3 and not keeps_step:
+            local = work  # every rank must run the model equally often, which it does on the same examples
+        else:
+            # Dealt out by cost, so that all ranks finish together.
+            cost = corpus.lengths[rows[work]] * wanted[work].sum(axis=1)
+            by_cost = work[np.argsort(cost, kind="stable")]
+            local = np.sort(by_cost[self._rank :: self._world_size])
 
-    def _prior(self, corpus: Corpus, rows: Rows, known: NDArray[np.bool_]) -> Scores:
-        new_thread = bool(self.args.new_thread_candidate)
-        if self.args.prior == "uniform":
-            return uniform_prior(corpus, rows, new_thread)
-        starts = range(0, len(rows), STRUCTURE_BLOCK)[self.accelerator.process_index :: self.accelerator.num_processes]
-        structure = self.processor.structure
-        mine = [
-            (at, structural_prior(structure, corpus, rows[at : at + STRUCTURE_BLOCK], known, new_thread))
-            for at in starts
-        ]
-        blocks = dict(gather_object(mine))
-        return np.concatenate([blocks[start] for start in sorted(blocks)])
+        scores = np.zeros((0, corpus.window + 2))
+        if len(local) or keeps_step:
+            chat = partial(corpus.surrounding_chat, rows[local], known)
+            batch = Candidates(corpus.take(rows[local]), wanted[local], chat, report_progress)
+            scores = apply_scorer(scorer, self.inference.model, self.inference.processor, batch)
 
-    @property
-    def _in_lockstep(self) -> bool:
-        plugin = self.accelerator.state.deepspeed_plugin
-        return plugin is not None and plugin.zero_stage == 3
+        log_likelihood = np.full_like(log_prior, np.nan)
+        for positions, values in gather_object([(local, scores)]):
+            log_likelihood[positions] = values
+        return Evidence(log_prior, log_likelihood)
 
-    @contextmanager
-    def _evaluating(self) -> Iterator[None]:
-        if self._in_lockstep and self.accelerator.deepspeed_engine_wrapped is None:
-            raise InputError(
-                "Under ZeRO-3 the model cannot run before train(). Set eval_on_start, or evaluate without DeepSpeed."
-            )
-        # A resumed run skips finished steps, so none may move the random state that training draws from.
-        device = self.accelerator.device
-        others = [device] if device.type not in ("cpu", "mps") else []
-        was_training = self.model.training
-        with torch.random.fork_rng(others, device_type=device.type if others else "cuda"), self.accelerator.autocast():
-            self.model.eval()
-            try:
-                yield
-            finally:
-                self.model.train(was_training)
-
-    def _progress(self, total: int, description: str | None) -> tqdm:
-        hidden = description is None or self.args.disable_tqdm or not self.accelerator.is_local_main_process
-        return tqdm(total=total, desc=description, unit=" examples", leave=False, disable=hidden)
-
-    def _signature(self, rows: Rows) -> NDArray[np.float64]:
-        """What a saved part must match: a resumed run may have been given other settings."""
-        args = self.args
-        return np.array([args.prior == "uniform", args.prune_top_k or 0, args.prune_mass or 0, *rows], dtype=np.float64)
-
-    def _load_part(self, path: Path | None, rows: Rows) -> Evidence | None:
-        # Only the main process reads, as the ranks need not share a file system.
-        found: list[Evidence | None] = [None]
-        if path and self.accelerator.is_main_process and path.exists():
-            try:
-                saved = load_file(path)
-                if np.array_equal(saved.pop("signature"), self._signature(rows)):
-                    found = [Evidence(**saved)]
-            except SafetensorError:
-                os.remove(path)
-        return broadcast_object_list(found)[0]
-
-    def _save_part(self, path: Path | None, rows: Rows, evidence: Evidence) -> None:
-        if path and self.accelerator.is_main_process:
-            with atomic_write(path, "wb") as file:
-                file.write(save({"signature": self._signature(rows), **evidence._asdict()}))
+    def _prior(self, corpus: Corpus, rows: RowIndices, known: Mask) -> tuple[Scores, Mask]:
+        """The log-prior of `rows`, and their candidates."""
+        local = []
+        for start in range(0, len(rows), PRIOR_BLOCK)[self._rank :: self._world_size]:
+            batch = self.candidates(corpus, rows[start : start + PRIOR_BLOCK], known)
+            local.append((start, apply_prior(self.plugins.prior, batch), batch.mask))
+        _, priors, masks = zip(*sorted(gather_object(local), key=lambda block: block[0]), strict=True)
+        return np.concatenate(priors).astype(np.float32), np.concatenate(masks)

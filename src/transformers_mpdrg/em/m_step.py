@@ -1,65 +1,41 @@
-"""The data of the M-step: a view that Trainer holds for the whole run, and its collator."""
+"""The M-step is ordinary training on the selected labels. This is its loss, and its optimizer's groups."""
 
-import shutil
-import uuid
-from pathlib import Path
-from typing import Any
-
-import pyarrow as pa
 import torch
-from datasets import Dataset
+from torch import Tensor, nn
 
-from ..data.corpus import Corpus, Rows
-from ..models.processing import AddresseeProcessor
-from .selection import Labels
+from ..models.backbones.base import Backbone
 
-
-class RoundView(torch.utils.data.Dataset):
-    """The current round's examples. Trainer fixes its loader and schedule once, so the length never changes."""
-
-    def __init__(self, length: int, scratch: Path) -> None:
-        self._length, self._scratch = length, scratch
-        self._examples: Dataset | None = None
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, position: int) -> dict[str, Any]:
-        if self._examples is None:
-            raise RuntimeError("The examples of a round exist only while train() runs.")
-        return self._examples[int(self._order[position])]
-
-    def fill(self, corpus: Corpus, rows: Rows, labels: Labels, order: Rows) -> None:
-        """Serve the examples at `rows` with `labels` as their addressees, in `order`."""
-
-        def relabel(batch: pa.Table, positions: list[int]) -> pa.Table:
-            return batch.set_column(batch.column_names.index("addressee"), "addressee", pa.array(labels[positions]))
-
-        self.clear()
-        self._scratch.mkdir(parents=True)
-        name = uuid.uuid4().hex  # a name of our own spares `datasets` hashing the labels, and its cache the file
-        selected = corpus.examples.select(rows, keep_in_memory=True, new_fingerprint=name).with_format("arrow")
-        self._order = order
-        self._examples = selected.map(
-            relabel,
-            batched=True,
-            with_indices=True,
-            cache_file_name=str(self._scratch / f"{name}.arrow"),
-            new_fingerprint=name,
-            desc="Labelling",
-        ).with_format(None)
-
-    def clear(self) -> None:
-        """Drop the round's examples and their file."""
-        self._examples = None
-        shutil.rmtree(self._scratch, ignore_errors=True)
+# In the name of every parameter that we add to a stock model.
+ADDED_PARAMETERS = "addressee_"
 
 
-class ExampleCollator:
-    """Tokenizes and pads a batch of labelled examples."""
+def response_loss(
+    backbone: Backbone, model: nn.Module, inputs: dict[str, Tensor], label_smoothing: float, count: Tensor | int | None
+) -> tuple[Tensor, Tensor]:
+    """Equation 5 of the paper: the negative log-likelihood of each response, given its context and its addressee.
 
-    def __init__(self, processor: AddresseeProcessor) -> None:
-        self.processor = processor
+    Args:
+        backbone: The model's backbone.
+        model: The model, which may be inside DDP's or DeepSpeed's wrapper.
+        inputs: A batch of labelled examples.
+        label_smoothing: As for `cross_entropy`.
+        count: The targets in the whole step, of which this batch may be a part. By default, this batch's.
 
-    def __call__(self, examples: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
-        return dict(self.processor(examples))
+    Returns:
+        The loss, and the logits at the targets.
+    """
+    logits, targets = backbone.response_logits(model, inputs)
+    total = nn.functional.cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=label_smoothing)
+    return total / (len(targets) if count is None else count), logits
+
+
+def group_added_parameters(optimizer: torch.optim.Optimizer, model: nn.Module, learning_rate: float) -> None:
+    """Give what we add to a stock model a `learning_rate` of its own. It starts at zero, and has further to go."""
+    added = [weight for name, weight in model.named_parameters() if ADDED_PARAMETERS in name and weight.requires_grad]
+    if not added:
+        return
+    added_ids = set(map(id, added))
+    for group in optimizer.param_groups:
+        group["params"] = [weight for weight in group["params"] if id(weight) not in added_ids]
+    optimizer.param_groups[:] = [group for group in optimizer.param_groups if group["params"]]
+    optimizer.add_param_group({"params": added, "lr": learning_rate, "weight_decay": 0.0})

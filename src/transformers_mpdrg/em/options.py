@@ -1,14 +1,24 @@
 """The settings that we add to transformers' own. Free of heavy imports, so that `mpdrg train --help` is instant."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 from ..core.errors import InputError
+from ..core.priors import prior_defaults
+
+Value = TypeVar("Value")
 
 
-def option(default: Any, description: str, **more: Any) -> Any:
-    """A dataclass field that `HfArgumentParser` turns into a documented flag."""
-    return field(default=default, metadata={"help": description, **more})
+def option(default: Value, description: str, *, kw_only: bool = False, **more: object) -> Value:
+    """A dataclass field that `HfArgumentParser` turns into a documented flag.
+
+    Args:
+        default: Its default.
+        description: The flag's help.
+        kw_only: For a new field, so that it does not move the positions of released ones.
+        more: For `add_argument`.
+    """
+    return field(default=default, kw_only=kw_only, metadata={"help": description, **more})
 
 
 @dataclass
@@ -51,6 +61,11 @@ class EMOptions:
     lora_rank: int = option(16, "The rank of those adapters.")
     card_examples: int = option(0, "Training examples to quote in the model card, which otherwise has no chat text.")
     overwrite_output_dir: bool = option(False, "Replace an earlier run in output_dir.")
+    min_selected_examples: int | None = option(
+        None,
+        "Raise an automatic alpha, up to 0.5, to select this many examples: 1,000, or 0 if alpha_floor is set.",
+        kw_only=True,
+    )
 
     def _check_em_options(self) -> None:
         for name in ("alpha", "alpha_floor", "prune_mass"):
@@ -64,17 +79,15 @@ class EMOptions:
             value = getattr(self, name)
             if value is not None and value < 1:
                 raise InputError(f"{name} is {value}. Give at least 1.")
-        if self.card_examples < 0:
-            raise InputError(f"card_examples is {self.card_examples}. Give 0 or more.")
+        for name in ("card_examples", "min_selected_examples", "likelihood_weight"):
+            value = getattr(self, name)
+            if value is not None and value < 0:
+                raise InputError(f"{name} is {value}. Give 0 or more.")
         if self.prune_top_k is not None and self.prune_top_k < 2:
             raise InputError(
                 f"prune_top_k is {self.prune_top_k}, which leaves nothing to choose from. Give at least 2."
             )
-        if self.likelihood_weight is not None and self.likelihood_weight < 0:
-            raise InputError(f"likelihood_weight is {self.likelihood_weight}. Give 0 or more.")
-        if self.prior not in ("structure", "uniform"):
-            raise InputError(f"prior is {self.prior!r}. Choose 'structure' or 'uniform'.")
-        if self.prior == "uniform" and (self.prune_top_k or self.prune_mass):
+        if not prior_defaults(self.prior).is_informative and (self.prune_top_k or self.prune_mass):
             raise InputError("Pruning ranks candidates by the structural model. Drop it, or set prior='structure'.")
 
 
@@ -122,3 +135,6 @@ class RunOptions:
     test_file: list[str] | None = option(None, "For `mpdrg experiment`: the chats to report on. They need links.")
     max_test_examples: int | None = option(None, "For `mpdrg experiment`: report on a fixed sample of this size.")
     published_as: str | None = option(None, "For `mpdrg experiment`: the row of the paper's table to show beside it.")
+    scorer: str | None = option(
+        None, "A model, such as a matcher, that scores the E-step in place of the one in training."
+    )

@@ -1,103 +1,87 @@
-"""The prior over an example's addressees, and the structural model's share of the M-step."""
+"""The built-in priors, log p(addressee | context). They are plug-ins like any other."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..core.schema import GIVEN
-from ..core.windows import NEW_THREAD, OUTSIDE_WINDOW, ranking_columns
-from ..data.corpus import Corpus, Rows
-from ..models.posterior import Scores, log_posterior, log_sum
-from ..parsing.network.structure import Ranking, StructureModel
+from ..core.candidates import Candidates, Mask, Prior, SurroundingChat
+from ..core.windows import ranking_columns
+from ..models.posterior import Scores, log_sum
+from ..models.processing import AddresseeProcessor
+from ..parsing.network.structure import Ranking
 from ..parsing.training.adaptation import adapt_structure
 
-# How many examples the structural model reads before the first one it is asked about.
-LEAD_IN = 100
+
+def uniform_prior(batch: Candidates) -> Scores:
+    """The paper's prior: every candidate is as likely as any other."""
+    return np.zeros(batch.mask.shape)
 
 
-def options(corpus: Corpus, rows: Rows, new_thread_candidate: bool) -> NDArray[np.bool_]:
-    """[rows, window + 2]: what the language model can be told is the addressee."""
-    table = np.arange(corpus.window + 2) < corpus.context_sizes[rows, None]
-    table[:, NEW_THREAD] = new_thread_candidate
-    return table
+class StructuralPrior:
+    """The parser's belief, from names, timing and turn-taking in the chat around each example.
 
-
-def uniform_prior(corpus: Corpus, rows: Rows, new_thread_candidate: bool) -> Scores:
-    """The paper's prior, as log-probabilities [rows, window + 2]."""
-    return _normalised(np.where(options(corpus, rows, new_thread_candidate), 0.0, -np.inf))
-
-
-def structural_prior(
-    structure: StructureModel, corpus: Corpus, rows: Rows, known: NDArray[np.bool_], new_thread_candidate: bool
-) -> Scores:
-    """The structural model's log-probabilities [rows, window + 2]. It sees given links only where `known`."""
-    prior = np.full((len(rows), corpus.window + 2), -np.inf)
-    messages, targets = _chat_around(corpus, rows, known)
-    for row, (example, _, ranking) in zip(prior, _rankings(structure, messages, targets), strict=True):
-        np.logaddexp.at(row, ranking_columns(example["messages"], ranking.ids), ranking.log_probs)
-    if not new_thread_candidate:
-        prior[:, NEW_THREAD] = -np.inf
-        prior[np.isinf(prior).all(axis=1), OUTSIDE_WINDOW] = 0.0
-    return _normalised(prior)
-
-
-def update_structure(
-    structure: StructureModel,
-    corpus: Corpus,
-    rows: Rows,
-    known: NDArray[np.bool_],
-    log_likelihood: Scores,
-    is_selected: NDArray[np.bool_],
-    weight: float,
-    seed: int,
-) -> None:
-    """Train the structural model on the posteriors of the selected `rows`, and on the chat around all of them."""
-    messages, targets = _chat_around(corpus, rows, known)
-    posteriors = {}
-    for position, (example, message, ranking) in enumerate(_rankings(structure, messages, targets)):
-        if is_selected[position]:
-            evidence = log_likelihood[position, ranking_columns(example["messages"], ranking.ids)]
-            log_probs = log_posterior(ranking.log_probs, evidence, weight).astype(np.float32)
-            posteriors[message["conversation"], message["id"]] = Ranking(ranking.ids, log_probs)
-    adapt_structure(structure, messages, posteriors, seed=seed)
-
-
-def _normalised(log_scores: Scores) -> Scores:
-    return log_scores - log_sum(log_scores)
-
-
-def _rankings(structure: StructureModel, messages: list[dict], targets: dict[int, dict]) -> Iterator[tuple]:
-    for position, ranking in enumerate(structure.rank(messages)):
-        if position in targets:
-            yield targets[position], messages[position], ranking
-
-
-def _chat_around(corpus: Corpus, rows: Rows, known: NDArray[np.bool_]) -> tuple[list[dict], dict[int, dict]]:
-    """Put the chat back together from the windows of `rows` (in rising order) and of the examples before them.
-
-    Returns its messages, and the examples of `rows` by their place among them. Each unbroken stretch is a conversation.
+    Args:
+        processor: Holds the structural model, and saves it with each checkpoint.
+        learns: Whether `update` trains that model.
     """
-    needed = np.unique((rows[:, None] - np.arange(LEAD_IN + 1)).clip(min=0))
-    wanted = set(rows.tolist())
-    messages: list[dict[str, Any]] = []
-    targets = {}
-    conversation, last_row, last_index, stretch = None, -2, -1, ""
-    for row, example in zip(needed.tolist(), corpus.take(needed), strict=True):
-        if example["conversation"] != conversation or row != last_row + 1 or example["index"] <= last_index:
-            conversation, last_index, stretch = example["conversation"], -1, str(row)
-        unseen = [message for message in example["messages"] if message["index"] > last_index]
-        for message in (*unseen, example):
-            # Lead-in context has no row of its own, so a link that must stay hidden could show there.
-            shown = known[row] if message is example else last_index >= 0 and known.any()
-            given = shown and message["reply_source"] == GIVEN
-            messages.append(
-                {key: message[key] for key in ("id", "speaker", "speaker_name", "text", "time", "thread")}
-                | {"conversation": stretch, "kind": "message"}
-                | {"reply_to": message["reply_to"] if given else None, "reply_source": GIVEN if given else None}
-            )
-        last_row, last_index = row, example["index"]
-        if row in wanted:
-            targets[len(messages) - 1] = example
-    return messages, targets
+
+    ranks_outside_window = True
+
+    def __init__(self, processor: AddresseeProcessor, *, learns: bool = True) -> None:
+        self.processor, self.learns = processor, learns
+
+    def __call__(self, batch: Candidates) -> Scores:
+        return _by_column(batch, self._rankings(_chat_around(batch)))
+
+    def update(self, batch: Candidates, log_posterior: Scores, keep: Mask, rng: np.random.Generator) -> None:
+        """The prior's share of the M-step: learn the kept examples' posteriors, and the chat around all of them.
+
+        Args:
+            batch: Examples that the E-step has just labelled.
+            log_posterior: Theirs, shaped like `batch.mask`.
+            keep: Which of them were selected.
+            rng: The same on every rank.
+        """
+        if not self.learns:
+            return
+        chat = _chat_around(batch)
+        rankings = self._rankings(chat)
+        # The structural model ranks more than the window, so its rankings take on the posterior's ratio to the prior.
+        was_candidate = np.isfinite(log_posterior)
+        log_prior = np.where(was_candidate, _by_column(batch, rankings), -np.inf)
+        with np.errstate(invalid="ignore"):
+            log_ratio = np.where(was_candidate, log_posterior - (log_prior - log_sum(log_prior)), 0.0)
+
+        posteriors = {}
+        for row in np.flatnonzero(keep):
+            ranking, message = rankings[row], chat.messages[chat.positions[row]]
+            columns = ranking_columns(batch.examples[row]["messages"], ranking.ids)
+            log_probs = ranking.log_probs + np.nan_to_num(log_ratio[row, columns], posinf=0.0)
+            posteriors[message["conversation"], message["id"]] = Ranking(ranking.ids, log_probs.astype(np.float32))
+        adapt_structure(self.processor.structure, chat.messages, posteriors, seed=int(rng.integers(2**31)))
+
+    def _rankings(self, chat: SurroundingChat) -> list[Ranking]:
+        wanted = set(chat.positions)
+        rankings = self.processor.structure.rank(chat.messages)
+        return [ranking for position, ranking in enumerate(rankings) if position in wanted]
+
+
+# What each value of the `prior` setting builds, from the processor and `update_structure`.
+BUILT_IN_PRIORS: dict[str, Callable[[AddresseeProcessor, bool], Prior]] = {
+    "structure": lambda processor, learns: StructuralPrior(processor, learns=learns),
+    "uniform": lambda processor, learns: uniform_prior,
+}
+
+
+def _chat_around(batch: Candidates) -> SurroundingChat:
+    if batch.surrounding_chat is None:
+        raise TypeError("The structural prior reads the chat around its examples, so it needs batch.surrounding_chat.")
+    return batch.surrounding_chat()
+
+
+def _by_column(batch: Candidates, rankings: Sequence[Ranking]) -> Scores:
+    """The rankings in the shape of `batch.mask`, with all messages before the window added up in one column."""
+    table = np.full(batch.mask.shape, -np.inf)
+    for row, example, ranking in zip(table, batch.examples, rankings, strict=True):
+        np.logaddexp.at(row, ranking_columns(example["messages"], ranking.ids), ranking.log_probs)
+    return table

@@ -2,20 +2,20 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..core.candidates import Mask
 from ..core.errors import InputError
-from ..data.corpus import Corpus, Rows
+from ..core.priors import prior_defaults
+from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
 from ..data.sampling import shard_for_round, shuffled_runs, training_order
 from ..models.posterior import Scores, log_posterior, marginal_log_likelihood
-from ..runs.state import EMState
+from ..runs.state import EMState, Record
 from .e_step import EStep, Evidence
-from .priors import update_structure
-from .selection import can_train_on, choose_labels, fit_likelihood_weight, most_confident
-from .validation import Gold, accurate_share
+from .options import EMOptions
+from .selection import apply_selector, can_train_on, fit_alpha, fit_likelihood_weight
 
 logger = logging.getLogger(__name__)
 
@@ -23,15 +23,42 @@ ALPHA_WITHOUT_LINKS = 0.5
 # Fewer given links than this say too little to set alpha or the weight by.
 ENOUGH_LINKS = 20
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 500
-MOST_EXAMPLES_FOR_STRUCTURE = 10_000
+MOST_EXAMPLES_FOR_PRIOR = 10_000
+ENOUGH_DISTINCT_EXAMPLES = 1000
+
+
+class Relabelling(NamedTuple):
+    """The result of an E-step: for each of `rows`, its posterior, its new label and whether to train on it."""
+
+    rows: RowIndices
+    log_posterior: Scores
+    labels: Labels
+    keep: Mask
+
+
+class RoundStart(NamedTuple):
+    """A round's examples, the confidence of each one's label, and its E-step if it had one."""
+
+    shard: RowIndices
+    confidence: Scores
+    relabelling: Relabelling | None
 
 
 class Rounds:
-    """Labels and selects the examples of each round. Every rank holds the same state."""
+    """Labels and selects the examples of each round. Every rank holds the same state.
 
-    def __init__(self, corpus: Corpus, e_step: EStep, has_validation: bool) -> None:
-        self.corpus, self.e_step, self.args = corpus, e_step, e_step.args
-        self.new_thread = bool(self.args.new_thread_candidate)
+    Args:
+        corpus: The training examples.
+        e_step: Scores them.
+        has_validation: Whether there is validation data. If not, some given links may be held out as such.
+    """
+
+    def __init__(self, corpus: Corpus, e_step: EStep, *, has_validation: bool) -> None:
+        self.corpus, self.e_step = corpus, e_step
+        self.args = args = e_step.args
+        self.plugins, self.processor = e_step.plugins, e_step.inference.processor
+        self.new_thread = bool(args.new_thread_candidate)
+        self._fits_weight = args.likelihood_weight is None and prior_defaults(args.prior).is_informative
         self.held_out = np.zeros(0, dtype=np.int64) if has_validation else self._hold_out_links()
         self.known = corpus.is_given.copy()
         self.known[self.held_out] = False
@@ -42,97 +69,140 @@ class Rounds:
                 "No example has an addressee in its window to start from. "
                 "Give `make_examples` first_labels='previous', or a larger window."
             )
-        in_pool = labelled | (~corpus.is_given & self.args.do_e_step)
+        in_pool = labelled | (~corpus.is_given & args.do_e_step)
         in_pool[self.held_out] = False
         self.pool = np.flatnonzero(in_pool)
-        self.shard_size = min(self.args.shard_size or len(self.pool), len(self.pool))
-        self.m_step_size = self.args.m_step_size or self.shard_size
-        self.batch_size = self.args.train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size
+        self.shard_size = min(args.shard_size or len(self.pool), len(self.pool))
+        self.m_step_size = args.m_step_size or self.shard_size
+        self.batch_size = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
         self.state = self.first_state()
 
     def first_state(self) -> EMState:
         """The state before round 1."""
         alpha = self.args.alpha or ALPHA_WITHOUT_LINKS
-        return EMState(self.corpus.first_labels.copy(), self.pool[:0], alpha, self.e_step.processor.likelihood_weight)
+        return EMState(labels=self.corpus.first_labels.copy(), selected=self.pool[:0], alpha=alpha)
 
-    def _hold_out_links(self) -> Rows:
-        given = np.flatnonzero(self.corpus.is_given)
-        count = min(int(HELD_OUT_SHARE * len(given)), MOST_HELD_OUT)
-        fits_weight = self.args.prior == "structure" and self.args.likelihood_weight is None
-        relabels = self.args.do_e_step and len(given) < len(self.corpus)
-        if count < ENOUGH_LINKS or not relabels or not (fits_weight or self.args.alpha is None):
-            return given[:0]
-        logger.info(f"There is no validation set, so {count} of the {len(given):,} given links are held out as one.")
-        return np.sort(shuffled_runs(given, count, np.random.default_rng(self.args.seed))[:count])
+    def begin(self, number: int, parts_folder: Path | None) -> RoundStart:
+        """Label and select for a round, and add its record. Given links stay as they are, and are always selected.
 
-    def begin(self, number: int, parts_folder: Path | None) -> tuple[Rows, Scores]:
-        """Label and select for round `number`, and add its record. Returns its shard, and each label's confidence."""
+        Args:
+            number: The round, from 1. The first trains on the first labels.
+            parts_folder: Where the E-step keeps its finished parts.
+        """
         corpus, state = self.corpus, self.state
-        shard = shard_for_round(self.pool, self.shard_size, number, self.args.seed)
-        free = ~corpus.is_given[shard]
-        confidence = np.where(free, corpus.first_confidence[shard], 1.0)
-        record: dict[str, Any] = {"round": number, "alpha": 1.0, "labels_changed": 0.0, "marginal_log_likelihood": None}
-        if number > 1 and self.args.do_e_step and free.any():
-            chosen = ~free
-            chosen[free], confidence[free] = self._relabel(number, shard[free], parts_folder, record)
-        else:
-            chosen = can_train_on(state.labels[shard], self.new_thread)
-        state.selected = shard[chosen]
-        if not chosen.any():
+        shard = shard_for_round(self.pool, self.shard_size, number, self._data_seed)
+        is_latent = ~corpus.is_given[shard]
+        confidence = np.where(is_latent, corpus.first_confidence[shard], 1.0)
+        keep = can_train_on(state.labels[shard], self.new_thread)
+        record: Record = {"round": number, "alpha": 1.0, "labels_changed": 0.0, "marginal_log_likelihood": None}
+
+        relabelling = None
+        if number > 1 and self.args.do_e_step and is_latent.any():
+            relabelling, statistics = self._relabel(number, shard[is_latent], parts_folder)
+            keep[is_latent] = relabelling.keep
+            confidence[is_latent] = np.exp(relabelling.log_posterior.max(axis=1))
+            record |= statistics
+            self._update_prior(number, relabelling)
+
+        state.selected = shard[keep]
+        if not keep.any():
             logger.warning(f"Round {number} selected nothing, so it trains on the first labels. Raise the window.")
             state.selected = self.pool[can_train_on(corpus.first_labels[self.pool], self.new_thread)]
             state.labels[state.selected] = corpus.first_labels[state.selected]
-        record |= {"examples": len(shard), "selected": len(state.selected), "mean_confidence": _mean(confidence[free])}
-        state.rounds.append(record | self._accuracy_of_labels(shard[free & chosen]))
-        return shard, confidence
+        record["examples"] = len(shard)
+        record["selected"] = len(state.selected)
+        record["mean_confidence"] = _mean(confidence[is_latent])
+        state.rounds.append(record | self._accuracy_of_labels(shard[is_latent & keep]))
+        return RoundStart(shard, confidence, relabelling)
 
-    def _relabel(
-        self, number: int, rows: Rows, parts_folder: Path | None, record: dict[str, Any]
-    ) -> tuple[NDArray[np.bool_], Scores]:
-        args, state = self.args, self.state
+    def _relabel(self, number: int, rows: RowIndices, parts_folder: Path | None) -> tuple[Relabelling, Record]:
+        """The E-step: equation 4 of the paper, and then the choice of what to train on."""
+        state, weight = self.state, self.processor.likelihood_weight
         evidence = self.e_step.score(
             self.corpus, rows, self.known, prune=True, description=f"E-step {number}", parts_folder=parts_folder
         )
-        posterior = log_posterior(evidence.log_prior, evidence.log_likelihood, state.likelihood_weight)
-        labels, confidence = choose_labels(posterior, None if args.hard_em else self._rng(number, "labels"))
-        failed = np.isnan(confidence)
-        if failed.any() and failed.sum() == (evidence.tokens > 0).sum():
-            raise InputError(f"The model diverged: no score in E-step {number} is finite. Lower learning_rate.")
-        if failed.any():
-            logger.warning(
-                f"{failed.sum()} examples had a score that is not finite, and are left out of round {number}."
-            )
+        _report_failures(evidence, number)
+        posterior = log_posterior(evidence.log_prior, evidence.log_likelihood, weight)
+        alpha = self._alpha_for(len(rows))
+        labels, keep = apply_selector(self.plugins.selector, posterior, alpha, self._rng(number, "labels"))
+        keep &= can_train_on(labels, self.new_thread)
 
-        # An example with a single option is certain, and would push out those that the model really is sure of.
-        usable = can_train_on(labels, self.new_thread)
-        ranked = usable & (np.isfinite(evidence.log_prior).sum(axis=1) > 1)
-        chosen = usable & ~ranked
-        chosen[most_confident(np.where(ranked, confidence, np.nan), state.alpha)] = True
-        record |= {
-            "alpha": state.alpha,
-            "likelihood_weight": state.likelihood_weight,
-            "labels_changed": _mean((labels != state.labels[rows])[~failed]),
+        labelled = labels != UNKNOWN
+        statistics: Record = {
+            "alpha": alpha,
+            "likelihood_weight": weight,
+            "labels_changed": _mean((labels != state.labels[rows])[labelled]),
             "marginal_log_likelihood": _mean(marginal_log_likelihood(evidence.log_prior, evidence.log_likelihood)),
         }
-        state.labels[rows[~failed]] = labels[~failed]
-        if args.prior == "structure" and args.update_structure:
-            self._update_structure(number, rows, evidence.log_likelihood, chosen & ranked)
-        return chosen, confidence
+        state.labels[rows[labelled]] = labels[labelled]
+        return Relabelling(rows, posterior, labels, keep), statistics
 
-    def _update_structure(self, number: int, rows: Rows, log_likelihood: Scores, chosen: NDArray[np.bool_]) -> None:
-        some = shard_for_round(np.arange(len(rows)), MOST_EXAMPLES_FOR_STRUCTURE, number, self.args.seed)
-        update_structure(
-            self.e_step.processor.structure,
-            self.corpus,
-            rows[some],
-            self.known,
-            log_likelihood[some],
-            chosen[some],
-            self.state.likelihood_weight,
-            self.args.seed + number,
-        )
+    def _alpha_for(self, examples: int) -> float:
+        """Alpha, raised on small data: a round repeats what was selected, and would learn a few examples by heart."""
+        args = self.args
+        if args.alpha is not None:
+            return args.alpha
+        enough = args.min_selected_examples
+        if enough is None:  # whoever set a floor of their own has said how few will do
+            enough = ENOUGH_DISTINCT_EXAMPLES if args.alpha_floor == EMOptions.alpha_floor else 0
+        return max(self.state.alpha, min(enough / examples, ALPHA_WITHOUT_LINKS))
 
-    def _accuracy_of_labels(self, rows: Rows) -> dict[str, float]:
+    def _update_prior(self, number: int, relabelling: Relabelling) -> None:
+        """Let a prior that learns do so. Every rank gives its own copy the same examples."""
+        if not hasattr(self.plugins.prior, "update"):
+            return
+        scored = np.flatnonzero(relabelling.labels != UNKNOWN)
+        some = shard_for_round(scored, MOST_EXAMPLES_FOR_PRIOR, number, self._data_seed)
+        batch = self.e_step.candidates(self.corpus, relabelling.rows[some], self.known)
+        rng = self._rng(number, "prior")
+        self.plugins.prior.update(batch, relabelling.log_posterior[some], relabelling.keep[some], rng)
+
+    def learn_from_validation(self, evidence: Evidence, gold: Mask) -> None:
+        """Set the weight and alpha for the next E-step, unless the arguments fix them.
+
+        Args:
+            evidence: On the validation examples.
+            gold: True at each of their given parents.
+        """
+        args = self.args
+        if gold.any(axis=1).sum() < ENOUGH_LINKS:
+            return
+        if self._fits_weight:
+            self.processor.likelihood_weight = fit_likelihood_weight(evidence.log_prior, evidence.log_likelihood, gold)
+        if args.alpha is not None or not args.do_e_step:
+            return
+        posterior = log_posterior(evidence.log_prior, evidence.log_likelihood, self.processor.likelihood_weight)
+        rng = self._rng(len(self.state.rounds), "alpha")
+        share = fit_alpha(self.plugins.selector, posterior, gold, args.alpha_target, rng)
+        if share is None:
+            return
+        if share < args.alpha_floor:
+            logger.warning(
+                f"No share of at least {args.alpha_floor} of the validation links is over {args.alpha_target:.0%} "
+                f"right, so alpha is alpha_floor, or more on small data. Train longer in each round."
+            )
+        self.state.alpha = max(share, args.alpha_floor)
+
+    def training_order(self) -> RowIndices:
+        """The order in which the current round serves its selected examples."""
+        selected = self.state.selected
+        if self.args.train_sampling_strategy == "sequential":
+            return np.arange(self.m_step_size) % len(selected)
+        rng = np.random.default_rng([self._data_seed, len(self.state.rounds), *b"order"])
+        return training_order(self.corpus.lengths[selected], self.m_step_size, self.batch_size, rng)
+
+    def _hold_out_links(self) -> RowIndices:
+        args = self.args
+        given = np.flatnonzero(self.corpus.is_given)
+        count = min(int(HELD_OUT_SHARE * len(given)), MOST_HELD_OUT)
+        relabels = args.do_e_step and len(given) < len(self.corpus)
+        has_use_for_them = self._fits_weight or args.alpha is None
+        if count < ENOUGH_LINKS or not relabels or not has_use_for_them:
+            return given[:0]
+        logger.info(f"There is no validation set, so {count} of the {len(given):,} given links are held out as one.")
+        return np.sort(shuffled_runs(given, count, np.random.default_rng(args.seed))[:count])
+
+    def _accuracy_of_labels(self, rows: RowIndices) -> Record:
         """How many of the predicted labels being trained on are right, where hidden links can tell."""
         rows = rows[self.corpus.has_gold[rows]]
         if not len(rows):
@@ -140,34 +210,23 @@ class Rounds:
         correct = self.corpus.gold(rows)[np.arange(len(rows)), self.state.labels[rows]]
         return {"selected_accuracy": 100 * float(correct.mean())}
 
-    def training_order(self) -> Rows:
-        """The order in which the current round serves its selected examples."""
-        lengths = self.corpus.lengths[self.state.selected]
-        return training_order(lengths, self.m_step_size, self.batch_size, self._rng(len(self.state.rounds), "order"))
-
-    def learn_from_validation(self, evidence: Evidence, gold: Gold) -> None:
-        """Set the weight and alpha for the next E-step, unless the arguments fix them."""
-        args, state = self.args, self.state
-        if gold.any(axis=1).sum() < ENOUGH_LINKS:
-            return
-        if args.prior == "structure" and args.likelihood_weight is None:
-            state.likelihood_weight = fit_likelihood_weight(evidence.log_prior, evidence.log_likelihood, gold)
-        if args.alpha is not None or not args.do_e_step:
-            return
-        posterior = log_posterior(evidence.log_prior, evidence.log_likelihood, state.likelihood_weight)
-        share = accurate_share(posterior, gold, self.new_thread, args.alpha_target)
-        if share is not None:
-            if share < args.alpha_floor:
-                logger.warning(
-                    f"No share of at least {args.alpha_floor} of the validation links is over {args.alpha_target:.0%} "
-                    f"right, so alpha is alpha_floor. Train longer in each round, or lower alpha_target."
-                )
-            state.alpha = max(share, args.alpha_floor)
+    @property
+    def _data_seed(self) -> int:
+        return self.args.seed if self.args.data_seed is None else self.args.data_seed
 
     def _rng(self, number: int, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.args.seed, number, *purpose.encode()])
 
 
-def _mean(values: NDArray[Any]) -> float | None:
+def _report_failures(evidence: Evidence, number: int) -> None:
+    failed = int(np.isinf(evidence.log_likelihood).any(axis=1).sum())
+    scored = int((~np.isnan(evidence.log_likelihood)).any(axis=1).sum())
+    if failed and failed == scored:
+        raise InputError(f"The model diverged: no score in E-step {number} is finite. Lower learning_rate.")
+    if failed:
+        logger.warning(f"{failed} examples had a score that is not finite, and are left out of round {number}.")
+
+
+def _mean(values: np.ndarray) -> float | None:
     finite = values[np.isfinite(values)]
     return float(finite.mean()) if len(finite) else None

@@ -1,64 +1,83 @@
-"""The trainer."""
+"""The trainer: it joins the rounds of EM to Trainer's loop, checkpoints and Hub."""
 
+import importlib
 import logging
+import os
 import shutil
 import time
+from collections.abc import Callable, Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
-from transformers import EvalPrediction, TrainerControl
+from datasets import Dataset
+from torch import Tensor, nn
+from transformers import DataCollator, EarlyStoppingCallback, PreTrainedModel, Seq2SeqTrainer, TrainerControl, set_seed
+from transformers.trainer_utils import IntervalStrategy, TrainOutput
 
+from ..core.candidates import Prior
 from ..core.errors import InputError
-from ..core.priors import DEFAULT_LIKELIHOOD_WEIGHT
+from ..core.priors import resolve_likelihood_weight
+from ..data.batches import ExampleCollator, RoundView
 from ..data.corpus import Corpus
-from ..metrics.responses import response_metrics
 from ..models.kernels import attention_for_changing_shapes
+from ..models.loading import load_model
 from ..models.processing import AddresseeProcessor
 from ..report.curve import plot_history
+from ..runs import compat, summary
+from ..runs.card import training_card
 from ..runs.checkpoints import SCRATCH_FOLDER
 from ..runs.history import CURVE_FILE, make_history, write_history, write_labels
-from ..runs.lora import with_lora
+from ..runs.inference import Inference
+from ..runs.overrides import PrivateOverrides, replaced
+from ..runs.publisher import Publisher, Upload
+from ..runs.store import CheckpointStore
+from . import setup
 from .arguments import EMTrainingArguments
-from .callbacks import RoundCallback
-from .e_step import EStep
-from .evaluation import Validation
-from .m_step import ExampleCollator, RoundView
+from .callbacks import RoundCallback, announce_e_step
+from .e_step import EStep, Evidence
+from .m_step import group_added_parameters, response_loss
+from .options import EMOptions
+from .plugins import resolve_plugins
+from .resuming import ResumableRounds
 from .rounds import Rounds
-from .trainer_publishing import PublishingTrainer
-from .validation import outcomes, summarise
+from .scorers import Scorer
+from .selection import Selector
+from .validation import Evaluator, Prediction, Validation, validation_sets
+
+if TYPE_CHECKING:  # peft is optional
+    from peft import PeftConfig, PeftModel
 
 logger = logging.getLogger(__name__)
 
 
-class Prediction(NamedTuple):
-    """What `EMTrainer.predict` returns.
-
-    `predictions` and `references` are the generated and true replies of `examples`, which are those whose addressee is
-    in the window. `outcomes` holds the per-example values behind `metrics`, NaN where an example does not count.
-    """
-
-    predictions: list[str]
-    references: list[str]
-    metrics: dict[str, float]
-    examples: Any
-    outcomes: dict[str, np.ndarray]
-
-
-class EMTrainer(PublishingTrainer):
+class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
     """A `Seq2SeqTrainer` that infers who each response answers while it learns to write them.
+
+    Example:
+        >>> trainer = EMTrainer("facebook/bart-base", train_dataset=make_examples("export.zip"))
+        >>> trainer.train()
+        >>> trainer.save_model("my-bot")
 
     One `train()` runs all rounds. Each round after the first scores every candidate addressee of a shard of the
     examples (the E-step), and then trains on the most confident labels (the M-step).
 
     Args:
-        model: From `load_model`: `AddresseeBartForConditionalGeneration`, or a causal model; or a `PeftModel` of one.
-        args: `EMTrainingArguments`.
-        train_dataset, eval_dataset: From `make_examples`. Validation data is optional, and so are its links.
-        processing_class: An `AddresseeProcessor`.
-        compute_metrics: Gets the generated and the true replies as strings, when `predict_with_generate` is set.
-        kwargs: As for `Seq2SeqTrainer`.
+        model: A name on the Hub or a folder, or what `load_model` returns for one, or a `PeftModel` of that.
+        args: By default, `EMTrainingArguments()`, with the prior that the model was last trained under.
+        data_collator: Turns a list of labelled examples into the model's inputs. By default the processor does.
+        train_dataset: From `make_examples`.
+        eval_dataset: From `make_examples`, with or without links; or several such sets by name, of which the first
+            sets alpha, the likelihood's weight and the best checkpoint.
+        processing_class: The model's `AddresseeProcessor`. By default, the one for the checkpoint that it came from.
+        prior: `prior(batch)` returns log p(addressee | context) in the shape of `batch.mask`. See `Candidates`.
+        scorer: `scorer(model, processor, batch)` returns log p(response | context, addressee) in that shape. Or the
+            name of another model, such as a matcher, to score with.
+        selector: `selector(log_posterior, alpha, rng)` returns a label for each example, and whether to train on it.
+        peft_config: Train this adapter, and freeze the rest of the model.
+        kwargs: As for `Seq2SeqTrainer`. With `predict_with_generate` and no `preprocess_logits_for_metrics`,
+            `compute_metrics` gets the generated and the true replies as strings. Otherwise it gets logits and labels.
     """
 
     args: EMTrainingArguments
@@ -66,181 +85,349 @@ class EMTrainer(PublishingTrainer):
 
     def __init__(
         self,
-        model: Any = None,
+        model: "str | os.PathLike[str] | PreTrainedModel | PeftModel | None" = None,
         args: EMTrainingArguments | None = None,
-        data_collator: Any = None,
-        train_dataset: Any = None,
-        eval_dataset: Any = None,
+        data_collator: DataCollator | None = None,
+        train_dataset: Dataset | None = None,
+        eval_dataset: Dataset | Mapping[str, Dataset] | None = None,
         processing_class: AddresseeProcessor | None = None,
+        *,
+        prior: Prior | str | None = None,
+        scorer: Scorer | str | os.PathLike[str] | None = None,
+        selector: Selector | None = None,
+        peft_config: "PeftConfig | None" = None,
         **kwargs: Any,
     ) -> None:
-        if model is None or not isinstance(args, EMTrainingArguments) or not hasattr(processing_class, "backbone"):
-            raise InputError("EMTrainer needs a model, args=EMTrainingArguments(...) and an AddresseeProcessor.")
-        processor: Any = processing_class
-        processor.backbone.prepare_for_training(model, processor.max_response_length)
-        model = with_lora(model, args.use_lora, args.lora_rank)
-        recomputing = getattr(args, "activation_checkpointing_kwargs", None) or args.gradient_checkpointing_kwargs or {}
-        if recomputing.get("use_reentrant") and getattr(model.config, "shares_encoder", False):
-            raise InputError("use_reentrant=True cannot train the shared model's attention bias. Leave it out.")
+        # So that what is saved here opens again, through the Auto classes, with no question about remote code.
+        importlib.import_module("..pipelines.registration", __package__)
+        self.model_init: Callable[..., PreTrainedModel] | None = kwargs.pop("model_init", None)
+        setup.check_constructor(model, args, self.model_init, kwargs)
+        set_seed(EMTrainingArguments.seed if args is None else args.seed)  # for new weights, such as an adapter's
+        if model is None:
+            model = super().call_model_init()
+        loaded = load_model(model) if isinstance(model, str | os.PathLike) else model
+        processor = setup.processor_for(loaded, processing_class)
+        args = args or EMTrainingArguments(prior=prior if isinstance(prior, str) else processor.prior)
         if args.n_gpu > 1:
             logger.warning(f"Using 1 of {args.n_gpu} GPUs. To use them all, start the run with `accelerate launch`.")
-            args._n_gpu = 1
+            compat.use_one_gpu(args)
+
+        self._peft_config = peft_config
+        model_init = self.model_init
+        loaded = setup.prepare_model(loaded, processor, args, peft_config)
         collator = data_collator or ExampleCollator(processor)
-        super().__init__(model, args, collator, eval_dataset=eval_dataset, processing_class=processor, **kwargs)
+        super().__init__(loaded, args, collator, eval_dataset=eval_dataset, processing_class=processor, **kwargs)
+        self.model_init = model_init
         self.model_accepts_loss_kwargs = True  # compute_loss divides by the tokens of the whole step
 
-        self.e_step = EStep(self.model, processor, args, self.accelerator)
-        self.validation = None
-        if eval_dataset is not None:
-            self.validation = Validation.of(eval_dataset, "eval_dataset", args.max_eval_examples)
+        # From here on the processor alone holds the prior's name and the weight, and saves them with the model.
+        processor.likelihood_weight = resolve_likelihood_weight(args.prior, args.likelihood_weight, processor)
+        processor.prior = args.prior
+        self.inference = Inference(self.model, processor, args, self.accelerator)
+        self.plugins = resolve_plugins(args, self.inference, prior, scorer, selector)
+        self.e_step = EStep(self.inference, self.plugins, args)
+        self.evaluator = Evaluator(self, self.e_step)
+        self.validation_sets = {} if eval_dataset is None else validation_sets(eval_dataset, args.max_eval_examples)
+
+        self.publisher = Publisher(self, self._save_weights, self.plugins.save_prior, self._card)
+        self.publisher.track(self.model)
+        if args.push_to_hub:
+            self.publisher.check_privacy()
         if train_dataset is not None:
             self._prepare_rounds(Corpus(train_dataset, "train_dataset"))
 
     def _prepare_rounds(self, corpus: Corpus) -> None:
         args, processor = self.args, self.processing_class
-        if args.likelihood_weight is not None:
-            processor.likelihood_weight = args.likelihood_weight
-        elif args.prior != processor.prior:
-            processor.likelihood_weight = 1.0 if args.prior == "uniform" else DEFAULT_LIKELIHOOD_WEIGHT
-        processor.prior, processor.new_thread_candidate = args.prior, args.new_thread_candidate
-        processor.window = corpus.window
-        self.rounds = rounds = Rounds(corpus, self.e_step, self.validation is not None)
+        processor.window, processor.new_thread_candidate = corpus.window, args.new_thread_candidate
+        self.rounds = rounds = Rounds(corpus, self.e_step, has_validation=bool(self.validation_sets))
         if len(rounds.held_out):
-            self.validation = Validation(corpus, rounds.held_out, rounds.known)
-        self.train_dataset = RoundView(
-            rounds.m_step_size, Path(args.output_dir, SCRATCH_FOLDER, str(args.process_index))
-        )
-        self.add_callback(RoundCallback(self._begin_round, self._write_history, self.validation is not None))
+            self.validation_sets = {"": Validation(corpus, rounds.held_out, rounds.known)}
+        self.store = CheckpointStore(args, self.accelerator, ResumableRounds(rounds))
+        scratch = Path(args.output_dir, SCRATCH_FOLDER, str(args.process_index))
+        self.train_dataset = RoundView(rounds.m_step_size, scratch)
+        self.add_callback(RoundCallback(self._begin_round, self._write_history, validates=bool(self.validation_sets)))
+
+    @property
+    def validation(self) -> Validation | None:
+        """The validation set that guides training, if there is one."""
+        return next(iter(self.validation_sets.values()), None)
 
     @property
     def history(self) -> dict[str, Any]:
         """The content of `em_history.json`, so far."""
         rounds = self.rounds.state.rounds if self.train_dataset is not None else []
-        return make_history(rounds, self.args.world_size, self.accelerator.distributed_type.value)
+        returned = None if self.is_in_train else summary.returned_round(self.args, self.state)
+        return make_history(rounds, returned, self.args.world_size, self.accelerator.distributed_type.value)
 
-    def train(self, resume_from_checkpoint: str | Path | bool | None = None, **kwargs: Any) -> Any:
-        """Run all rounds. `resume_from_checkpoint` is a checkpoint, or True for the latest whole one, if any."""
+    def train(self, resume_from_checkpoint: str | Path | bool | None = None, **kwargs: Any) -> TrainOutput:
+        """Run all rounds, and end with the best one's model.
+
+        Args:
+            resume_from_checkpoint: A checkpoint, or True for the latest whole one, if any.
+            kwargs: As for `Trainer.train`, but for `trial`.
+        """
+        args = self.args
         if self.train_dataset is None:
             raise InputError("There is no train_dataset. Pass `train_dataset=make_examples(chat)`.")
-        checkpoint = self._open_run(resume_from_checkpoint or self.args.resume_from_checkpoint)
+        if kwargs.get("trial") is not None:
+            raise InputError("hyperparameter_search is not supported. Make an EMTrainer for each trial.")
+        stops_early = any(isinstance(callback, EarlyStoppingCallback) for callback in self.callback_handler.callbacks)
+        if stops_early and self.validation is None:
+            raise InputError("EarlyStoppingCallback needs validation data. Pass `eval_dataset=make_examples(chat)`.")
+        if args.save_on_each_node:
+            compat.save_on_each_node(self.model, args)
+        resume = resume_from_checkpoint or args.resume_from_checkpoint
+        checkpoint = self.store.open(resume, overwrite=args.overwrite_output_dir)
+
+        # Every round ends with an evaluation, and callbacks look here to find that out.
+        evaluates_unasked = self.validation is not None and args.eval_strategy == IntervalStrategy.NO
         try:
-            output = super().train(checkpoint, **kwargs)
+            with replaced(args, eval_strategy=IntervalStrategy.EPOCH if evaluates_unasked else args.eval_strategy):
+                output = super().train(str(checkpoint) if checkpoint else None, **kwargs)
         finally:
             self.train_dataset.clear()
+
         self.accelerator.wait_for_everyone()
         if self.accelerator.is_local_main_process:
-            shutil.rmtree(Path(self.args.output_dir, SCRATCH_FOLDER), ignore_errors=True)
+            shutil.rmtree(Path(args.output_dir, SCRATCH_FOLDER), ignore_errors=True)
         self._write_history()
-        if self.args.should_save:
-            plot_history(self.history, Path(self.args.output_dir, CURVE_FILE))
+        if args.should_save:
+            plot_history(self.history, Path(args.output_dir, CURVE_FILE))
         return output
 
     def _begin_round(self, number: int) -> None:
-        rounds = self.rounds
+        rounds, state = self.rounds, self.rounds.state
         # A run resumed in the middle of a round already has that round's labels.
-        if number > len(rounds.state.rounds):
+        if number > len(state.rounds):
             started = time.perf_counter()
-            shard, confidence = rounds.begin(number, self._parts_folder())
-            record = rounds.state.rounds[-1]
+            start = rounds.begin(number, self.store.parts_folder(self.state.global_step))
+            record = state.rounds[-1]
             record["e_step_seconds"] = round(time.perf_counter() - started, 2)
             self.log({f"em_{name}": value for name, value in record.items() if value is not None})
             if self.args.should_save:
-                write_labels(Path(self.args.output_dir), rounds.corpus, rounds.state, shard, confidence)
-        selected = rounds.state.selected
-        self.train_dataset.fill(rounds.corpus, selected, rounds.state.labels[selected], rounds.training_order())
+                write_labels(Path(self.args.output_dir), rounds.corpus, state, start.shard, start.confidence)
+            if start.relabelling:
+                announce_e_step(self, number, rounds.corpus, start.relabelling)
+        self.train_dataset.fill(rounds.corpus, state.selected, state.labels[state.selected], rounds.training_order())
 
     def _write_history(self) -> None:
         if self.args.should_save:
             write_history(Path(self.args.output_dir), self.history)
 
-    def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+    def call_model_init(self, trial: object = None) -> PreTrainedModel:
+        """A fresh model from `model_init`, made ready for EM. Trainer calls this, with no `trial`, as it starts."""
+        model = super().call_model_init(trial)
+        model = setup.prepare_model(model, self.processing_class, self.args, self._peft_config)
+        if self.args.generation_config is not None:
+            model.generation_config = self.load_generation_config(self.args.generation_config)
+        if self.args.save_on_each_node:
+            compat.save_on_each_node(model, self.args)
+        self.inference.model = self.callback_handler.model = model
+        self.publisher.track(model)
+        return model
+
+    def training_step(self, *args: object, **kwargs: object) -> Tensor:
         """Trainer's forward and backward pass, with kernels that suit batches of changing length."""
         with attention_for_changing_shapes():
             return super().training_step(*args, **kwargs)
 
     def compute_loss(
-        self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        """The mean negative log-probability of a response token, over all of a step's batches and ranks."""
-        logits, targets = self.processing_class.backbone.response_logits(model, inputs)
-        smoothing = self.args.label_smoothing_factor
-        loss = torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=smoothing)
-        if num_items_in_batch is None:
-            loss = loss / len(targets)
-        else:
-            # Gradients are averaged over ranks, and the count already covers them all.
-            ranks = self.accelerator.num_processes if self.args.average_tokens_across_devices else 1
-            loss = loss * ranks / num_items_in_batch
-        return (loss, {"logits": logits}) if return_outputs else loss
+        self,
+        model: nn.Module,
+        inputs: dict[str, Tensor],
+        return_outputs: bool = False,
+        num_items_in_batch: Tensor | int | None = None,
+    ) -> Tensor | tuple[Tensor, Mapping[str, Tensor]]:
+        """The mean negative log-probability of a response token over a whole step, or what `compute_loss_func` says.
 
-    def create_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
+        Args:
+            model: The model, which may be wrapped.
+            inputs: One batch.
+            return_outputs: Whether to return the logits too.
+            num_items_in_batch: The response tokens in all of the step's batches.
+        """
+        if self.compute_loss_func is not None:
+            outputs = model(**inputs)  # with the labels, from which BART makes its decoder's input
+            loss = self.compute_loss_func(outputs, inputs["labels"], num_items_in_batch=num_items_in_batch)
+        else:
+            backbone, smoothing = self.processing_class.backbone, self.args.label_smoothing_factor
+            loss, logits = response_loss(backbone, model, inputs, smoothing, num_items_in_batch)
+            outputs = {"logits": logits}
+        if num_items_in_batch is not None and self.args.average_tokens_across_devices:
+            # Gradients are averaged over the ranks, and the count already covers them all.
+            loss = loss * self.accelerator.num_processes
+        return (loss, outputs) if return_outputs else loss
+
+    def create_optimizer(self, *args: object, **kwargs: object) -> torch.optim.Optimizer:
         """Trainer's optimizer, with the addressee table in a group of its own."""
         is_new = self.optimizer is None
         optimizer = super().create_optimizer(*args, **kwargs)
-        table = [p for name, p in self.model.named_parameters() if "addressee_" in name and p.requires_grad]
-        if is_new and table:
-            for group in optimizer.param_groups:
-                group["params"] = [p for p in group["params"] if all(p is not row for row in table)]
-            optimizer.param_groups[:] = [group for group in optimizer.param_groups if group["params"]]
-            optimizer.add_param_group({"params": table, "lr": self.args.addressee_learning_rate, "weight_decay": 0.0})
+        if is_new:
+            group_added_parameters(optimizer, self.model, self.args.addressee_learning_rate)
         return optimizer
 
     def evaluate(
-        self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval", **settings: Any
+        self,
+        eval_dataset: Dataset | Mapping[str, Dataset] | str | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+        **settings: object,
     ) -> dict[str, float]:
-        """Loss, addressee accuracy and, with `predict_with_generate`, the replies' scores under `settings`."""
-        validation = self.validation
-        if eval_dataset is not None:
-            validation = Validation.of(eval_dataset, "eval_dataset", self.args.max_eval_examples)
-        if validation is None:
-            raise InputError("There is nothing to evaluate. Pass `eval_dataset=make_examples(chat)`.")
-        steers = self.is_in_train and eval_dataset is None and bool(self.rounds.state.rounds)
-        metrics = self._measure(
-            validation, metric_key_prefix, steers, self.args.predict_with_generate, settings
-        ).metrics
-        if steers:
+        """The loss, the addressees' accuracy and, with `predict_with_generate`, the replies' scores.
+
+        Args:
+            eval_dataset: Examples, several sets by name, or the name of one of the trainer's. By default, all of those.
+            ignore_keys: Has nothing to leave out, as no output of the model but its logits is kept.
+            metric_key_prefix: Starts each metric's name. The first of several sets is also given without its own name.
+            settings: For the model's `generate`.
+        """
+        self._memory.start()
+        sets = self._sets_to_evaluate(eval_dataset)
+        update_em_state = self.is_in_train and eval_dataset is None and bool(self.rounds.state.rounds)
+        metrics: dict[str, float] = {}
+        for position, (name, validation) in enumerate(sets.items()):
+            scored = self.evaluator.score(validation)
+            if update_em_state and position == 0:
+                self.rounds.learn_from_validation(Evidence(scored.log_prior, scored.log_likelihood), scored.gold)
+            measured = self.evaluator.measure(validation.corpus, validation.rows, scored, **settings).metrics
+            if position == 0:
+                metrics |= _prefixed(metric_key_prefix, measured)
+            if name:
+                metrics |= _prefixed(f"{metric_key_prefix}_{name}", measured)
+        if update_em_state:
             self.rounds.state.rounds[-1] |= metrics
             self._write_history()
-            wanted = f"eval_{str(self.args.metric_for_best_model).removeprefix('eval_')}"
-            if self.args.metric_for_best_model and wanted not in metrics:
-                raise InputError(
-                    f"metric_for_best_model is {self.args.metric_for_best_model}, but validation gives only "
-                    f"{', '.join(metrics)}. Accuracy needs given links, and BLEU needs predict_with_generate."
-                )
+            setup.check_metric_for_best_model(self.args, metrics)
         self.log(dict(metrics))
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        self._memory.stop_and_update_metrics(metrics)
         return metrics
 
-    def predict(
-        self, test_dataset: Any, ignore_keys: Any = None, metric_key_prefix: str = "test", **settings: Any
-    ) -> Prediction:
-        """Like `evaluate` on all of `test_dataset`, but returns the replies and each example's outcome too."""
-        validation = Validation.of(test_dataset, "test_dataset", None)
-        return self._measure(validation, metric_key_prefix, False, self.args.predict_with_generate, settings)
+    def _sets_to_evaluate(self, eval_dataset: Dataset | Mapping[str, Dataset] | str | None) -> dict[str, Validation]:
+        if isinstance(eval_dataset, str):
+            if eval_dataset not in self.validation_sets:
+                raise InputError(
+                    f"There is no evaluation set {eval_dataset!r}. Name a key of the trainer's eval_dataset."
+                )
+            return {"": self.validation_sets[eval_dataset]}
+        sets = self.validation_sets
+        if eval_dataset is not None:
+            sets = validation_sets(eval_dataset, self.args.max_eval_examples)
+        if not sets:
+            raise InputError("There is nothing to evaluate. Pass `eval_dataset=make_examples(chat)`.")
+        return sets
 
-    def _measure(
-        self, validation: Validation, prefix: str, steers: bool, generates: bool, settings: dict[str, Any]
+    def predict(
+        self,
+        test_dataset: Dataset,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "test",
+        *,
+        linked_only: bool = False,
+        **settings: object,
     ) -> Prediction:
-        processor = self.processing_class
-        evidence, gold, labels = validation.score(self.e_step)
-        if steers:
-            self.rounds.learn_from_validation(evidence, gold)
-            processor.likelihood_weight = self.rounds.state.likelihood_weight
-        values = outcomes(evidence, gold, labels, processor.likelihood_weight)
-        metrics = summarise(values) | {"likelihood_weight": processor.likelihood_weight}
-        rows = validation.rows[:0]
-        replies: list[str] = []
-        references: list[str] = []
-        if generates:
-            defaults = {"max_length": self.args.generation_max_length, "num_beams": self.args.generation_num_beams}
-            settings = {name: value for name, value in defaults.items() if value} | settings
-            rows, replies, references = validation.replies(self.e_step, labels, **settings)
-        if replies:
-            scores = response_metrics(
-                replies, references, meteor=self.args.metric_for_best_model in ("meteor", "eval_meteor")
-            )
-            metrics |= {name: value for name, value in scores.items() if isinstance(value, float)}
-            if self.compute_metrics:
-                metrics |= self.compute_metrics(EvalPrediction(replies, references))
-        examples = validation.corpus.examples.select(rows, keep_in_memory=True)
-        return Prediction(replies, references, {f"{prefix}_{name}": v for name, v in metrics.items()}, examples, values)
+        """Find the addressee of every example, and measure the model as `evaluate` does.
+
+        Example:
+            >>> result = trainer.predict(make_examples("export.zip"))
+            >>> result.addressees[0], result.posteriors[0].max()
+
+        Args:
+            test_dataset: From `make_examples`. The model does not see its given links.
+            ignore_keys: As for `evaluate`.
+            metric_key_prefix: Starts each metric's name.
+            linked_only: Save time by scoring only the examples with a given link, if there are any.
+            settings: For the model's `generate`.
+        """
+        self._memory.start()
+        prediction = self.evaluator.predict(test_dataset, linked_only=linked_only, **settings)
+        metrics = _prefixed(metric_key_prefix, prediction.metrics)
+        prediction.metrics.clear()
+        prediction.metrics.update(metrics)
+        self.control = self.callback_handler.on_predict(self.args, self.state, self.control, prediction.metrics)
+        self._memory.stop_and_update_metrics(prediction.metrics)
+        return prediction
+
+    @torch.no_grad()
+    def prediction_step(
+        self, model: nn.Module, inputs: dict[str, Tensor], prediction_loss_only: bool, ignore_keys: object = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The loss, logits and labels of a batch, for `compute_metrics`. The arguments are `Trainer`'s."""
+        inputs = self._on_device(inputs)
+        outputs = model(**inputs)
+        return outputs.loss, outputs.logits, inputs["labels"]
+
+    def save_model(self, output_dir: str | os.PathLike[str] | None = None, _internal_call: bool = False) -> None:
+        """Write the model, the processor, the pipelines' code and a card. Every process must call this.
+
+        After LoRA the model is the merged one, and `adapter/` holds the adapter.
+
+        Args:
+            output_dir: By default, the run folder. An earlier model there stays whole until the new one is.
+            _internal_call: Trainer sets it when it saves a checkpoint.
+        """
+        if _internal_call and output_dir is not None:
+            self.publisher.save_as_trained(Path(output_dir))
+            return
+        folder = Path(output_dir or self.args.output_dir)
+        self.publisher.save(folder)
+        if self.args.should_save:
+            self.plugins.warn_of_what_stays_behind()
+        if self.args.push_to_hub and not _internal_call:
+            self.publisher.check_privacy()
+            self.publisher.upload_model(folder, "Model save")
+
+    def create_model_card(self, **details: object) -> None:
+        """Write `README.md` in `output_dir`, unless someone has made it their own.
+
+        Args:
+            details: Kept for later saves too: `model_name`, `finetuned_from`, `language`, `license`, `tags`, `dataset`
+                (a name for the data) and `dataset_tags` (its ids on the Hub).
+        """
+        self.publisher.describe(**details)
+        self.publisher.write_card()
+
+    def _card(self, **details: Any) -> str:
+        em_settings = [field.name for field in fields(EMOptions)]
+        settings = summary.card_settings(self.args, em_settings, self.model, self.processing_class)
+        settings |= {f"custom_{role}": name for role, name in self.plugins.custom.items()}
+        metrics = summary.latest_metrics(self.args, self.state)
+        if self.train_dataset is None:
+            return training_card(self.history, {}, settings, metrics, **details)
+        settings["total_batch_size"] = self.rounds.batch_size
+        data = summary.card_data(self.rounds.corpus, len(self.validation.rows) if self.validation else 0)
+        examples = summary.card_examples(self.rounds.corpus, self.rounds.state.labels, self.args.card_examples)
+        return training_card(self.history, data, settings, metrics, examples, **details)
+
+    def push_to_hub(
+        self,
+        commit_message: str | None = "End of training",
+        blocking: bool = True,
+        token: str | None = None,
+        revision: str | None = None,
+        private: bool | None = None,
+        **details: object,
+    ) -> Upload | None:
+        """Save, and upload the model with its history. Every process must call this.
+
+        Labels, checkpoints and any other files in `output_dir` stay here.
+
+        Args:
+            commit_message: The commit's title.
+            blocking: False returns a future at once.
+            token: The Hub token, in place of `args.hub_token`.
+            revision: The branch, in place of `args.hub_revision`.
+            private: True makes a new repository private, and refuses one that is public.
+            details: As for `create_model_card`.
+        """
+        self.publisher.describe(**details)
+        if self.hub_model_id is None:
+            self.init_hf_repo(token=token, private=private)
+        self.publisher.check_privacy(token, private=private)
+        self.save_model(_internal_call=True)
+        folder = Path(self.args.output_dir)
+        return self.publisher.upload_model(folder, commit_message, token=token, revision=revision, blocking=blocking)
+
+
+def _prefixed(prefix: str, metrics: dict[str, float]) -> dict[str, float]:
+    return {f"{prefix}_{name}": value for name, value in metrics.items()}

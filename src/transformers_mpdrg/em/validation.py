@@ -1,88 +1,198 @@
-"""Pure functions that measure addressees and likelihoods against given links. Accuracies run from 0 to 100."""
+"""Runs the model over validation or test examples, and measures it."""
 
-import math
+import logging
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
+from datasets import Dataset
+from transformers import EvalPrediction, Seq2SeqTrainer
 
-from ..data.corpus import UNKNOWN
-from ..metrics.confidence import top_share_accuracy
-from ..models.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
-from .e_step import Evidence
-from .selection import Labels, can_train_on, choose_labels, largest_accurate_share
+from ..core.candidates import Mask
+from ..data.batches import labelled_examples
+from ..data.corpus import Corpus, Labels, RowIndices
+from ..data.sampling import shard_for_round
+from ..metrics.responses import response_metrics
+from ..models.posterior import Scores, log_posterior
+from .e_step import EStep
+from .outcomes import Outcomes, ScoredExamples, latest_parent, most_probable, outcomes, summarise
+from .scorers import ModelLikelihood
+from .selection import apply_selector
 
-Gold = NDArray[np.bool_]
-
-
-def latest_parent(gold: Gold, otherwise: Labels) -> Labels:
-    """The label to train on or to answer: the latest given parent where there is one."""
-    latest, _ = choose_labels(np.where(gold, 0.0, -np.inf))
-    return np.where(gold.any(axis=1), latest, otherwise).astype(np.int16)
-
-
-def judged(log_probs: Scores, gold: Gold) -> tuple[NDArray[np.bool_], Scores]:
-    """Whether each example's best option is one of its given parents, and that option's probability."""
-    labels, confidence = choose_labels(log_probs - log_sum(log_probs))
-    return gold[np.arange(len(gold)), labels] & (labels != UNKNOWN), np.nan_to_num(confidence)
+logger = logging.getLogger(__name__)
 
 
-def outcomes(evidence: Evidence, gold: Gold, labels: Labels, weight: float) -> dict[str, NDArray]:
-    """What the metrics are means of, one value an example, NaN where an example does not count.
+class Validation(NamedTuple):
+    """The `rows` of `corpus` to validate on, and for each example whether its given link is `known` to the prior."""
 
-    The addressee is picked among the window's messages alone, on examples that have a choice and a given parent there.
-    That makes the figures comparable between priors.
+    corpus: Corpus
+    rows: RowIndices
+    known: Mask
+
+    @classmethod
+    def of(cls, examples: Dataset, name: str, limit: int | None) -> "Validation":
+        """At most `limit` of `examples`, those with given links first, and the same in every run."""
+        corpus = Corpus(examples, name)
+        limit = limit or len(corpus)
+        rows = shard_for_round(np.flatnonzero(corpus.has_gold), limit, 1, seed=0)
+        if len(rows) < limit:
+            unlinked = shard_for_round(np.flatnonzero(~corpus.has_gold), limit - len(rows), 1, seed=0)
+            rows = np.union1d(rows, unlinked)
+        return cls(corpus, rows, known=np.zeros(len(corpus), dtype=bool))
+
+
+def validation_sets(eval_dataset: Dataset | Mapping[str, Dataset], limit: int | None) -> dict[str, Validation]:
+    """Each set of Trainer's `eval_dataset` by its name, which is empty if there is only one."""
+    if not isinstance(eval_dataset, Mapping):
+        return {"": Validation.of(eval_dataset, "eval_dataset", limit)}
+    return {name: Validation.of(examples, f"eval_dataset[{name!r}]", limit) for name, examples in eval_dataset.items()}
+
+
+class _Measurement(NamedTuple):
+    predictions: list[str]
+    references: list[str]
+    metrics: dict[str, float]
+    examples: Dataset
+    outcomes: Outcomes
+
+
+class Prediction(_Measurement):
+    """What `EMTrainer.predict` returns. It unpacks into its first five attributes.
+
+    If any example has a given link, those five cover the examples that have one.
+
+    Attributes:
+        predictions: The generated replies, with `predict_with_generate`.
+        references: The true replies.
+        metrics: As from `evaluate`.
+        examples: The examples that those replies are for: the ones whose addressee is in the window.
+        outcomes: The values that `metrics` are means of, NaN where an example does not count.
+        addressees: For every input example, in order, the position in its `messages` that the model links it to.
+            -1 starts a thread, -2 lies before the window, and -3 means that it was not scored.
+        posteriors: For every input example, the probabilities behind that [examples, window + 2]. Indexing a row with
+            its addressee gives the confidence.
     """
-    log_prior, log_likelihood, tokens = evidence
-    in_window = np.isfinite(log_likelihood) & (np.arange(gold.shape[1]) < gold.shape[1] - 2)
-    sizes = in_window.sum(axis=1)
-    counts = (gold & in_window).any(axis=1) & (sizes > 1)
-    posterior = log_posterior(log_prior, log_likelihood, weight)
-    everyone = np.arange(len(gold))
 
-    values: dict[str, NDArray] = {}
-    for prefix, scores in (("", posterior), ("likelihood_", log_likelihood), ("prior_", log_prior)):
-        with np.errstate(invalid="ignore"):
-            correct, confidence = judged(np.where(in_window, scores, -np.inf), gold)
-        values[f"{prefix}correct"] = np.where(counts, correct, np.nan)
-        values[f"{prefix}confidence"] = np.where(counts, confidence, np.nan)
-    values["previous_correct"] = np.where(counts, gold[everyone, sizes - 1], np.nan)
-    values["link_correct"] = np.where(gold.any(axis=1), judged(posterior, gold)[0], np.nan)
-
-    true = np.where((labels >= 0) & in_window[everyone, labels], log_likelihood[everyone, labels], np.nan)
-    wrong = in_window & ~gold
-    with np.errstate(invalid="ignore", divide="ignore"):
-        mean_wrong = np.where(wrong, log_likelihood, 0.0).sum(axis=1) / wrong.sum(axis=1)
-    values["addressee_gain"] = np.where(counts, true - mean_wrong, np.nan)
-    values["log_likelihood"] = true
-    values["tokens"] = np.where(np.isnan(true), np.nan, tokens)
-    values["marginal_log_likelihood"] = marginal_log_likelihood(log_prior, log_likelihood)
-    return values
+    addressees: Labels
+    posteriors: Scores
 
 
-def summarise(values: dict[str, NDArray]) -> dict[str, float]:
-    """The metrics that `outcomes` can give. One that no example counts for is left out."""
-    present = {name: column[~np.isnan(column)] for name, column in values.items()}
-    metrics: dict[str, float] = {}
-    if len(present["tokens"]):
-        metrics["loss"] = -present["log_likelihood"].sum() / present["tokens"].sum()
-        metrics["perplexity"] = math.exp(min(metrics["loss"], 700))
-    for name in ("marginal_log_likelihood", "addressee_gain"):
-        if len(present[name]):
-            metrics[name] = present[name].mean()
-    for prefix in ("", "likelihood_", "prior_", "previous_", "link_"):
-        correct = present[f"{prefix}correct"]
-        if len(correct):
-            metrics[f"{prefix}accuracy"] = 100 * correct.mean()
-            if prefix in ("", "likelihood_"):
-                confidence = present[f"{prefix}confidence"]
-                metrics[f"{prefix}top30_accuracy"] = top_share_accuracy(correct.astype(bool), confidence, 0.3)
-    return {name: float(value) for name, value in metrics.items()} | {"labelled_examples": len(present["correct"])}
+class Evaluator:
+    """Measures a trainer's model with the run's own prior, scorer and selector. Every rank calls this together.
 
+    Args:
+        trainer: Its `compute_metrics` and its callbacks are served.
+        e_step: Scores the examples.
+    """
 
-def accurate_share(log_probs: Scores, gold: Gold, new_thread_candidate: bool, target: float) -> float | None:
-    """The alpha that these examples support: they are ranked just as the E-step ranks. None without given links."""
-    labels, _ = choose_labels(log_probs)
-    ranked = gold.any(axis=1) & can_train_on(labels, new_thread_candidate) & (np.isfinite(log_probs).sum(axis=1) > 1)
-    if not ranked.any():
-        return None
-    return largest_accurate_share(*judged(log_probs[ranked], gold[ranked]), target)
+    def __init__(self, trainer: Seq2SeqTrainer, e_step: EStep) -> None:
+        self.trainer, self.e_step = trainer, e_step
+        self.args, self.plugins, self.inference = e_step.args, e_step.plugins, e_step.inference
+
+    def score(self, validation: Validation) -> ScoredExamples:
+        """The evidence on every candidate of the validation examples, and their given links."""
+        self._cast_for_full_eval()
+        corpus, rows, _ = validation
+        evidence = own = self.e_step.score(*validation, prune=False, description="Validation", on_batch=self._on_batch)
+        if "scorer" in self.plugins.custom:  # the loss must still be that of the model, or it could not choose a round
+            scorer = ModelLikelihood(self.args.e_step_token_budget)
+            own = self.e_step.score(*validation, prune=False, description="Loss", scorer=scorer)
+        return ScoredExamples(
+            log_prior=evidence.log_prior,
+            log_likelihood=evidence.log_likelihood,
+            model_log_likelihood=own.log_likelihood,
+            gold=corpus.gold(rows),
+            tokens=self._response_lengths(corpus, rows),
+            context_sizes=corpus.context_sizes[rows],
+        )
+
+    def posterior(self, scored: ScoredExamples) -> Scores:
+        """The log-posterior under the current weight."""
+        return log_posterior(scored.log_prior, scored.log_likelihood, self.inference.processor.likelihood_weight)
+
+    def label(self, posterior: Scores) -> Labels:
+        """A custom selector's labels, or else the most probable ones, even in a run that trains on drawn labels."""
+        if "selector" not in self.plugins.custom:
+            return most_probable(posterior)
+        return apply_selector(self.plugins.selector, posterior, 1.0, np.random.default_rng(self.args.seed))[0]
+
+    def measure(self, corpus: Corpus, rows: RowIndices, scored: ScoredExamples, **settings: object) -> Prediction:
+        """The metrics of some scored examples, with their replies if the arguments ask for them.
+
+        Args:
+            corpus: The examples.
+            rows: Those that `scored` covers.
+            scored: From `score`.
+            settings: For the model's `generate`.
+        """
+        weight = self.inference.processor.likelihood_weight
+        values = outcomes(scored, weight, self.label)
+        metrics = summarise(values) | {"likelihood_weight": weight}
+
+        addressees = latest_parent(scored.gold, otherwise=self.label(self.posterior(scored)))
+        answerable = addressees >= 0
+        rows, addressees = rows[answerable], addressees[answerable]
+        replies: list[str] = []
+        references: list[str] = []
+        if self.args.predict_with_generate and not self.args.prediction_loss_only and len(rows):
+            replies = self._generate(corpus, rows, addressees, settings)
+            references = [example["response"] for example in corpus.take(rows, "response")]
+            with_meteor = self.args.metric_for_best_model in ("meteor", "eval_meteor")
+            scores = response_metrics(replies, references, meteor=with_meteor)
+            metrics |= {name: value for name, value in scores.items() if isinstance(value, float)}
+
+        if self.trainer.compute_metrics and not len(rows):
+            logger.warning("compute_metrics was not called, as no example has an addressee in its window.")
+        elif self.trainer.compute_metrics and replies and not self.trainer.preprocess_logits_for_metrics:
+            last_batch = {"compute_result": True} if self.args.batch_eval_metrics else {}
+            metrics |= self.trainer.compute_metrics(EvalPrediction(replies, references), **last_batch)
+        elif self.trainer.compute_metrics:
+            metrics |= self._metrics_of_logits(labelled_examples(corpus, rows, addressees))
+        examples = corpus.examples.select(rows[: len(replies)], keep_in_memory=True)
+        return Prediction(replies, references, metrics, examples, values)
+
+    def predict(self, test_dataset: Dataset, *, linked_only: bool, **settings: object) -> Prediction:
+        """The work of `EMTrainer.predict`, whose arguments these are."""
+        corpus, rows, known = Validation.of(test_dataset, "test_dataset", limit=None)
+        is_measured = corpus.has_gold if corpus.has_gold.any() else np.ones(len(corpus), dtype=bool)
+        if linked_only:
+            rows = rows[is_measured]
+        scored = self.score(Validation(corpus, rows, known))
+        measured = np.flatnonzero(is_measured[rows])
+        prediction = self.measure(corpus, rows[measured], scored.take(measured), **settings)
+
+        in_input_order = np.full((len(corpus), corpus.window + 2), np.nan)
+        in_input_order[corpus.order[rows]] = self.posterior(scored)
+        prediction.addressees = self.label(in_input_order)
+        prediction.posteriors = np.exp(in_input_order)
+        return prediction
+
+    def _response_lengths(self, corpus: Corpus, rows: RowIndices) -> np.ndarray:
+        processor, part_size = self.inference.processor, self.args.e_step_part_size
+        parts = (corpus.take(rows[start : start + part_size]) for start in range(0, len(rows), part_size))
+        return np.array([len(processor.encode(example, [0]).response) for part in parts for example in part])
+
+    def _generate(self, corpus: Corpus, rows: RowIndices, addressees: Labels, settings: dict[str, object]) -> list[str]:
+        from_args = {"max_length": self.args.generation_max_length, "num_beams": self.args.generation_num_beams}
+        settings = {name: value for name, value in from_args.items() if value} | settings
+        return self.inference.generate(corpus, rows, addressees.tolist(), self._on_batch, **settings)
+
+    def _metrics_of_logits(self, examples: Dataset) -> dict[str, float]:
+        """`compute_metrics` through Trainer's own loop, which honours all its arguments on batches and memory."""
+        trainer = self.trainer
+        with self.inference.evaluating():
+            output = trainer.evaluation_loop(trainer.get_test_dataloader(examples), "Evaluation")
+        trainer.callback_handler.eval_dataloader = None  # or the progress bar would count later scoring against it
+        metrics = {name.removeprefix("eval_"): value for name, value in output.metrics.items()}
+        return {name: value for name, value in metrics.items() if name not in ("loss", "model_preparation_time")}
+
+    def _cast_for_full_eval(self) -> None:
+        """As in Trainer, the model is cast for good, and so never during training."""
+        args = self.args
+        if (args.fp16_full_eval or args.bf16_full_eval) and not self.trainer.is_in_train:
+            self.inference.model.to(device=args.device, dtype=torch.float16 if args.fp16_full_eval else torch.bfloat16)
+
+    def _on_batch(self) -> None:
+        trainer = self.trainer
+        trainer.control = trainer.callback_handler.on_prediction_step(self.args, trainer.state, trainer.control)

@@ -17,7 +17,8 @@ from ..models.loading import load_model
 from ..models.processing import AddresseeProcessor
 from ..recipes.run import build_trainer
 from ..recipes.settings import build_options
-from ..runs.checkpoints import all_checkpoints, remove_earlier_run
+from ..runs.checkpoints import all_checkpoints
+from ..runs.folder import remove_earlier_run
 from .plan import Recipe
 from .records import (
     CONTEXTS_FILE,
@@ -106,7 +107,7 @@ def _complete(recipe: Recipe, run: RunOptions, args: EMTrainingArguments) -> Non
         if is_main:
             update_record(folder, trained=True, steps=trainer.state.global_step)
     if examples is not None:
-        result = trainer.predict(examples)
+        result = trainer.predict(examples, linked_only=True)
         if is_main:
             update_record(folder, test=None)  # so that half-replaced test files never count as finished
             summary = save_test(folder, run, trainer, examples, result)

@@ -9,6 +9,7 @@ from transformers.dynamic_module_utils import get_relative_import_files
 
 from .flatten import PACKAGE, PREFIX, fetch_imports, flatten
 from .model_card import write_default_card
+from .privacy import require_private
 
 IS_REMOTE_CODE = not __name__.startswith(f"{PACKAGE}.")
 # Stored configurations name these four files, so their names never change.
@@ -55,6 +56,12 @@ def _flat_modules() -> dict[str, str]:
 
 class SavesCode:
     """For a class with `save_pretrained`: adds the code and a model card to what it saves and uploads."""
+
+    def push_to_hub(self, repo_id: str, *args: Any, **kwargs: Any) -> str:
+        """As in transformers, but `private=True` refuses a repository that exists and is public."""
+        if kwargs.get("private"):
+            require_private(repo_id, kwargs.get("token"))
+        return super().push_to_hub(repo_id, *args, **kwargs)  # type: ignore[misc]
 
     def _save_extras(self, folder: str | os.PathLike[str], name: str | None = None) -> list[str]:
         """Write what transformers does not, and return the files' names."""

@@ -11,6 +11,7 @@ from transformers.models.bart.modeling_bart import BartEncoder
 from transformers.utils import can_return_tuple
 
 from ..core.errors import InputError
+from ..hub.privacy import check_push_on_save
 from ..hub.remote_code import MODEL_AUTO_MAP, SavesCode, declare_pipelines
 from .compat import attention_implementation
 from .configuration import AddresseeBartConfig
@@ -130,6 +131,7 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
         self, save_directory: str | os.PathLike[str], is_main_process: bool = True, **kwargs: Any
     ) -> None:
         """As in transformers, with the code that loads the model and its pipelines, and a card."""
+        check_push_on_save(save_directory, kwargs)
         self.config.auto_map = dict(MODEL_AUTO_MAP)
         declare_pipelines(self.config)
         super().save_pretrained(save_directory, is_main_process, **kwargs)

@@ -14,6 +14,7 @@ from ..core.priors import DEFAULT_LIKELIHOOD_WEIGHT, prior_defaults
 from ..core.speakers import SpeakerLabels
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
+from ..hub.privacy import check_push_on_save
 from ..hub.remote_code import PROCESSOR_AUTO_MAP, SavesCode
 from ..parsing.network.structure import PARSER_FILE, StructureModel
 from .adapters import hub_options
@@ -146,6 +147,7 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
             push_to_hub: Whether to upload the files too.
             kwargs: As for `ProcessorMixin.save_pretrained`.
         """
+        check_push_on_save(save_directory, {"push_to_hub": push_to_hub, **kwargs})
         os.makedirs(save_directory, exist_ok=True)
         self._save_extras(save_directory)
         return super().save_pretrained(os.fspath(save_directory), push_to_hub=push_to_hub, **kwargs)

@@ -9,6 +9,7 @@ from typing import Any
 from transformers import Pipeline, PreTrainedModel
 
 from ..core.errors import InputError
+from ..hub.privacy import check_push_on_save
 from ..hub.remote_code import IS_REMOTE_CODE, SavesCode, declare_pipelines
 from ..models.loading import find_backbone
 from ..models.processing import AddresseeProcessor
@@ -59,6 +60,7 @@ class AddresseePipeline(SavesCode, Pipeline):
             raise InputError("This pipeline has no model to save. To save the parser, use `DiscourseParser`.")
         if callable(self._forward_params.get("prior")):
             logger.warning("The prior is a function, and does not travel with the model. Pass it again when loading.")
+        check_push_on_save(save_directory, kwargs)
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory, **kwargs)
 

@@ -128,11 +128,11 @@ def _rank_windows(processor: AddresseeProcessor, examples: list[Example], prior:
     if not positions:
         return rankings
     replies = [examples[position] for position in positions]
-    sizes = [len(reply["messages"]) for reply in replies]
-    mask = candidate_mask(sizes, processor.window, new_thread=processor.new_thread_candidate)
+    mask = candidate_mask(replies, processor.window, new_thread=processor.new_thread_candidate)
+    # A link must not draw a message into a thread that the platform gave without it.
     for row, reply in zip(mask, replies, strict=True):
         for column, message in enumerate(reply["messages"]):
-            row[column] = known_thread(message) == known_thread(reply)
+            row[column] &= known_thread(message) == known_thread(reply)
 
     log_prior = apply_prior(prior, Candidates(replies, mask, lambda: SurroundingChat(examples, positions)))
     for position, reply, row in zip(positions, replies, log_prior, strict=True):

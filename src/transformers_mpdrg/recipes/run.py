@@ -17,14 +17,14 @@ from ..data.denoising import DenoisingCollator
 from ..data.examples import make_examples
 from ..data.splitting import split_chat
 from ..em.arguments import EMTrainingArguments
-from ..em.estimate import TimeEstimate
 from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
 from ..models.loading import find_backbone, load_model
 from ..models.processing import AddresseeProcessor
 from ..parsing.network.structure import StructureModel
 from ..parsing.parser import DiscourseParser
-from ..runs.checkpoints import refuse_occupied
+from ..runs.folder import refuse_occupied
+from .estimate import TimeEstimate
 from .scratch_model import build_from_scratch
 
 logger = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ def build_trainer(run: RunOptions, args: EMTrainingArguments, reader_options: Ma
         logger.warning(f"There are only {len(train):,} examples, so expect replies that mostly echo their context.")
     # Where training sees no links in its contexts, nor may validation.
     validation = None if held_out is None else examples_for(run, held_out, processor, run.hide_given_links)
-    trainer = EMTrainer(model, args, collator, train_dataset=train, eval_dataset=validation, processing_class=processor)
+    trainer = EMTrainer(model, args, collator, train, validation, processor, scorer=run.scorer)
     trainer.add_callback(TimeEstimate(trainer))
     return trainer
 

@@ -23,8 +23,15 @@ _PANELS: list[tuple[str, str, int, list[tuple[str, str, dict[str, Any]]]]] = [
         [
             ("eval_top30_accuracy", "30% most confident", {"color": _BLUE, "marker": "o"}),
             ("eval_accuracy", "All", {"color": _GREEN, "marker": "s"}),
+            ("eval_prior_accuracy", "Prior alone", {"color": _ORANGE, "marker": "x", "linestyle": ":"}),
             ("eval_previous_accuracy", "Previous message", {"color": _GREY, "marker": "_", "linestyle": "--"}),
         ],
+    ),
+    (
+        "Gain over the prior",
+        "Points of accuracy",
+        1,
+        [("eval_gain_over_prior", "With its 95% interval", {"color": _GREEN, "marker": "s"})],
     ),
     (
         "Training labels",
@@ -52,16 +59,28 @@ def history_figure(history: Mapping[str, Any]) -> Figure:
         position if row.get("round") is None else row["round"]: row
         for position, row in enumerate(history.get("rounds") or [], start=1)
     }
-    figure = Figure(figsize=(11, 3.8), layout="constrained")
+    figure = Figure(figsize=(14, 3.8), layout="constrained")
     for axes, (title, unit, factor, lines) in zip(figure.subplots(1, len(_PANELS)), _PANELS, strict=True):
         axes.set(title=title, xlabel="EM round", ylabel=unit)
         for key, label, style in lines:
             points = {n: factor * row[key] for n, row in rounds.items() if _is_number(row.get(key))}
             if points:
                 axes.plot(list(points), list(points.values()), label=label, markersize=5, **style)
+            _draw_intervals(axes, rounds, key, style["color"])
         axes.set_xlim(min(rounds, default=1) - 0.4, max(rounds, default=1) + 0.4)
         _finish(axes)
     return figure
+
+
+def _draw_intervals(axes: Axes, rounds: Mapping[int, Mapping[str, float]], key: str, color: str) -> None:
+    """A bar for each round in which `key` has an interval, and the line at zero to judge it by."""
+    bars = [
+        (n, row[f"{key}_low"], row[f"{key}_high"]) for n, row in rounds.items() if row.get(f"{key}_low") is not None
+    ]
+    if bars:
+        numbers, lows, highs = zip(*bars, strict=True)
+        axes.vlines(numbers, lows, highs, color=color)
+        axes.axhline(0, color=_GREY, linewidth=0.8)
 
 
 def _is_number(value: object) -> bool:

@@ -1,34 +1,60 @@
-"""The rounds of a run as a table."""
+"""The rounds of a run as a table, and what they add up to."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from ..core.markdown import markdown_table
+
+# For each key of a round's record, the column's title and a template that takes the record.
 COLUMNS = {
-    "round": ("Round", "d"),
-    "selected": ("Selected", "d"),
-    "alpha": ("Alpha", ".2f"),
-    "labels_changed": ("Changed", ".0%"),
-    "mean_confidence": ("Confidence", ".2f"),
-    "marginal_log_likelihood": ("Marginal LL", ".1f"),
-    "eval_perplexity": ("Perplexity", ".1f"),
-    "eval_accuracy": ("Accuracy", ".1f"),
-    "eval_top30_accuracy": ("Top 30%", ".1f"),
-    "eval_likelihood_accuracy": ("Likelihood alone", ".1f"),
-    "eval_previous_accuracy": ("Previous message", ".1f"),
-    "eval_bleu_4": ("BLEU-4", ".2f"),
+    "round": ("Round", "{round}"),
+    "selected": ("Selected", "{selected}"),
+    "alpha": ("Alpha", "{alpha:.2f}"),
+    "labels_changed": ("Changed", "{labels_changed:.0%}"),
+    "mean_confidence": ("Confidence", "{mean_confidence:.2f}"),
+    "marginal_log_likelihood": ("Marginal LL", "{marginal_log_likelihood:.1f}"),
+    "eval_perplexity": ("Perplexity", "{eval_perplexity:.1f}"),
+    "eval_accuracy": ("Accuracy", "{eval_accuracy:.1f}"),
+    "eval_prior_accuracy": ("Prior alone", "{eval_prior_accuracy:.1f}"),
+    "eval_gain_over_prior": (
+        "Gain (95% interval)",
+        "{eval_gain_over_prior:+.1f} ({eval_gain_over_prior_low:+.1f} to {eval_gain_over_prior_high:+.1f})",
+    ),
+    "eval_top30_accuracy": ("Top 30%", "{eval_top30_accuracy:.1f}"),
+    "eval_likelihood_accuracy": ("Likelihood alone", "{eval_likelihood_accuracy:.1f}"),
+    "eval_previous_accuracy": ("Previous message", "{eval_previous_accuracy:.1f}"),
+    "eval_bleu_4": ("BLEU-4", "{eval_bleu_4:.2f}"),
 }
 
 
 def rounds_table(history: Mapping[str, Any]) -> str:
     """A Markdown table of the content of `em_history.json`, aligned to read well in a terminal too."""
     records = history["rounds"]
-    columns = [
-        [title, *("" if record.get(key) is None else format(record[key], style) for record in records)]
-        for key, (title, style) in COLUMNS.items()
-        if any(record.get(key) is not None for record in records)
+    shown = {key: column for key, column in COLUMNS.items() if any(record.get(key) is not None for record in records)}
+    rows = [
+        ["" if record.get(key) is None else template.format_map(record) for key, (_, template) in shown.items()]
+        for record in records
     ]
-    aligned = []
-    for title, *cells in columns:
-        width = max(map(len, (title, *cells)))
-        aligned.append([title.rjust(width), "-" * (width - 1) + ":", *(cell.rjust(width) for cell in cells)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*aligned, strict=True))
+    return markdown_table([title for title, _ in shown.values()], rows)
+
+
+def verdict(history: Mapping[str, Any]) -> str:
+    """Which round a finished run returned, and whether its model finds addressees better than the prior alone."""
+    number = history.get("returned_round")
+    if number is None:
+        return ""
+    record = history["rounds"][number - 1]
+    returned = f"The model is that of round {number} of {len(history['rounds'])}."
+    if record.get("eval_gain_over_prior") is None:
+        return f"{returned} Validation had no links to tell whether it finds addressees better than the prior alone."
+    if record["eval_gain_over_prior_low"] > 0:
+        judgement = "so the model helps"
+    elif record["eval_gain_over_prior_high"] < 0:
+        judgement = "so the model hurts: lower likelihood_weight"
+    else:
+        judgement = "so no gain is shown"
+    return (
+        f"{returned} It finds the addressee of {record['eval_accuracy']:.1f}% of {record['eval_labelled_examples']:,} "
+        f"validation replies, and the prior alone {record['eval_prior_accuracy']:.1f}%. The 95% interval of the gain "
+        f"is {record['eval_gain_over_prior_low']:+.1f} to {record['eval_gain_over_prior_high']:+.1f}, {judgement}."
+    )

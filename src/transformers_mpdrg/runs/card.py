@@ -5,11 +5,15 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any
 
+from ..core.markdown import markdown_table
 from ..core.speakers import SpeakerLabels
 from ..core.versions import __version__
 from ..hub.model_card import render_card
-from ..report.rounds import rounds_table
+from ..report.rounds import rounds_table, verdict
 
+METRICS_NOTE = """\
+Measured on the validation data, which also set alpha, the likelihood's weight and the best round. Accuracies and BLEU
+run from 0 to 100."""
 LIMITS = """\
 ## Limits
 
@@ -37,7 +41,7 @@ def training_card(
     Args:
         history: The content of `em_history.json`.
         data, settings, metrics: Names and values, each for a table. Settings that are None are left out.
-        examples: Rows of `make_examples`, whose addressee is in the window.
+        examples: RowIndices of `make_examples`, whose addressee is in the window.
         model_name, finetuned_from, dataset_tags: Names on the Hub.
         dataset: What to call the training data.
     """
@@ -47,11 +51,10 @@ def training_card(
     if data:
         sections.append(f"### Data\n\n{_table('Data', 'Count', data)}")
     if history["rounds"]:
-        sections.append(f"### EM history\n\n{rounds_table(history)}")
+        sections.append(f"### EM history\n\n{rounds_table(history)}\n\n{verdict(history)}".strip())
     sections.append(f"### Settings\n\n{_table('Setting', 'Value', settings)}")
     if metrics:
-        note = "Measured on the validation data, which also steered training. Accuracies and BLEU run from 0 to 100."
-        sections.append(f"## Metrics\n\n{note}\n\n{_table('Metric', 'Value', metrics)}")
+        sections.append(f"## Metrics\n\n{METRICS_NOTE}\n\n{_table('Metric', 'Value', metrics)}")
     if examples:
         sections += [
             "## Training examples\n\n`>` marks the message that the last one answers.",
@@ -65,12 +68,11 @@ def _listed(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _table(name: str, value: str, rows: Mapping[str, Any]) -> str:
-    lines = (f"| {key} | {_cell(cell)} |" for key, cell in rows.items() if cell is not None)
-    return "\n".join([f"| {name} | {value} |", "|---|---|", *lines])
+def _table(name: str, value: str, rows: Mapping[str, object]) -> str:
+    return markdown_table([name, value], [[key, _cell(cell)] for key, cell in rows.items() if cell is not None])
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     return str(value.value if isinstance(value, Enum) else value)

@@ -1,4 +1,4 @@
-"""EM's part of a checkpoint, and the care of the run folder.
+"""EM's part of a checkpoint, and the care of a run's checkpoints.
 
 `em_state.json` is written last and lists every other file with its size. A checkpoint is whole if that list holds.
 """
@@ -14,13 +14,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from accelerate.utils import gather_object
 from safetensors.numpy import load_file, save_file
 
 from ..core.errors import InputError
 from ..core.files import atomic_write
 from ..core.versions import FORMAT_VERSION, check_format_version
-from .history import CURVE_FILE, HISTORY_FILE, LABELS_FOLDER
 from .state import EMState
 
 logger = logging.getLogger(__name__)
@@ -31,6 +29,8 @@ LABELS_FILE = "em_labels.safetensors"
 SCRATCH_FOLDER = "_scratch"
 # How torch and the libraries written in Rust say that a write failed. They raise no OSError.
 FAILED_WRITE = re.compile(r"\(os error \d+\)|PytorchStreamWriter|inline_container|iostream error|cannot be opened")
+
+RunIdentity = dict[str, object]  # the data, sizes and plug-ins that a checkpoint's labels and steps depend on
 
 
 @contextmanager
@@ -48,19 +48,26 @@ def explaining_failed_writes(folder: str | Path) -> Iterator[None]:
         ) from error
 
 
-def seal(checkpoint: Path, state: EMState, run: dict[str, Any]) -> None:
-    """Add EM's state to a checkpoint that is otherwise complete. `run` is what a resumed run must share with it."""
+def write_manifest(checkpoint: Path, state: EMState, likelihood_weight: float, run: RunIdentity) -> None:
+    """Add EM's state and the list of files to a checkpoint that is otherwise complete.
+
+    Args:
+        checkpoint: Its folder.
+        state: EM's labels and history.
+        likelihood_weight: The weight for the next E-step.
+        run: What a resumed run must share with this one.
+    """
     save_file({"labels": state.labels, "selected": state.selected}, checkpoint / LABELS_FILE)
     files = sorted(path for path in checkpoint.rglob("*") if path.is_file() and not path.name.startswith("."))
     for path in files:
-        # Or a power cut could keep the seal, and the deletion of older checkpoints, but not the weights.
+        # Or a power cut could keep the manifest, and the deletion of older checkpoints, but not the weights.
         with open(path, "rb+") as written:
             os.fsync(written.fileno())
     content = {
         "format_version": FORMAT_VERSION,
         "run": run,
         "alpha": state.alpha,
-        "likelihood_weight": state.likelihood_weight,
+        "likelihood_weight": likelihood_weight,
         "rounds": state.rounds,
         "files": {
             path.relative_to(checkpoint).as_posix(): path.stat().st_size for path in files if path.name != STATE_FILE
@@ -76,7 +83,7 @@ def _read(checkpoint: Path) -> dict[str, Any]:
     return content
 
 
-def damage(checkpoint: Path) -> str | None:
+def find_corruption(checkpoint: Path) -> str | None:
     """What is wrong with a checkpoint, or None if it is whole."""
     try:
         files = _read(checkpoint)["files"]
@@ -88,7 +95,7 @@ def damage(checkpoint: Path) -> str | None:
     return None
 
 
-def load_state(checkpoint: Path, run: dict[str, Any] | None = None) -> EMState:
+def load_state(checkpoint: Path, run: RunIdentity | None = None) -> EMState:
     """EM's state in a checkpoint. With `run`, refuse one that a different run wrote."""
     content = _read(checkpoint)
     for name, now in (run or {}).items():
@@ -99,9 +106,12 @@ def load_state(checkpoint: Path, run: dict[str, Any] | None = None) -> EMState:
                 "this checkpoint as the model."
             )
     arrays = load_file(checkpoint / LABELS_FILE)
-    return EMState(
-        arrays["labels"], arrays["selected"], content["alpha"], content["likelihood_weight"], content["rounds"]
-    )
+    return EMState(arrays["labels"], arrays["selected"], content["alpha"], content["rounds"])
+
+
+def load_likelihood_weight(checkpoint: Path) -> float:
+    """The likelihood's weight when a checkpoint was saved."""
+    return _read(checkpoint)["likelihood_weight"]
 
 
 def all_checkpoints(folder: Path) -> dict[int, Path]:
@@ -114,7 +124,7 @@ def whole_steps(folder: Path) -> set[int]:
     """The steps that can be resumed from. Warns about each damaged checkpoint."""
     steps = set()
     for step, checkpoint in all_checkpoints(folder).items():
-        if reason := damage(checkpoint):
+        if reason := find_corruption(checkpoint):
             logger.warning(f"Skipping the half-written checkpoint {checkpoint}: {reason}.")
         else:
             steps.add(step)
@@ -134,33 +144,6 @@ def rotate(folder: Path, step: int, limit: int | None, best_step: int | None) ->
 
 
 def remove(checkpoint: Path) -> None:
-    """Delete a checkpoint, its seal first."""
+    """Delete a checkpoint, its manifest first."""
     (checkpoint / STATE_FILE).unlink(missing_ok=True)
     shutil.rmtree(checkpoint, ignore_errors=True)
-
-
-def holds_other_work(folder: Path) -> bool:
-    """Whether `folder` holds a finished model, or checkpoints that no EM run wrote."""
-    has_model = any((folder / name).exists() for name in ("config.json", "adapter_config.json"))
-    return has_model or (bool(all_checkpoints(folder)) and not (folder / LABELS_FOLDER).is_dir())
-
-
-def refuse_occupied(folder: Path) -> None:
-    """Stop every rank if `folder` holds, for any of them, something that a new run could overwrite."""
-    occupied = folder.is_dir() and any(path.name not in (SCRATCH_FOLDER, ".DS_Store") for path in folder.iterdir())
-    if any(gather_object([occupied])):
-        raise InputError(
-            f"The output folder {folder} is not empty. Choose another output_dir, go on with that run "
-            "(--resume_from_checkpoint), or replace it (--overwrite_output_dir)."
-        )
-
-
-def remove_earlier_run(folder: Path) -> None:
-    """Delete the checkpoints and records of an earlier run, which a later resume would take for this one's.
-
-    Its model stays until a new one replaces it, and files that no run writes are left alone.
-    """
-    for path in (*all_checkpoints(folder).values(), folder / LABELS_FOLDER, folder / SCRATCH_FOLDER):
-        shutil.rmtree(path, ignore_errors=True)
-    for name in (HISTORY_FILE, CURVE_FILE):
-        (folder / name).unlink(missing_ok=True)

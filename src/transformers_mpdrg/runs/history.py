@@ -10,9 +10,9 @@ import numpy as np
 from ..core.files import atomic_write
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import parent_ids
-from ..data.corpus import UNKNOWN, Corpus, Rows
+from ..data.corpus import UNKNOWN, Corpus, RowIndices
 from ..models.posterior import Scores
-from .state import EMState
+from .state import EMState, Record
 
 HISTORY_FILE = "em_history.json"
 CURVE_FILE = "em_history.png"
@@ -20,12 +20,22 @@ LABELS_FOLDER = "em_labels"
 ROWS_AT_A_TIME = 4096
 
 
-def make_history(rounds: list[dict[str, Any]], world_size: int, distributed_type: str) -> dict[str, Any]:
-    """The content of `em_history.json`. A value that is not finite becomes null, which JSON can hold."""
+def make_history(
+    rounds: list[Record], returned_round: int | None, world_size: int, distributed_type: str
+) -> dict[str, Any]:
+    """The content of `em_history.json`. A value that is not finite becomes null, which JSON can hold.
+
+    Args:
+        rounds: A record for each round so far.
+        returned_round: The round whose weights the run ended with, or None while it runs.
+        world_size: The number of processes.
+        distributed_type: How they work together, in accelerate's words.
+    """
     return {
         "format_version": FORMAT_VERSION,
         "world_size": world_size,
         "distributed_type": distributed_type,
+        "returned_round": returned_round,
         "rounds": [{name: _finite(value) for name, value in record.items()} for record in rounds],
     }
 
@@ -44,7 +54,7 @@ def read_history(folder: str | Path) -> dict[str, Any]:
     return history
 
 
-def write_labels(folder: Path, corpus: Corpus, state: EMState, shard: Rows, confidence: Scores) -> None:
+def write_labels(folder: Path, corpus: Corpus, state: EMState, shard: RowIndices, confidence: Scores) -> None:
     """Write the current round's labels as JSON Lines: ids and numbers, no chat text."""
     selected = np.isin(shard, state.selected)
     with atomic_write(folder / LABELS_FOLDER / f"round-{len(state.rounds):03}.jsonl") as file:
@@ -64,5 +74,5 @@ def write_labels(folder: Path, corpus: Corpus, state: EMState, shard: Rows, conf
                 file.write(json.dumps(row, ensure_ascii=False) + "\n")
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: float | None) -> float | None:
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,19 +1,17 @@
 """Checks that the processes of a run are connected as the user meant, and sets DeepSpeed up."""
 
 import importlib.util
-import operator
 import os
 import uuid
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from accelerate.utils import broadcast, gather_object, parse_flag_from_env
-from transformers import PreTrainedModel
+from transformers import TrainingArguments
 
 from ..core.errors import InputError
+from .compat import skip_deepspeed_shared_memory_operator
 
 # srun and mpirun set only the later ones. torchrun, started by either, sets the first.
 PROCESS_COUNTS = ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
@@ -24,12 +22,12 @@ def launched_processes() -> int:
     return next((int(os.environ[name]) for name in PROCESS_COUNTS if os.environ.get(name)), 1)
 
 
-def wants_deepspeed(args: Any) -> bool:
+def wants_deepspeed(args: TrainingArguments) -> bool:
     """Whether the arguments or the launcher ask for DeepSpeed."""
     return bool(args.deepspeed) or parse_flag_from_env("ACCELERATE_USE_DEEPSPEED")
 
 
-def check_deepspeed_launch(args: Any) -> None:
+def check_deepspeed_launch(args: TrainingArguments) -> None:
     """Refuse a launch under which DeepSpeed would be dropped or could not start."""
     if importlib.util.find_spec("deepspeed") is None:
         raise ImportError("DeepSpeed is not installed. Run `pip install 'transformers-mpdrg[deepspeed]'`.")
@@ -44,7 +42,7 @@ def check_deepspeed_launch(args: Any) -> None:
         os.environ.setdefault("DS_ACCELERATOR", "cpu")
 
 
-def check_connected(args: Any) -> None:
+def check_connected(args: TrainingArguments) -> None:
     """Refuse processes that would each train alone."""
     launched = launched_processes()
     if launched == args.world_size:
@@ -58,7 +56,7 @@ def check_connected(args: Any) -> None:
     )
 
 
-def start_deepspeed(args: Any) -> None:
+def start_deepspeed(args: TrainingArguments) -> None:
     """Check DeepSpeed's configuration, and connect it before ZeRO-3 needs it to load a model."""
     config = args.deepspeed_plugin.deepspeed_config
     if own := [section for section in ("optimizer", "scheduler") if section in config]:
@@ -72,12 +70,11 @@ def start_deepspeed(args: Any) -> None:
     if args.device.type == "cpu":
         import deepspeed
 
-        # Only inference uses this operator. Compiling it takes minutes, and if killed leaves a lock that hangs runs.
-        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        skip_deepspeed_shared_memory_operator()
         deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
 
 
-def check_file_system(args: Any, scratch: Path) -> None:
+def check_file_system(args: TrainingArguments, scratch: Path) -> None:
     """Refuse a run on several nodes whose checkpoints would miss some nodes, or be written twice into one folder."""
     if not any(gather_object([args.local_process_index != args.process_index])):
         return
@@ -101,14 +98,7 @@ def check_file_system(args: Any, scratch: Path) -> None:
         )
 
 
-def save_on_each_node(model: Any, args: Any) -> None:
-    """Make `save_pretrained` write on each node's first process. Left alone, it writes on process 0 only."""
-    for module in model.modules():
-        if isinstance(module, PreTrainedModel):
-            module.should_save_on_this_rank = partial(operator.and_, args.should_save)
-
-
-def copy_to_each_node(weights: dict[str, torch.Tensor] | None, args: Any) -> dict[str, torch.Tensor]:
+def copy_to_each_node(weights: dict[str, torch.Tensor] | None, args: TrainingArguments) -> dict[str, torch.Tensor]:
     """Process 0's `weights` on every process that saves, sent one at a time. Tied ones stay tied."""
     own = weights if weights and args.process_index == 0 else {}
     layout = gather_object([(name, weight.data_ptr(), weight.shape, weight.dtype) for name, weight in own.items()])
@@ -120,7 +110,7 @@ def copy_to_each_node(weights: dict[str, torch.Tensor] | None, args: Any) -> dic
     return own or {name: received[address] for name, address, *_ in layout if received}
 
 
-def complete_zero_checkpoint(checkpoint: Path, args: Any) -> None:
+def complete_zero_checkpoint(checkpoint: Path, args: TrainingArguments) -> None:
     """Let DeepSpeed load a node's part of a checkpoint.
 
     It writes `latest` on the first node only. It also wants every rank's optimizer file to exist, though each rank

@@ -14,6 +14,7 @@ from ..hub.remote_code import PREFIX
 from .checkpoints import SCRATCH_FOLDER
 
 ADAPTER_FOLDER = "adapter"
+PRIOR_FOLDER = "prior"  # what a custom prior saves
 # What an earlier model may have left that a loader would take for part of the new one.
 MODEL_FILES = re.compile(
     r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?|adapter_config\.json"

@@ -1,17 +1,17 @@
 """What EM knows between rounds."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from ..data.corpus import Labels, Rows
+from ..data.corpus import Labels, RowIndices
+
+Record = dict[str, float | None]  # one round of `em_history.json`
 
 
 @dataclass
 class EMState:
-    """All that a checkpoint must hold for EM to go on, beside the weights."""
+    """All that a checkpoint must hold for EM to go on, beside the model and its processor."""
 
     labels: Labels  # the latest label of every example
-    selected: Rows  # the examples that the current round trains on
+    selected: RowIndices  # the examples that the current round trains on
     alpha: float  # for the next E-step
-    likelihood_weight: float
-    rounds: list[dict[str, Any]] = field(default_factory=list)
+    rounds: list[Record] = field(default_factory=list)

@@ -2,11 +2,12 @@
 
 import logging
 import time
-from typing import Any
 
-from transformers import TrainerCallback
+from tqdm import tqdm
+from transformers import TrainerCallback, TrainerControl, TrainerState
 
-from .trainer import EMTrainer
+from ..em.arguments import EMTrainingArguments
+from ..em.trainer import EMTrainer
 
 logger = logging.getLogger(__name__)
 
@@ -16,12 +17,16 @@ ACCELERATOR_PROBE_EXAMPLES = 512
 
 
 class TimeEstimate(TrainerCallback):
-    """Times some training steps and the scoring of a few examples, and scales both to what remains."""
+    """Times some training steps and the scoring of a few examples, and scales both to what remains.
+
+    Args:
+        trainer: The trainer that it is added to.
+    """
 
     def __init__(self, trainer: EMTrainer) -> None:
         self._trainer, self._steps, self._started = trainer, 0, 0.0
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_step_end(self, args: EMTrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         self._steps += 1
         if self._steps == WARM_UP_STEPS:
             self._started = time.perf_counter()
@@ -33,6 +38,7 @@ class TimeEstimate(TrainerCallback):
         unlabelled = 1 - rounds.corpus.is_given[rounds.pool].mean() if args.do_e_step else 0
         scoring = self._time_to_score(later_rounds * rounds.shard_size * unlabelled, prune=True)
         scoring += self._time_to_score((later_rounds + 1) * len(validation.rows) if validation else 0, prune=False)
+        duration = tqdm.format_interval
         logger.info(
             f"This run should take about {duration(training + scoring)} more: {duration(training)} to train and "
             f"{duration(scoring)} to score, plus saving and any generation. For a shorter one, lower --shard_size "
@@ -48,10 +54,3 @@ class TimeEstimate(TrainerCallback):
         started = time.perf_counter()
         trainer.e_step.score(rounds.corpus, rows, rounds.known, prune=prune, description=None)
         return (time.perf_counter() - started) / len(rows) * examples
-
-
-def duration(seconds: float) -> str:
-    """A length of time in round words."""
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

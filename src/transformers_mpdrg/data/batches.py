@@ -1,0 +1,100 @@
+"""Serves a round's labelled examples to Trainer's data loader."""
+
+import shutil
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+from datasets import Dataset
+
+from ..core.candidates import Example
+from ..models.processing import AddresseeProcessor
+from .corpus import Corpus, Labels, RowIndices
+
+
+class RoundView(torch.utils.data.Dataset):
+    """The current round's examples. Trainer fixes its loader and schedule once, so the length never changes.
+
+    Args:
+        length: How many examples a round serves.
+        scratch: A folder of this process's own, for the round's files.
+    """
+
+    def __init__(self, length: int, scratch: Path) -> None:
+        self._length, self._scratch = length, scratch
+        # A loader's workers may outlive a round. They see this count change, and open the new round's files.
+        self._fills = torch.zeros((), dtype=torch.int64).share_memory_()
+        self._opened: tuple[int, Dataset, RowIndices] | None = None
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, position: int) -> Example:
+        fills = int(self._fills)
+        if self._opened is None or self._opened[0] != fills:
+            if not self._scratch.exists():
+                raise RuntimeError("The examples of a round exist only while train() runs.")
+            self._opened = fills, Dataset.from_file(self._file(".arrow")), np.load(self._file(".npy"))
+        _, examples, order = self._opened
+        return examples[int(order[position])]
+
+    def fill(self, corpus: Corpus, rows: RowIndices, labels: Labels, order: RowIndices) -> None:
+        """Serve a new round.
+
+        Args:
+            corpus: All examples.
+            rows: Those to serve.
+            labels: The addressee of each of `rows`.
+            order: Positions in `rows`, in the order in which to serve them.
+        """
+        self.clear()
+        self._scratch.mkdir(parents=True)
+        self._fills += 1
+        labelled_examples(corpus, rows, labels, self._file(".arrow"))
+        np.save(self._file(".npy"), order)
+
+    def clear(self) -> None:
+        """Drop the round's examples and their files."""
+        self._opened = None
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _file(self, suffix: str) -> str:
+        return str(self._scratch / f"round-{int(self._fills)}{suffix}")
+
+
+def labelled_examples(corpus: Corpus, rows: RowIndices, labels: Labels, file: str | None = None) -> Dataset:
+    """The examples at `rows`, with `labels` as their addressees. They are written to `file`, or else kept in memory."""
+
+    def relabel(batch: pa.Table, positions: list[int]) -> pa.Table:
+        return batch.set_column(batch.column_names.index("addressee"), "addressee", pa.array(labels[positions]))
+
+    name = uuid.uuid4().hex  # a name of our own spares `datasets` hashing the labels
+    selected = corpus.examples.select(rows, keep_in_memory=True, new_fingerprint=name).with_format("arrow")
+    relabelled = selected.map(
+        relabel,
+        batched=True,
+        with_indices=True,
+        cache_file_name=file,
+        keep_in_memory=file is None,
+        load_from_cache_file=False,
+        new_fingerprint=name,
+        desc="Labelling",
+    )
+    return relabelled.with_format(None)
+
+
+class ExampleCollator:
+    """Tokenizes and pads a batch of labelled examples.
+
+    Args:
+        processor: The model's processor.
+    """
+
+    def __init__(self, processor: AddresseeProcessor) -> None:
+        self.processor = processor
+
+    def __call__(self, examples: Sequence[Example]) -> dict[str, torch.Tensor]:
+        return dict(self.processor(examples))

@@ -1,0 +1,154 @@
+"""Pure functions that measure addressees and likelihoods against given links. Accuracies run from 0 to 100."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.candidates import Mask
+from ..core.windows import OUTSIDE_WINDOW
+from ..data.corpus import UNKNOWN, Labels, RowIndices
+from ..metrics.bootstrap import mean_interval
+from ..metrics.confidence import top_share_accuracy
+from ..models.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
+from .selection import choose_labels
+
+Outcomes = dict[str, np.ndarray]
+Labeller = Callable[[Scores], Labels]
+# The exponential of anything larger overflows.
+LARGEST_LOSS = 700
+# The share of most confident labels that Figure 4 of the paper reports on.
+TOP_SHARE = 0.3
+
+
+class ScoredExamples(NamedTuple):
+    """Some validation examples after scoring. The tables are [examples, window + 2].
+
+    Args:
+        log_prior: The prior's.
+        log_likelihood: The scorer's, which is NaN at anything but a candidate.
+        model_log_likelihood: The trained model's own. It is the same table unless the run has a custom scorer.
+        gold: True at every given parent.
+        tokens: Each response's length.
+        context_sizes: The number of messages in each window.
+    """
+
+    log_prior: Scores
+    log_likelihood: Scores
+    model_log_likelihood: Scores
+    gold: Mask
+    tokens: NDArray[np.integer]
+    context_sizes: NDArray[np.integer]
+
+    def take(self, rows: RowIndices) -> "ScoredExamples":
+        """The same for the examples at `rows`."""
+        return ScoredExamples(*(table[rows] for table in self))
+
+
+def most_probable(log_probs: Scores) -> Labels:
+    """Each example's best option."""
+    return choose_labels(log_probs)[0]
+
+
+def latest_parent(gold: Mask, otherwise: Labels | int = UNKNOWN) -> Labels:
+    """The label to answer or to measure the loss under: the latest given parent where there is one."""
+    latest = most_probable(np.where(gold, 0.0, -np.inf))
+    return np.where(gold.any(axis=1), latest, otherwise).astype(np.int16)
+
+
+def outcomes(scored: ScoredExamples, weight: float, labeller: Labeller = most_probable) -> Outcomes:
+    """What the metrics are means of, one value an example, NaN where an example does not count.
+
+    Args:
+        scored: The examples.
+        weight: The likelihood's weight in the posterior.
+        labeller: Turns the posterior into labels.
+    """
+    return _addressee_outcomes(scored, weight, labeller) | _response_outcomes(scored)
+
+
+def _addressee_outcomes(scored: ScoredExamples, weight: float, labeller: Labeller) -> Outcomes:
+    """The addressee is picked within the window alone, which makes the figures comparable between priors."""
+    gold = scored.gold
+    in_window = _scored_in_window(scored.log_likelihood)
+    counts = _has_choice_and_parent(in_window, gold)
+    posterior = log_posterior(scored.log_prior, scored.log_likelihood, weight)
+
+    values: Outcomes = {}
+    for prefix, scores, label in (
+        ("", posterior, labeller),
+        ("likelihood_", scored.log_likelihood, most_probable),
+        ("prior_", scored.log_prior, most_probable),
+    ):
+        among_window = np.where(in_window, scores, -np.inf)
+        with np.errstate(invalid="ignore"):
+            among_window = among_window - log_sum(among_window)
+        confidence = np.nan_to_num(np.exp(among_window.max(axis=1)))
+        values[f"{prefix}correct"] = np.where(counts, _is_correct(label(among_window), gold), np.nan)
+        values[f"{prefix}confidence"] = np.where(counts, confidence, np.nan)
+    values["previous_correct"] = np.where(counts, gold[np.arange(len(gold)), scored.context_sizes - 1], np.nan)
+    values["link_correct"] = np.where(gold.any(axis=1), _is_correct(labeller(posterior), gold), np.nan)
+    return values
+
+
+def _response_outcomes(scored: ScoredExamples) -> Outcomes:
+    """How well the model explains each response: under its given parent, or with none under all candidates.
+
+    A predicted label would not do for the latter: the better EM corrects such labels, the worse the model would look.
+    """
+    log_likelihood, gold = scored.model_log_likelihood, scored.gold
+    rows = np.arange(len(gold))
+    in_window = _scored_in_window(log_likelihood)
+    parents = latest_parent(gold)
+    under_parent = np.where((parents >= 0) & in_window[rows, parents], log_likelihood[rows, parents], np.nan)
+    marginal = marginal_log_likelihood(scored.log_prior, log_likelihood)
+    explained = np.where(gold.any(axis=1), under_parent, marginal)
+
+    wrong = in_window & ~gold
+    with np.errstate(invalid="ignore", divide="ignore"):
+        under_others = np.where(wrong, log_likelihood, 0.0).sum(axis=1) / wrong.sum(axis=1)
+    return {
+        "addressee_gain": np.where(_has_choice_and_parent(in_window, gold), under_parent - under_others, np.nan),
+        "log_likelihood": explained,
+        "tokens": np.where(np.isnan(explained), np.nan, scored.tokens),
+        "marginal_log_likelihood": marginal,
+    }
+
+
+def summarise(values: Outcomes) -> dict[str, float]:
+    """The metrics that the result of `outcomes` can give. One that no example counts for is left out."""
+    present = {name: column[~np.isnan(column)] for name, column in values.items()}
+    metrics: dict[str, float] = {}
+    if len(present["tokens"]):
+        metrics["loss"] = -present["log_likelihood"].sum() / present["tokens"].sum()
+        metrics["perplexity"] = math.exp(min(metrics["loss"], LARGEST_LOSS))
+    for name in ("marginal_log_likelihood", "addressee_gain"):
+        if len(present[name]):
+            metrics[name] = present[name].mean()
+    for prefix in ("", "likelihood_", "prior_", "previous_", "link_"):
+        if len(present[f"{prefix}correct"]):
+            metrics[f"{prefix}accuracy"] = 100 * present[f"{prefix}correct"].mean()
+    if len(present["correct"]):
+        for prefix in ("", "likelihood_"):
+            correct, confidence = present[f"{prefix}correct"].astype(bool), present[f"{prefix}confidence"]
+            metrics[f"{prefix}top30_accuracy"] = top_share_accuracy(correct, confidence, TOP_SHARE)
+        gain = mean_interval(100 * present["correct"], baseline=100 * present["prior_correct"])
+        metrics["gain_over_prior"] = gain["value"]
+        metrics["gain_over_prior_low"], metrics["gain_over_prior_high"] = gain["low"], gain["high"]
+    return {name: float(value) for name, value in metrics.items()} | {"labelled_examples": len(present["correct"])}
+
+
+def _scored_in_window(log_likelihood: Scores) -> Mask:
+    scored = np.isfinite(log_likelihood)
+    scored[:, OUTSIDE_WINDOW:] = False
+    return scored
+
+
+def _has_choice_and_parent(in_window: Mask, gold: Mask) -> Mask:
+    return (in_window.sum(axis=1) > 1) & (gold & in_window).any(axis=1)
+
+
+def _is_correct(labels: Labels, gold: Mask) -> Mask:
+    return gold[np.arange(len(gold)), labels] & (labels != UNKNOWN)

@@ -1,0 +1,78 @@
+"""What EM adds to a checkpoint, and takes from one."""
+
+from pathlib import Path
+
+from transformers.trainer import SCHEDULER_NAME
+
+from ..core.errors import InputError
+from ..parsing.network.structure import StructureModel
+from ..runs import checkpoints
+from ..runs.checkpoints import RunIdentity
+from ..runs.compat import count_parameters, zero_stage
+from .rounds import Rounds
+
+TEXT_SETTINGS = ("max_context_length", "max_response_length", "replace_names", "mark_addressee", "show_links")
+
+
+class ResumableRounds:
+    """The `Resumable` that a `CheckpointStore` needs.
+
+    Args:
+        rounds: The run's rounds.
+    """
+
+    def __init__(self, rounds: Rounds) -> None:
+        self.rounds = rounds
+
+    def identity(self) -> RunIdentity:
+        """All that a checkpoint's labels and steps depend on. A key that an older checkpoint lacks counts as None."""
+        rounds, args, inference = self.rounds, self.rounds.args, self.rounds.e_step.inference
+        config, stage = inference.model.config, zero_stage(inference.accelerator)
+        return {
+            "number_of_examples": len(rounds.corpus),
+            "data_fingerprint": rounds.corpus.fingerprint,
+            "number_of_held_out_links": len(rounds.held_out),
+            "shard_size": rounds.shard_size,
+            "m_step_size": rounds.m_step_size,
+            "total_batch_size": rounds.batch_size,
+            "new_thread_candidate": args.new_thread_candidate,
+            "use_lora": args.use_lora,
+            "lora_rank": args.lora_rank if args.use_lora else None,
+            "seed": args.seed,
+            "model_type": config.model_type,
+            "addressee_mode": getattr(config, "addressee_mode", None),
+            "number_of_parameters": count_parameters(inference.model),
+            "use_of_deepspeed": None if stage is None else f"ZeRO-{stage} on {args.world_size} processes",
+            **{name: getattr(rounds.processor, name) for name in TEXT_SETTINGS},
+            **{f"custom_{role}": rounds.plugins.custom.get(role) for role in ("prior", "scorer", "selector")},
+        }
+
+    def start(self) -> None:
+        """Go back to the first labels."""
+        self.rounds.state = self.rounds.first_state()
+
+    def save(self, checkpoint: Path) -> None:
+        """Add the labels, the history and a custom prior's state to `checkpoint`, which makes it whole."""
+        rounds = self.rounds
+        rounds.plugins.save_prior(checkpoint)
+        checkpoints.write_manifest(checkpoint, rounds.state, rounds.processor.likelihood_weight, self.identity())
+
+    def resume(self, checkpoint: Path) -> None:
+        """Take all of that back from `checkpoint`. A value that the arguments fix wins over the saved one."""
+        state = checkpoints.load_state(checkpoint, self.identity())
+        if not (checkpoint / SCHEDULER_NAME).exists():
+            raise InputError(
+                f"Cannot resume from {checkpoint}: save_only_model left out its optimizer. "
+                "Start a new run with this checkpoint as the model."
+            )
+        state.alpha = self.rounds.args.alpha or state.alpha
+        self.rounds.state = state
+        self.load_learned(checkpoint)
+
+    def load_learned(self, checkpoint: Path) -> None:
+        """Take the prior and the likelihood's weight that belong to the weights in `checkpoint`."""
+        rounds = self.rounds
+        rounds.processor.structure = StructureModel.from_pretrained(str(checkpoint))
+        rounds.plugins.load_prior(checkpoint)
+        if rounds.args.likelihood_weight is None:
+            rounds.processor.likelihood_weight = checkpoints.load_likelihood_weight(checkpoint)

@@ -1,0 +1,76 @@
+"""Checks what `EMTrainer` is given, fills in what was left out, and makes the model ready."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from transformers import PreTrainedModel
+
+from ..core.errors import InputError
+from ..hub.remote_code import declare_pipelines
+from ..models.processing import AddresseeProcessor
+from ..runs.lora import with_lora
+from .arguments import EMTrainingArguments
+
+if TYPE_CHECKING:  # peft is optional
+    from peft import PeftConfig
+
+
+def check_constructor(model: object, args: object, model_init: object, others: Mapping[str, Any]) -> None:
+    """Refuse arguments of `EMTrainer` that could not all be honoured. `others` are those that go on to Trainer."""
+    if (model is None) == (model_init is None):
+        raise InputError('EMTrainer needs a model, such as "facebook/bart-base", or a model_init, and not both.')
+    if args is not None and not isinstance(args, EMTrainingArguments):
+        raise InputError(f"args is a {type(args).__name__}. Pass EMTrainingArguments, which takes the same settings.")
+    if others.get("preprocess_logits_for_metrics") and not others.get("compute_metrics"):
+        raise InputError("preprocess_logits_for_metrics prepares the input of compute_metrics. Pass that too.")
+    optimizer, scheduler = others.get("optimizers", (None, None))
+    if model_init and (optimizer or scheduler):
+        raise InputError("An optimizer cannot be made before the model that model_init returns. Pass a model.")
+    if args is None:
+        return
+
+    if optimizer and args.addressee_learning_rate != EMTrainingArguments.addressee_learning_rate:
+        raise InputError("addressee_learning_rate cannot apply to your optimizer. Give it a parameter group instead.")
+    if others.get("compute_loss_func") and args.label_smoothing_factor:
+        raise InputError("label_smoothing_factor cannot apply to compute_loss_func. Smooth the labels there.")
+    if others.get("compute_metrics") and args.prediction_loss_only:
+        raise InputError("prediction_loss_only would skip compute_metrics. Drop one of them.")
+    gets_strings = args.predict_with_generate and not others.get("preprocess_logits_for_metrics")
+    if others.get("compute_metrics") and gets_strings and args.include_for_metrics:
+        raise InputError("include_for_metrics goes with logits, and predict_with_generate gives strings. Drop one.")
+
+
+def check_metric_for_best_model(args: EMTrainingArguments, metrics: Mapping[str, float]) -> None:
+    """Refuse a `metric_for_best_model` that validation's `metrics` do not have."""
+    wanted = args.metric_for_best_model
+    if wanted and f"eval_{wanted.removeprefix('eval_')}" not in metrics:
+        raise InputError(
+            f"metric_for_best_model is {wanted}, but validation gives only {', '.join(metrics)}. "
+            "Accuracy needs given links, and BLEU needs predict_with_generate."
+        )
+
+
+def processor_for(model: PreTrainedModel, given: object) -> AddresseeProcessor:
+    """The `given` processor, or else that of the checkpoint that `model` came from."""
+    if hasattr(given, "backbone"):  # not isinstance, as the class may be a checkpoint's remote code
+        return cast(AddresseeProcessor, given)
+    if given is not None:
+        raise InputError(f"processing_class is a {type(given).__name__}. Pass an AddresseeProcessor, or nothing.")
+    if not model.name_or_path:
+        raise InputError("This model came from no checkpoint. Pass its AddresseeProcessor as processing_class.")
+    name, revision = getattr(model, "weight_source", None) or (model.name_or_path, None)
+    return AddresseeProcessor.from_pretrained(
+        name, revision=revision or "main", trust_remote_code=model.is_remote_code()
+    )
+
+
+def prepare_model(
+    model: PreTrainedModel, processor: AddresseeProcessor, args: EMTrainingArguments, peft_config: "PeftConfig | None"
+) -> PreTrainedModel:
+    """The model to train: checked, given the settings that its checkpoints carry, and inside any adapter."""
+    processor.backbone.prepare_for_training(model, processor.max_response_length)
+    declare_pipelines(model.config)
+    recomputing = args.activation_checkpointing_kwargs or args.gradient_checkpointing_kwargs or {}
+    if recomputing.get("use_reentrant") and getattr(model.config, "shares_encoder", False):
+        raise InputError("use_reentrant=True cannot train the shared model's attention bias. Leave it out.")
+    return with_lora(model, args.use_lora, args.lora_rank, peft_config)
