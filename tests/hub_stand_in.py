@@ -17,7 +17,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.commits, self.large_files = {}, {}
+        self.commits, self.large_files, self.is_private = {}, {}, {}
 
     def environment(self, home):
         """For a process that knows no other Hub, token or cache."""
@@ -65,6 +65,7 @@ class Handler(BaseHTTPRequestHandler):
             request = json.loads(body)
             repo = f"{request.get('organization') or 'me'}/{request['name']}"
             hub.commits.setdefault(repo, [{}])
+            hub.is_private.setdefault(repo, bool(request.get("private")) or request.get("visibility") == "private")
             self.send({"url": f"{hub.url}/{repo}"})
         elif path == "/api/validate-yaml":
             self.send({})
@@ -108,6 +109,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.send([{"type": "file", "path": file, "size": len(files[file]), "oid": sha} for file in listed])
         if verb in ("resolve", "tree"):
             return self.send({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=sha)
-        return self.send({"id": repo, "sha": sha, "siblings": [{"rfilename": file} for file in files]})
+        siblings = [{"rfilename": file} for file in files]
+        return self.send({"id": repo, "sha": sha, "private": hub.is_private.get(repo, False), "siblings": siblings})
 
     do_HEAD = do_GET

@@ -61,8 +61,10 @@ def tiny_model(kind="input", seed=0, listens=True, processor_options=None, **set
     return model.eval(), processor
 
 
-def tiny_trainer(folder, kind="input", *, train=None, validation=None, model=None, callbacks=None, **arguments):
-    """An `EMTrainer` on the CPU with the paper's prior, unless `arguments` say otherwise."""
+def tiny_trainer(
+    folder, kind="input", *, train=None, validation=None, model=None, callbacks=None, keywords=None, **arguments
+):
+    """An `EMTrainer` on the CPU with the paper's prior, unless `arguments` say otherwise. `keywords` are its own."""
     model, processor = model or tiny_model(kind)
     defaults = {"num_em_rounds": 2, "prior": "uniform", "learning_rate": 1e-3, "use_cpu": True, "disable_tqdm": True}
     return EMTrainer(
@@ -72,6 +74,7 @@ def tiny_trainer(folder, kind="input", *, train=None, validation=None, model=Non
         eval_dataset=validation,
         processing_class=processor,
         callbacks=callbacks,
+        **keywords or {},
     )
 
 
