@@ -73,7 +73,9 @@ def test_compute_metrics_gets_logits_unless_replies_are_generated(tmp_path):
 
 def test_model_init_gives_each_training_a_fresh_model(tmp_path):
     processor = tiny_model()[1]
-    args = mp.EMTrainingArguments(tmp_path, num_em_rounds=2, prior="uniform", save_strategy="no", overwrite_output_dir=True)
+    args = mp.EMTrainingArguments(
+        tmp_path, num_em_rounds=2, prior="uniform", save_strategy="no", overwrite_output_dir=True
+    )
     trainer = mp.EMTrainer(
         args=args, train_dataset=examples(), processing_class=processor, model_init=lambda: tiny_model()[0]
     )
