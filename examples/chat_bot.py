@@ -1,6 +1,7 @@
-"""The loop of a bot in a group chat: python examples/chat_bot.py MODEL < lines of the form `name: text`.
+"""A bot that answers from a chat's own past: python examples/chat_bot.py MEMORY [MODEL] < lines of `name: text`.
 
-For a real platform, call `Bot.on_message` from its client's handler, and post what comes back as a reply.
+MEMORY is a folder written by `mpdrg index`, or a chat export. With an instruct MODEL, the bot puts the past answers in
+its own words. For a real platform, call `Bot.on_message` from its client's handler, and post what comes back.
 """
 
 import sys
@@ -9,39 +10,46 @@ from collections import defaultdict, deque
 
 from transformers import pipeline
 
-import transformers_mpdrg  # noqa: F401  (registers the pipelines)
+from transformers_mpdrg import DiscourseParser
 
-HISTORY = 100  # the pipeline chooses among no more messages than this
+HISTORY = 100  # the pipeline reads no more messages than this
+LEARN_EVERY = 20  # messages
 
 
 class Bot:
-    def __init__(self, model, name="bot", min_probability=0.3):
-        self.respond = pipeline("multi-party-response", model=model)
-        self.name, self.min_probability = name, min_probability
+    def __init__(self, memory, model=None, name="bot"):
+        self.respond = pipeline("multi-party-response", model=model, memory=memory)
+        self.parser = DiscourseParser.from_pretrained().live()
+        self.name = name
         self.channels = defaultdict(lambda: deque(maxlen=HISTORY))
+        self.unlearned = []
 
     def on_message(self, channel, message):
-        """Remember a message, the bot's own included. Returns a reply, or None to stay silent."""
+        """Take in a message, the bot's own included. Returns a reply, or None to stay silent."""
+        row = self.parser.add({**message, "conversation": channel})
         history = self.channels[channel]
-        history.append(message)
-        if message["speaker"] == self.name:
-            return None
-        reply = self.respond({"messages": history, "speaker": self.name, "time": message["time"]})
-        answered = any(m["speaker"] == self.name and m.get("reply_to") == reply["addressee_id"] for m in history)
-        return reply if reply["response"] and reply["probability"] >= self.min_probability and not answered else None
+        history.append(row)
+        if row["speaker"] != self.name:  # it must not learn from itself
+            self.unlearned.append(row)
+        if len(self.unlearned) == LEARN_EVERY:
+            self.respond.memory.add(self.unlearned)
+            self.unlearned = []
+        reply = self.respond({"messages": history, "speaker": self.name, "addressee": "open"})
+        return reply if reply and reply["sources"] else None
 
 
-def main(model, lines):
-    bot = Bot(model)
-    for number, line in enumerate(lines):
+def main(memory, model=None):
+    bot = Bot(memory, model)
+    for number, line in enumerate(sys.stdin):
         speaker, _, text = line.strip().partition(": ")
         reply = bot.on_message("general", {"id": number, "speaker": speaker, "text": text, "time": time.time()})
         if reply:
-            print(f"{bot.name}, to line {reply['addressee_id']}: {reply['response']!r}")
+            source = reply["sources"][0]
+            print(f"{bot.name}, to line {reply['addressee_id']}: {reply['response']!r} (from message {source['id']})")
             # A platform sends the bot's post back as a message of its own.
             post = {"id": f"after-{number}", "speaker": bot.name, "text": reply["response"], "time": time.time()}
             bot.on_message("general", {**post, "reply_to": reply["addressee_id"]})
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.stdin)
+    main(*sys.argv[1:])

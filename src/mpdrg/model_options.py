@@ -11,15 +11,8 @@ _SCORING = ("prior", "likelihood_weight", "prune_top_k", "prune_mass")
 _DECODING = ("num_beams", "max_new_tokens", "no_repeat_ngram_size", "repetition_penalty", "temperature", "top_p")
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add --model and --device, which `load_pipeline` reads."""
-    parser.add_argument(
-        "--model", required=True, metavar="NAME_OR_DIR", help="a run folder, a checkpoint or a model on the Hub"
-    )
-    _add_device_argument(parser)
-
-
-def _add_device_argument(parser: Any) -> None:
+def add_device_argument(parser: argparse._ActionsContainer) -> None:
+    """Add --device, which `prepare_to_load` reads."""
     parser.add_argument("--device", help="such as cpu, cuda, cuda:1 or mps (default: a GPU if there is one)")
 
 
@@ -35,7 +28,7 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--prune_mass", type=float, metavar="X", help="score the candidates that hold this share of the prior (0.99)"
     )
-    _add_device_argument(group)
+    add_device_argument(group)
 
 
 def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -69,24 +62,35 @@ def decoding_options(args: argparse.Namespace) -> dict[str, Any]:
     return {"do_sample": True, "num_beams": 1, **options} if samples else options
 
 
-def load_pipeline(task: str, args: argparse.Namespace) -> Any:
-    """The pipeline for `task` on --model and --device."""
+def prepare_to_load(device: str | None) -> str:
+    """Check --device and keep progress bars out of logs. Returns the device: by default, a GPU if there is one."""
     import torch
-    from transformers import pipeline
     from transformers.utils import logging
 
-    from transformers_mpdrg import AddresseeProcessor, load_model
-
-    if args.device is not None:
-        try:
-            torch.empty(0, device=args.device)
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(f"--device is {args.device}, which PyTorch cannot use here. Try --device cpu.") from error
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
+    if device is None:
+        return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"--device is {device}, which PyTorch cannot use here. Try --device cpu.") from error
+    return device
+
+
+def load_pipeline(task: str, args: argparse.Namespace, **settings: Any) -> Any:
+    """The pipeline for `task` on --model, if there is one, and --device. `settings` go to `pipeline()`."""
+    from transformers import pipeline
+
+    from transformers_mpdrg import AddresseeProcessor, load_model
+    from transformers_mpdrg.pipelines.no_model import NoModel, NoModelConfig
+
+    prepare_to_load(args.device)
+    if args.model is None:
+        return pipeline(task, model=NoModel(NoModelConfig()), **settings)
     # Given a name, pipeline() would bury a loading error in the tracebacks of all that it tried.
     model, processor = load_model(args.model), AddresseeProcessor.from_pretrained(args.model)
-    return pipeline(task, model=model, processor=processor, device=args.device)
+    return pipeline(task, model=model, processor=processor, device=args.device, **settings)
 
 
 def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:

@@ -13,6 +13,8 @@ from .core.moved import MovedModules
 from .core.versions import __version__
 
 if TYPE_CHECKING:
+    from .answers.exports import export_documents, export_sft, export_unanswered
+    from .answers.memory import AnswerMemory
     from .chat.errors import ChatError
     from .chat.loading import load_chat
     from .chat.saving import save_chat
@@ -33,11 +35,15 @@ __all__ = [
     "AddresseeBartConfig",
     "AddresseeBartForConditionalGeneration",
     "AddresseeProcessor",
+    "AnswerMemory",
     "ChatError",
     "DiscourseParser",
     "EMTrainer",
     "EMTrainingArguments",
     "__version__",
+    "export_documents",
+    "export_sft",
+    "export_unanswered",
     "link_metrics",
     "load_chat",
     "load_model",
@@ -52,10 +58,14 @@ _HOMES = {
     "AddresseeBartConfig": "models.configuration",
     "AddresseeBartForConditionalGeneration": "models.modeling",
     "AddresseeProcessor": "models.processing",
+    "AnswerMemory": "answers.memory",
     "ChatError": "chat.errors",
     "DiscourseParser": "parsing.parser",
     "EMTrainer": "em.trainer",
     "EMTrainingArguments": "em.arguments",
+    "export_documents": "answers.exports",
+    "export_sft": "answers.exports",
+    "export_unanswered": "answers.exports",
     "link_metrics": "metrics.links",
     "load_chat": "chat.loading",
     "load_model": "models.loading",
@@ -74,7 +84,7 @@ def _register() -> None:
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if _HOMES[name].startswith(("models.", "em.trainer")):
+    if _HOMES[name].startswith(("answers.memory", "models.", "em.trainer")):
         _register()
     return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
 

@@ -5,7 +5,7 @@ from help_chats import HELP_LINES, linked_chat
 
 from transformers_mpdrg.answers import threads
 from transformers_mpdrg.answers.cues import asks_back, confirms, is_question
-from transformers_mpdrg.answers.questions import find_questions, unanswered_questions
+from transformers_mpdrg.answers.questions import find_questions, latest_open_question, unanswered_questions
 from transformers_mpdrg.answers.threads import find_threads
 
 
@@ -77,3 +77,50 @@ def test_threads_stream_from_an_endless_conversation(monkeypatch):
         for number in count()
     )
     assert [len(thread.posts) for thread in islice(find_threads(endless), 20)] == [3] * 20
+
+
+def predicted(chat, confidence=0.8):
+    return [message | {"reply_source": "parser", "reply_confidence": confidence} for message in chat]
+
+
+def open_question(chat):
+    post = latest_open_question(find_threads(chat), "bot")
+    return post and post.message["id"]
+
+
+def test_a_newcomers_own_question_is_no_answer_unless_the_link_is_given():
+    chat = linked_chat(("ana", "how do I install vlc?", None), ("bo", "how do I check disk space?", 0))
+    assert unanswered(predicted(chat)) == ["0", "1"]
+    assert unanswered(chat) == []
+    chat[1]["text"] = "can I see your error message?"
+    assert unanswered(predicted(chat)) == []
+
+
+def test_an_asker_who_has_thanked_can_ask_something_new():
+    thanked = (*HELP_LINES, ("ana", "how do I check disk space?", 5))
+    assert unanswered(predicted(linked_chat(*thanked))) == ["9", "1"]
+    still_asking = (*HELP_LINES[:5], ("ana", "how do I find the card's name?", 2))
+    assert unanswered(predicted(linked_chat(*still_asking))) == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (("cy", "anyone watching the game tonight", None), "1"),
+        (("cy", "lol", 1), "1"),
+        (("cy", "same problem here", 1), "1"),
+        (("cy", "how do I check disk space", None), "9"),
+        (("bot", "how do I check disk space", None), "1"),
+        (("cy", "which printer is it?", 1), None),
+        (("bot", "hm", 1), None),
+        (("bo", "never mind, it was unplugged", 1), None),
+    ],
+)
+def test_the_latest_open_question(line, expected):
+    assert open_question(linked_chat(*HELP_LINES, line)) == expected
+
+
+def test_a_reply_that_is_probably_none_leaves_a_question_open():
+    chat = linked_chat(("ana", "how do I check disk space?", None), ("bo", "the game starts at eight", 0))
+    assert open_question(predicted(chat, confidence=0.3)) == "0"
+    assert open_question(predicted(chat, confidence=0.7)) is None

@@ -4,8 +4,10 @@ import runpy
 from pathlib import Path
 
 import pytest
+from help_chats import HELP_LINES, linked_chat
 from tiny import tiny_chat
 from tiny_checkpoints import saved_checkpoint
+from tiny_encoder import saved_encoder
 
 from mpdrg.cli import main
 
@@ -48,11 +50,33 @@ def test_it_goes_on_from_a_chat_with_a_bounded_history(chat, tmp_path):
     assert len(chat([], str(tmp_path / "chat.jsonl"))[0]) == 2
 
 
-def test_the_example_bot(model, capsys):
+@pytest.fixture
+def memory(tmp_path, monkeypatch):
+    """A chat to answer from, in a working folder that has a stand-in for the encoder."""
+    monkeypatch.chdir(tmp_path)
+    saved_encoder()
+    Path("past.jsonl").write_text("\n".join(map(json.dumps, linked_chat(*HELP_LINES))))
+    return "past.jsonl"
+
+
+def test_a_memory_answers_and_names_its_source(memory, monkeypatch, capsys):
+    typed = ["/as zed where is the grub menu?", "/open", "/open", "is my printer on fire?", "/reply 7"]
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(typed)))
+    assert main(["chat", memory, "--memory", memory]) == 0
+    lines = capsys.readouterr().out.splitlines()[9:]
+    assert lines[1] == "  [11] bot: hold shift while it boots"
+    assert lines[2] == '    source: help [7] (similarity 1.00), an answer to "where is the grub menu?"'
+    # The last is the old question itself, whose answer came after it.
+    assert lines[4::2] == ["  bot: (no answer)"] * 3 and lines[7].endswith("[7] fay: where is the grub menu?")
+
+
+def test_the_example_bot_speaks_only_with_a_source_and_learns(memory, monkeypatch, capsys):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/chat_bot.py"))
-    example["main"](model, ["ana: bot: my wifi drops, any idea?\n"])
-    assert capsys.readouterr().out.startswith("bot, to line 0: ")
-    bot = example["Bot"](model)
-    for number in range(150):
-        assert bot.on_message("general", {"id": number, "speaker": "bot", "text": "wifi", "time": number}) is None
-    assert len(bot.channels["general"]) == example["HISTORY"]
+    lines = ["zed: where is the grub menu?", "yan: good morning", "kim: how do I unpack a tar file?"]
+    lines += ["lu: kim: run tar xf on it", *["yan: good morning"] * example["LEARN_EVERY"]]
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join([*lines, "mo: how do I unpack a tar file?"])))
+    example["main"](memory)
+    assert capsys.readouterr().out.splitlines() == [
+        "bot, to line 0: 'hold shift while it boots' (from message 7)",
+        f"bot, to line {len(lines)}: 'run tar xf on it' (from message 3)",
+    ]

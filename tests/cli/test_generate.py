@@ -1,12 +1,15 @@
 import json
 
 import pytest
+from help_chats import HELP_LINES, linked_chat
 from parser_chats import HELP_CHANNEL
 from tiny import tiny_chat
-from tiny_checkpoints import saved_checkpoint
+from tiny_checkpoints import saved_checkpoint, stock_checkpoint
+from tiny_encoder import saved_encoder
 
 from mpdrg.cli import main
 from mpdrg.terminal import printable
+from transformers_mpdrg.models.backbones.causal import PromptBackbone
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +84,8 @@ def test_the_text_form_is_harmless(command, capsys):
         (["--model", "."], "no config.json"),
         (["--model", "./absent"], "no folder ./absent"),
         (["--batch_size", "0"], "batch_size"),
+        (["--min_similarity", "0.5"], "is for --memory"),
+        (["--system_prompt", "Hi."], "chat template"),
     ],
 )
 def test_mistakes(command, capsys, flags, message):
@@ -92,3 +97,25 @@ def test_a_mistyped_model_folder_is_named(capsys, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert main(["generate", str(HELP_CHANNEL), "--model", "my-bto"]) == 1
     assert "There is no folder my-bto" in capsys.readouterr().err
+
+
+def test_open_questions_are_answered_from_the_chats_own_past(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    saved_encoder()
+    chat = linked_chat(*HELP_LINES, ("zed", "where is the grub menu?", None))
+    chat += linked_chat(("ana", "good night", None), conversation="quiet")
+    (tmp_path / "chat.jsonl").write_text("\n".join(map(json.dumps, chat)))
+    assert main(["generate", "chat.jsonl", "--memory", "chat.jsonl", "--addressee", "open"]) == 0
+    out, err = capsys.readouterr()
+    row = json.loads(out)
+    assert (row["addressee_id"], row["response"], row["sources"][0]["id"]) == ("9", "hold shift while it boots", "7")
+    assert "No question is open at the end of quiet." in err
+
+
+@pytest.mark.parametrize(("checkpoint", "response"), [(stock_checkpoint, "one\ntwo"), (saved_checkpoint, "one")])
+def test_only_a_stock_instruct_model_replies_in_whole(generate, tmp_path, monkeypatch, checkpoint, response):
+    folder = checkpoint(tmp_path, "llama")
+    (tmp_path / "chat_template.jinja").write_text("{% for turn in messages %}{{ turn.content }}\n{% endfor %}")
+    monkeypatch.setattr(PromptBackbone, "_reply_text", lambda *_: "one\ntwo")
+    assert generate("--model", folder)[0]["response"] == response
+    assert generate("--model", folder, "--multiline")[0]["response"] == "one\ntwo"

@@ -75,3 +75,20 @@ def test_progress_from_every_folder_is_shown_on_the_main_rank_alone(folder, caps
         with progress_to_stderr(is_main=is_main):
             logging.getLogger(f"transformers_mpdrg.{folder}.module").info(f"main: {is_main}")
     assert capsys.readouterr().err == "main: True\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_forbidden"),
+    [
+        ([], True),
+        (["--forbid_echo=false"], False),
+        (["--prior=uniform"], False),
+        (["--prior=uniform", "--forbid_echo"], True),
+    ],
+)
+def test_echo_is_forbidden_except_with_the_papers_prior(flags, is_forbidden, tmp_path):
+    short = ["--num_em_rounds=1", "--shard_size=4", "--validation_share=0", "--save_strategy=no"]
+    assert main(["train", TINY, "--output_dir", str(tmp_path), *short, *flags]) == 0
+    saved = json.loads((tmp_path / "generation_config.json").read_text())
+    found = (saved.get("encoder_no_repeat_ngram_size"), saved["no_repeat_ngram_size"])
+    assert found == ((4, 3) if is_forbidden else (None, 5))

@@ -15,6 +15,7 @@ from runpy import run_path
 
 import pytest
 from tiny_checkpoints import stock_checkpoint
+from tiny_encoder import saved_encoder
 
 from mpdrg.cli import main
 
@@ -35,7 +36,9 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     Path("examples").symlink_to(ROOT / "examples")
     stock_checkpoint("facebook/bart-base", "input")
-    stock_checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct", "llama")
+    instruct = stock_checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct", "llama")
+    Path(instruct, "chat_template.jinja").write_text("{% for turn in messages %}{{ turn.content }}\n{% endfor %}")
+    saved_encoder()
     with zipfile.ZipFile("export.zip", "w") as archive:
         for name in ("help-channel.log", "help-channel.annotation.txt"):
             archive.writestr(name, "".join((ROOT / "examples/data" / name).read_text().splitlines(True)[:80]))

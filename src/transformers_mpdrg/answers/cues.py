@@ -9,6 +9,8 @@ from ..core.mentions import UNSPACED
 
 MIN_TOPIC_WORDS = 2
 _CHARACTERS_READ = 2000
+# Words that start alike, such as "install" and "installing", count as the same.
+_STEM_CHARACTERS = 5
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -49,11 +51,19 @@ _TROUBLE = _any_of(
 # "Can I ask a question?" and "is anybody here?" are made of these alone, and so are about nothing yet.
 _EMPTY_WORDS = frozenset(
     """a about again all alive am an and any anybody anyone are around ask awake body bit can could day do does doing
-    else evening everybody everyone folks for get give go goes going good got guys have hello help here hey hi how hows
-    i im in is it just know little may me morning much my need ok on one people please pls plz possible problem
-    question questions quick really small so some somebody someone something sorry that the there this to today u up
-    what whats who why with you""".split()  # noqa: SIM905
+    else evening everybody everyone folks for get give go goes going good got guys have hello help here hey hi
+    how hows i idea ideas im in is it just know little may me morning much my need ok on one people please pls
+    plz possible problem question questions quick really small so some somebody someone something sorry
+    suggestions that the there this to today u up what whats who why with you""".split()  # noqa: SIM905
 )
+
+_TO_THE_ROOM = _any_of(
+    rf"\b{_SOMEONE}\b",
+    r"^\W*(?:hi|hey|hello)\b",
+    r"\b(?:how to|where (?:to|is|are)|is there an?|is it possible|the best)\b",
+)
+_FIRST_PERSON = _any_of(r"\b(?:i|im|ive|my|we|our)\b")
+_REFERS_BACK = _any_of(r"\b(?:you|your|youre|u|ur|that|same|too|also|mean)\b")
 
 _THANKS = _any_of(
     r"\b(?:thanks?|thankyou|thanx|thnx|thx|thks|tnx|ty|tyvm|cheers|danke|merci|gracias|grazie|obrigad[oa]|tak|tack)\b",
@@ -68,6 +78,33 @@ _FAILURE = _any_of(
     r"\b(?:didnt|doesnt|dont|wont|not|isnt|never|hasnt) (?:\w+ )?(?:work|help|fix|solve|do)",
     r"\b(?:no luck|same (?:thing|error|problem|result)|already tried|tried that|anyways?|still|fails|thanks?,? but)\b",
 )
+_SMALL_TALK = _any_of(
+    r"^\W*(?:(?:hi|hello|hey|(?:good )?(?:morning|evening|night))(?: \w+)?|lol|(?:ha)+|hm+|oh|ah|wow|ugh|brb|\+1)\W*$",
+    r"^\W*(?:me too|same (?:here|problem|issue|question)|no (?:idea|clue)|good question)(?: \w+)?\W*$",
+)
+_NO_HELP = _any_of(
+    r"^!",  # a command to a bot, whose reply is the answer
+    _SMALL_TALK.pattern,
+    r"^\W*(?:np|yw|ok|okay|cool|nice|good|great|same|yes|yeah|yep|no|nope|sure|oops|heh|wait|thanks|:p|:d)?\W*$",
+    r"\b(?:no (?:idea|clue|problem|prob|worries)|(?:dont|do not) know|dunno|not sure|youre welcome|good luck)\b",
+    r"\b(?:me too|same (?:here|problem|issue)|just ask|ask to ask|be patient|one sec|hold on|let me (?:check|look))\b",
+    r"\b(?:pastebin|paste (?:it|the|your|us)|(?:show|tell) (?:us|me)|more (?:details|info|specific)|elaborate)",
+    r"\b(?:details,? please|what exactly|google (?:it|is)|off-?topic|(?:watch|mind) (?:the|your) language)\b",
+    r"\b(?:dont flood|repeat your question|please specify)\b",
+)
+_ACTION = (
+    "add|boot|change|check|choose|click|create|delete|disable|download|edit|enable|go to|hold|install|look|make|mount"
+    "|open|press|put|read|reboot|reinstall|remove|restart|right.click|run|see|select|set|switch|try|turn|type|update|use"
+)
+_INSTRUCTION = _any_of(
+    rf"(?:^|[.,:;!] )\W*(?:(?:just|then|so|first|now|or|maybe|simply) )?(?:{_ACTION}) \S",
+    rf"\b(?:you|u)(?:ll| will| might| may)? (?:can|could|should|need to|have to|want to|must) (?:\w+ )?(?:{_ACTION})\b",
+    r"\b(?:i(?:d| would)? (?:recommend|suggest)|(?:you|u)(?:ll| will)? (?:need|want))\b",
+)
+# A link, code, a command with its flag, a path, or a way through menus.
+_SOMETHING_TO_TYPE = _any_of(r"https?://|`|\bsudo \w", r"\w --?[a-z]", r"(?:^|\s)~?/\.?\w+/", r"\w ?-?> ?\w+.*> ?\w")
+_SUGGESTION = _any_of(r"\b(?:(?:have|did) (?:you|u) tr(?:y|ied)|why not|how about) (?!it\b|that\b|this\b)\w")
+_CARRIES_ON = _any_of(r"^\W*(?:or|and|but|then|so|also|its?|thats?|they|ok|okay|ah|oh|well|yeah|good|hm+|i|im)\b")
 _WITHDRAWAL = _any_of(r"\b(?:never ?mind|nvm|figured it out|(?:found|got|fixed|solved) it)\b")
 
 
@@ -82,11 +119,22 @@ def is_question(text: str) -> bool:
         text: A message's text, without the names that it opens with.
     """
     prose = _prose(text)
-    topic_words = [word for word in _WORD.findall(prose.lower()) if word not in _EMPTY_WORDS]
+    topic_words = _topic_words(prose)
     if topic_words and _QUESTION_WORDING.search(prose):
         return True
     has_topic = len(topic_words) >= MIN_TOPIC_WORDS
     return has_topic and any(cue.search(prose) for cue in (_QUESTION_MARK, _REQUEST, _TROUBLE))
+
+
+def asks_for_oneself(text: str) -> bool:
+    """Whether a question stands alone and is about its writer's own need, as "how do I free up space?" is.
+
+    Args:
+        text: A message's text, without the names that it opens with.
+    """
+    prose = _prose(text)
+    is_own = _TO_THE_ROOM.search(prose) or _FIRST_PERSON.search(prose)
+    return bool(is_own) and not _REFERS_BACK.search(prose) and is_question(text) and not gives_instruction(text)
 
 
 def asks_back(text: str) -> bool:
@@ -96,7 +144,69 @@ def asks_back(text: str) -> bool:
         text: The reply's text, without the names that it opens with.
     """
     prose = _prose(text)
-    return bool(_QUESTION_MARK.search(prose) or _QUESTION_WORDING.match(prose))
+    asks = _QUESTION_MARK.search(prose) or _QUESTION_WORDING.match(prose)
+    _, _, after_question = prose.rpartition("?")
+    return bool(asks) and not _SUGGESTION.search(prose) and not ("?" in prose and gives_instruction(after_question))
+
+
+def is_small_talk(text: str) -> bool:
+    """Whether a message is a bare greeting, a laugh or a "me too".
+
+    Args:
+        text: The message's text, without the names that it opens with.
+    """
+    return bool(_SMALL_TALK.search(_prose(text)))
+
+
+def offers_no_help(text: str) -> bool:
+    """Whether a reply is a greeting, a "me too", a "no idea" or a request for details.
+
+    Args:
+        text: The reply's text, without the names that it opens with.
+    """
+    return bool(_NO_HELP.search(_prose(text)))
+
+
+def gives_instruction(text: str) -> bool:
+    """Whether a reply says what to do, as "restart the router" does.
+
+    Args:
+        text: The reply's text, without the names that it opens with.
+    """
+    prose = _prose(text)
+    return bool(_INSTRUCTION.search(prose) or _SUGGESTION.search(prose))
+
+
+def has_something_to_type(text: str) -> bool:
+    """Whether a reply gives a command, a path, a link or a way through menus.
+
+    Args:
+        text: The reply's text.
+    """
+    return bool(_SOMETHING_TO_TYPE.search(text[:_CHARACTERS_READ]))
+
+
+def carries_on(text: str) -> bool:
+    """Whether a reply opens as the next step of a talk, with a word such as "then" or "it".
+
+    Args:
+        text: The reply's text, without the names that it opens with.
+    """
+    return bool(_CARRIES_ON.search(_prose(text)))
+
+
+def share_a_topic(first: str, second: str) -> bool:
+    """Whether two texts have a word in common, other than those that any question has.
+
+    Args:
+        first: Any text.
+        second: Another.
+    """
+
+    def stems(text: str) -> set[str]:
+        return {word[:_STEM_CHARACTERS] for word in _topic_words(text[:_CHARACTERS_READ])}
+
+    return not stems(first).isdisjoint(stems(second))
 
 
 def confirms(text: str) -> bool:
@@ -127,13 +237,8 @@ def withdraws(text: str) -> bool:
     return bool(_WITHDRAWAL.search(_prose(text))) and not rejects(text)
 
 
-def count_words(text: str) -> int:
-    """How many words a text has. In scripts without spaces, each character counts as one.
-
-    Args:
-        text: Any text.
-    """
-    return len(_WORD.findall(text[:_CHARACTERS_READ]))
+def _topic_words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text.lower()) if word not in _EMPTY_WORDS]
 
 
 def _prose(text: str) -> str:

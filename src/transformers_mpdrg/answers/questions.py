@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ..parsing.network.labels import Row
-from .cues import is_question, withdraws
+from .cues import asks_for_oneself, confirms, is_question, is_small_talk, withdraws
 from .threads import Post, Thread, find_threads
+
+# A predicted link that is less sure than this is more likely wrong than right.
+LIKELY = 0.5
 
 
 @dataclass(eq=False)
@@ -37,10 +41,31 @@ class Question:
         """Whether anybody else replied."""
         return bool(self.discussion)
 
-    @property
-    def is_withdrawn(self) -> bool:
-        """Whether the asker went on to say "never mind"."""
-        return any(withdraws(post.text) for post in self.opening if post.position > self.post.position)
+    def is_open(self, helper: str) -> bool:
+        """Whether it still waits for help. A "lol" is no help, and a "never mind" ends the wait.
+
+        Args:
+            helper: The key of whoever would answer. They answer neither twice nor themselves.
+        """
+        later = [post for post in (*self.opening, *self.discussion) if post.position > self.post.position]
+        if helper in {post.speaker for post in (self.post, *later)}:
+            return False
+        if any(withdraws(post.text) for post in later if post.speaker == self.asker):
+            return False
+        replies = [post for post in later if post.speaker != self.asker]
+        return all(post.link_confidence < LIKELY or is_small_talk(post.text) for post in replies)
+
+    def is_left_by(self, post: Post) -> bool:
+        """Whether a message that the parser hung under this question is really a question of its own.
+
+        Args:
+            post: A reply to one of this question's posts.
+        """
+        if not post.is_link_predicted or post.names_somebody or not asks_for_oneself(post.text):
+            return False
+        own_posts = [earlier for earlier in (self.post, *self.discussion) if earlier.speaker == post.speaker]
+        has_thanked = bool(own_posts) and own_posts[-1] is not self.post and confirms(own_posts[-1].text)
+        return not own_posts or has_thanked
 
     def add(self, post: Post) -> None:
         """Take in a later message.
@@ -65,12 +90,13 @@ def find_questions(thread: Thread) -> list[Question]:
     for post in thread.posts:
         if post.is_orphan or post.parent in adrift:
             adrift.add(post)
-        elif post.parent in question_above:
+        elif post.parent in question_above and not question_above[post.parent].is_left_by(post):
             question_above[post] = question_above[post.parent]
             question_above[post].add(post)
         elif _asks_the_room(post):
-            questions.append(Question(post, own_run(post)))
-            question_above.update(dict.fromkeys(questions[-1].opening, questions[-1]))
+            opening = [piece for piece in own_run(post) if piece not in question_above]
+            questions.append(Question(post, opening))
+            question_above.update(dict.fromkeys(opening, questions[-1]))
     return questions
 
 
@@ -91,6 +117,20 @@ def unanswered_questions(messages: Iterable[Row], min_confidence: float = 0.0) -
                 yield question.post.message
 
 
+def latest_open_question(threads: Iterable[Thread], helper: str) -> Post | None:
+    """The latest question that still waits for help.
+
+    Args:
+        threads: Those of `find_threads`.
+        helper: The key of whoever would answer. Their own questions do not count.
+    """
+    asking = []
+    for question in chain.from_iterable(map(find_questions, threads)):
+        if question.is_open(helper):
+            asking += [post for post in question.opening if is_question(post.text)]
+    return max(asking, key=lambda post: post.position, default=None)
+
+
 def own_run(post: Post, limit: int = 4) -> list[Post]:
     """A post after the ones by the same person that lead straight to it, oldest first.
 
@@ -108,5 +148,4 @@ def _asks_the_room(post: Post) -> bool:
     if post.parent is None or post.parent.speaker == post.speaker:
         return is_question(post.text)
     # In reply to somebody, by name, it is a turn of their talk.
-    names_somebody = post.text != post.message["text"]
-    return not names_somebody and is_question(post.text)
+    return not post.names_somebody and is_question(post.text)

@@ -6,7 +6,7 @@ from itertools import groupby, tee
 
 from ..core.errors import InputError
 from ..core.mentions import Roster
-from ..core.schema import PARSED_THREAD
+from ..core.schema import GIVEN, PARSED_THREAD
 from ..parsing.network.labels import Row, is_system, known_thread
 from ..parsing.network.links import link_messages
 from ..parsing.network.structure import StructureModel
@@ -37,6 +37,21 @@ class Post:
     def speaker(self) -> str:
         """The key of the person who wrote it."""
         return self.message["speaker"]
+
+    @property
+    def link_confidence(self) -> float:
+        """How sure the parser was of its link. A given link has 1."""
+        return _link_confidence(self.message)
+
+    @property
+    def is_link_predicted(self) -> bool:
+        """Whether a parser chose its parent."""
+        return self.message.get("reply_source") not in (None, GIVEN)
+
+    @property
+    def names_somebody(self) -> bool:
+        """Whether it opens with a name."""
+        return self.text != self.message["text"]
 
     @property
     def is_excluded(self) -> bool:
@@ -90,6 +105,11 @@ def find_threads(messages: Iterable[Row], min_confidence: float = 0.0) -> Iterat
         yield from forest.threads.values()
 
 
+def _link_confidence(message: Row) -> float:
+    confidence = message.get("reply_confidence")
+    return 1.0 if confidence is None else confidence
+
+
 class _Forest:
     """The threads of one conversation that may still get a reply."""
 
@@ -104,8 +124,7 @@ class _Forest:
         self._roster.add(message["speaker"], message.get("speaker_name"))
 
         links = message.get("reply_to") or []
-        confidence = message.get("reply_confidence")
-        is_sure = confidence is None or confidence >= self._min_confidence
+        is_sure = _link_confidence(message) >= self._min_confidence
         name = known_thread(message)
         if links and is_sure and links[-1] in self._by_id:
             post.parent, parents_thread = self._by_id[links[-1]]

@@ -131,6 +131,12 @@ class RunOptions:
     replace_names: bool | None = option(None, "Turn mentions into 'Speaker #n'. On, or the checkpoint's own.")
     mark_addressee: bool | None = option(None, "False hides the addressee from the model, for a baseline.")
     show_links: bool | None = option(None, "Show the model the links that the context already has. Off by default.")
+    forbid_echo: bool | None = option(
+        None,
+        "Keep replies from copying and looping. By default on, except with the uniform prior.",
+        nargs="?",
+        const=True,
+    )
     bf16_if_supported: bool = option(False, "Turn on --bf16 where the processor or GPU has instructions for it.")
     test_file: list[str] | None = option(None, "For `mpdrg experiment`: the chats to report on. They need links.")
     max_test_examples: int | None = option(None, "For `mpdrg experiment`: report on a fixed sample of this size.")

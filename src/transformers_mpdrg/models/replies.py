@@ -6,11 +6,26 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
+from .backbones.base import Backbone, Encoding
 from .kernels import fast_kernels
 from .processing import AddresseeProcessor, Example
 
+# A reply may share no run of this many tokens with its context, nor repeat one of its own.
+COPIED_TOKENS, LOOPED_TOKENS = 4, 3
 
-@torch.no_grad()
+
+def forbid_echo(model: PreTrainedModel) -> None:
+    """Change a model's generation config so that a reply neither copies its context nor loops.
+
+    Args:
+        model: BART or a causal model. The settings are saved with it.
+    """
+    if model.config.is_encoder_decoder:
+        model.generation_config.update(encoder_no_repeat_ngram_size=COPIED_TOKENS, no_repeat_ngram_size=LOOPED_TOKENS)
+    else:
+        model.generation_config.update(no_repeat_ngram_size=COPIED_TOKENS)  # its context counts as its own text
+
+
 def generate_replies(
     model: PreTrainedModel,
     processor: AddresseeProcessor,
@@ -34,9 +49,24 @@ def generate_replies(
     """
     pairs = list(zip(examples, addressees, strict=True))
     encodings = [processor.encode({**example, "response": None}, chosen) for example, chosen in pairs]
-    inputs = {name: tensor.to(model.device) for name, tensor in processor.backbone.batch(encodings).items()}
-    with fast_kernels(model):
-        texts = processor.backbone.generate(model, inputs, **options)
+    texts = generate_texts(model, processor.backbone, encodings, **options)
     owners = [example for example, chosen in pairs for _ in chosen]
     repeats = len(texts) // len(owners)
     return [processor.restore_names(owners[row // repeats], text) for row, text in enumerate(texts)]
+
+
+@torch.no_grad()
+def generate_texts(
+    model: PreTrainedModel, backbone: Backbone, encodings: Sequence[Encoding], **options: Any
+) -> list[str]:
+    """What the model writes after each variant of each encoding, in one batch.
+
+    Args:
+        model: In evaluation mode.
+        backbone: That of the model's processor.
+        encodings: The prompts, with no responses.
+        options: For `generate`.
+    """
+    inputs = {name: tensor.to(model.device) for name, tensor in backbone.batch(encodings).items()}
+    with fast_kernels(model):
+        return backbone.generate(model, inputs, **options)

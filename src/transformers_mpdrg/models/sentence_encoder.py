@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
+from .kernels import fast_kernels
+
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 128
 # Longer text cannot fit in the tokens that are kept, so it need not be tokenized.
@@ -88,7 +90,9 @@ class SentenceEncoder:
             inputs = self.tokenizer(
                 batch, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt"
             ).to(self.model.device)
-            pooled = mean_pool(self.model(**inputs).last_hidden_state, inputs["attention_mask"])
+            with fast_kernels(self.model):
+                hidden_states = self.model(**inputs).last_hidden_state
+            pooled = mean_pool(hidden_states, inputs["attention_mask"])
             vectors[rows] = torch.nn.functional.normalize(pooled.float(), dim=-1).cpu().numpy()
         return vectors
 

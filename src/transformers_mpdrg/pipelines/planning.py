@@ -1,64 +1,134 @@
 """Decides which messages to answer and what the model sees, from the end of a log alone."""
 
+import difflib
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from ..answers.questions import latest_open_question
+from ..answers.threads import Post, Thread, fill_links, find_threads
 from ..core.errors import InputError
 from ..core.messages import as_row, as_seconds, given_id, refuse_repeated_ids
+from ..core.windows import DEFAULT_WINDOW
 from ..models.processing import AddresseeProcessor
 from ..parsing.network.labels import is_system
-from ..parsing.network.structure import CHOOSE_CONTEXT
+from ..parsing.network.structure import CHOOSE_CONTEXT, StructureModel
 from .reply_parsing import with_parser_links
 
-EVERY_CANDIDATE = "all"
+EVERY_CANDIDATE, OPEN_QUESTION = "all", "open"
+INPUT_KEYS = ("messages", "speaker", "speaker_name", "addressee", "addressee_id", "time")
 
 Rows = dict[int, dict[str, Any]]  # by position in the log, in order
 
 
+class Log:
+    """The latest messages of a conversation, without system lines. Nothing before them is touched.
+
+    Args:
+        messages: The caller's messages.
+        structure: The parser's network.
+        size: How many messages to read, at most.
+        end: The position to stop before.
+    """
+
+    def __init__(self, messages: Sequence[Any], structure: StructureModel, size: int, end: int) -> None:
+        self._messages, self._structure = messages, structure
+        latest: Rows = {}
+        for position in reversed(range(end)):
+            row = as_row(messages[position], position)
+            if latest and row.get("conversation") != next(iter(latest.values())).get("conversation"):
+                break
+            if not is_system(row):
+                latest[position] = row
+            if len(latest) == size:
+                break
+        refuse_repeated_ids(list(latest.values()))
+        self.rows: Rows = dict(reversed(latest.items()))
+
+    @cached_property
+    def threads(self) -> list[Thread]:
+        """The threads of these messages. Missing links are predicted."""
+        return list(find_threads(fill_links(self.rows.values(), self._structure)))
+
+    def position_of(self, post: Post) -> int:
+        """Where a post of `threads` stands among the caller's messages."""
+        return list(self.rows)[post.position]
+
+    def post_at(self, position: int) -> Post:
+        """One of the caller's messages, in its thread."""
+        if position not in self.rows:
+            return Log(self._messages, self._structure, CHOOSE_CONTEXT, position + 1).post_at(position)
+        wanted = self.rows[position]["id"]
+        return next(post for thread in self.threads for post in thread.posts if post.message["id"] == wanted)
+
+
 @dataclass
 class Plan:
-    """An example, the positions in its context to answer, and for each the result that awaits its reply."""
+    """What to write for one input.
 
+    Attributes:
+        log: The end of its chat.
+        example: The window of messages that a trained model reads, and who replies.
+        addressees: The positions in that window to answer. There are none if no question is open.
+        results: For each addressee, the result that awaits its reply.
+        is_for_all: Whether every message of the window was asked for.
+    """
+
+    log: Log
     example: dict[str, Any]
     addressees: list[int | None]
     results: list[dict[str, Any]]
     is_for_all: bool
 
+    def posts(self) -> list[Post]:
+        """Each addressee in its thread. Where a reply starts a new thread, the last message stands in."""
+        positions = (result["addressee"] for result in self.results)
+        return [self.log.post_at(max(self.log.rows) if position is None else position) for position in positions]
 
-def plan_replies(processor: AddresseeProcessor, request: Any) -> Plan:
-    """What to generate for one input of the `multi-party-response` pipeline."""
-    if not isinstance(request, Mapping) or request.get("speaker") is None or not _is_log(request.get("messages")):
-        raise InputError('Give a dict with "messages", a list of the chat so far, and "speaker", who writes next.')
+
+def plan_replies(processor: AddresseeProcessor | None, request: Any) -> Plan:
+    """What to write for one input of the `multi-party-response` pipeline.
+
+    Args:
+        processor: The model's processor. With no model, the shipped parser and the default window serve.
+        request: The input.
+    """
+    _check_request(request)
+    structure = processor.structure if processor else _shipped_structure()
+    window = processor.window if processor else DEFAULT_WINDOW
     messages, speaker = request["messages"], str(request["speaker"])
-    rows = _latest_rows(messages, max(CHOOSE_CONTEXT, processor.window))
+    log = Log(messages, structure, max(CHOOSE_CONTEXT, window), len(messages))
+    rows = dict(log.rows)
     if not rows:
         raise InputError('"messages" has nothing to answer. Give at least one message that is not a system line.')
-    named = (row["speaker_name"] for row in rows.values() if row["speaker"] == speaker and row.get("speaker_name"))
-    name = request.get("speaker_name") or next(named, None)
-    ranking = processor.structure.choose(
-        list(rows.values()), speaker, name, as_seconds(request.get("time"), "The input")
-    )
-    positions = {row["id"]: position for position, row in rows.items()}
-    options = [*(positions[parent] for parent in ranking.ids), None]
-    probabilities = dict(zip(options, np.exp(ranking.log_probs).clip(max=1).tolist(), strict=True))
-    if processor.show_links:
-        rows = dict(zip(rows, map(dict, with_parser_links(rows.values(), processor.structure)), strict=True))
+    names = (row["speaker_name"] for row in rows.values() if row["speaker"] == speaker and row.get("speaker_name"))
+    name = request.get("speaker_name") or next(names, None)
+    probabilities = _probabilities(structure, rows, speaker, name, as_seconds(request.get("time"), "The input"))
+    if processor and processor.show_links:
+        rows = dict(zip(rows, map(dict, with_parser_links(rows.values(), structure)), strict=True))
 
-    shown = list(rows)[-processor.window :]
-    is_for_all = isinstance(request.get("addressee"), str) and request["addressee"] == EVERY_CANDIDATE
-    chosen: Sequence[int | None] = shown
-    if not is_for_all:
-        addressee = _named_addressee(request)
-        if addressee is None:
-            addressee = _likeliest(probabilities, rows, speaker, processor.new_thread_candidate)
-        if addressee is not None and addressee not in shown:
-            rows.setdefault(addressee, as_row(messages[addressee], addressee))
-            shown = [addressee, *(shown[1:] if len(shown) == processor.window else shown)]
-        chosen = [addressee]
+    shown = list(rows)[-window:]
+    rule = request["addressee"] if isinstance(request.get("addressee"), str) else None
+    chosen: Sequence[int | None]
+    if rule == EVERY_CANDIDATE:
+        chosen = shown
+    elif rule == OPEN_QUESTION:
+        question = latest_open_question(log.threads, speaker)
+        chosen = [log.position_of(question)] if question else []
+    elif (named := _named_addressee(request)) is not None:
+        chosen = [named]
+    else:
+        chosen = [_likeliest(probabilities, rows, speaker, bool(processor and processor.new_thread_candidate))]
+
+    for position in chosen:
+        if position is not None and position not in shown:  # an older addressee takes the window's first place
+            rows.setdefault(position, as_row(messages[position], position))
+            shown = [position, *(shown[1:] if len(shown) == window else shown)]
     results = [
         {
             "addressee": position,
@@ -69,32 +139,43 @@ def plan_replies(processor: AddresseeProcessor, request: Any) -> Plan:
         for position in chosen
     ]
     example = {"messages": [rows[position] for position in shown], "speaker": speaker, "speaker_name": name}
-    return Plan(example, [None if at is None else shown.index(at) for at in chosen], results, is_for_all)
+    addressees = [None if position is None else shown.index(position) for position in chosen]
+    return Plan(log, example, addressees, results, is_for_all=rule == EVERY_CANDIDATE)
+
+
+@cache
+def _shipped_structure() -> StructureModel:
+    return StructureModel.from_pretrained()
+
+
+def _check_request(request: Any) -> None:
+    if not isinstance(request, Mapping) or request.get("speaker") is None or not _is_log(request.get("messages")):
+        raise InputError('Give a dict with "messages", a list of the chat so far, and "speaker", who writes next.')
+    if request.get("addressee") is not None and request.get("addressee_id") is not None:
+        raise InputError('Give "addressee" or "addressee_id", not both.')
+    for key in request:
+        if key not in INPUT_KEYS:
+            close = difflib.get_close_matches(str(key), INPUT_KEYS, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(INPUT_KEYS)}."
+            warnings.warn(f"The input key {key!r} is unknown, and has no effect. {hint}", stacklevel=2)
 
 
 def _is_log(messages: Any) -> bool:
     return hasattr(messages, "__len__") and hasattr(messages, "__getitem__") and not isinstance(messages, str | Mapping)
 
 
-def _latest_rows(messages: Sequence[Any], count: int) -> Rows:
-    """The last `count` messages of the last conversation, without system lines. Nothing before them is touched."""
-    latest: Rows = {}
-    for position in reversed(range(len(messages))):
-        row = as_row(messages[position], position)
-        if latest and row.get("conversation") != next(iter(latest.values())).get("conversation"):
-            break
-        if not is_system(row):
-            latest[position] = row
-        if len(latest) == count:
-            break
-    refuse_repeated_ids(list(latest.values()))
-    return dict(reversed(latest.items()))
+def _probabilities(
+    structure: StructureModel, rows: Rows, speaker: str, name: str | None, time: float | None
+) -> dict[int | None, float]:
+    """That the speaker answers each position next. None stands for starting a thread."""
+    ranking = structure.choose(list(rows.values()), speaker, name, time)
+    positions = {row["id"]: position for position, row in rows.items()}
+    options = [*(positions[parent] for parent in ranking.ids), None]
+    return dict(zip(options, np.exp(ranking.log_probs).clip(max=1).tolist(), strict=True))
 
 
 def _named_addressee(request: Mapping[str, Any]) -> int | None:
     messages, position, wanted = request["messages"], request.get("addressee"), request.get("addressee_id")
-    if position is not None and wanted is not None:
-        raise InputError('Give "addressee" or "addressee_id", not both.')
     if wanted is not None:
         backwards = reversed(range(len(messages)))
         position = next((at for at in backwards if as_row(messages[at], at)["id"] == str(wanted)), None)
@@ -104,8 +185,8 @@ def _named_addressee(request: Mapping[str, Any]) -> int | None:
         return None
     if isinstance(position, bool) or not isinstance(position, Integral) or int(position) not in range(len(messages)):
         raise InputError(
-            f'addressee is {position!r}. Give a position from 0 to {len(messages) - 1}, "{EVERY_CANDIDATE}", or None '
-            'to let the model choose. To name a message by its id, use "addressee_id".'
+            f'addressee is {position!r}. Give a position from 0 to {len(messages) - 1}, "{EVERY_CANDIDATE}", '
+            f'"{OPEN_QUESTION}", or None to let the model choose. To name a message by its id, use "addressee_id".'
         )
     row = as_row(messages[int(position)], int(position))
     if is_system(row):

@@ -21,6 +21,7 @@ from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
 from ..models.loading import find_backbone, load_model
 from ..models.processing import AddresseeProcessor
+from ..models.replies import forbid_echo
 from ..parsing.network.structure import StructureModel
 from ..parsing.parser import DiscourseParser
 from ..runs.folder import refuse_occupied
@@ -96,12 +97,21 @@ def build_trainer(run: RunOptions, args: EMTrainingArguments, reader_options: Ma
     collator = DenoisingCollator(processor, args.seed) if run.objective == "denoising" else None
     train = examples_for(run, chat, processor, run.hide_given_links)
     if len(train) < FEW_EXAMPLES:
-        logger.warning(f"There are only {len(train):,} examples, so expect replies that mostly echo their context.")
+        logger.warning(f"There are only {len(train):,} examples, so expect poor replies.")
     # Where training sees no links in its contexts, nor may validation.
     validation = None if held_out is None else examples_for(run, held_out, processor, run.hide_given_links)
     trainer = EMTrainer(model, args, collator, train, validation, processor, scorer=run.scorer)
     trainer.add_callback(TimeEstimate(trainer))
+    if _forbids_echo(run, args):
+        forbid_echo(model)
     return trainer
+
+
+def _forbids_echo(run: RunOptions, args: EMTrainingArguments) -> bool:
+    if run.forbid_echo is not None:
+        return run.forbid_echo
+    # The paper's runs have the uniform prior, and must keep its decoding. A given generation config is kept too.
+    return args.prior != "uniform" and args.generation_config is None
 
 
 def train(run: RunOptions, args: EMTrainingArguments, reader_options: Mapping[str, Any]) -> EMTrainer:

@@ -28,6 +28,7 @@ from .chat_templates import END_THINKING, START_THINKING, chat_prompt, end_of_tu
 QUOTED_WORDS = 10
 QUOTED_CHARACTERS = 80
 DEFAULT_REPLY_TOKENS = 50
+WHOLE_REPLY_TOKENS = 256
 # A cached token takes memory though little time, so this many count as one token of work.
 CACHED_TOKENS_PER_TOKEN = 8
 PROBE_TOKENS = 16
@@ -90,10 +91,15 @@ class PromptBackbone(Backbone):
 
     def _fitted_texts(self, dialogue: Dialogue, max_context: int) -> list[str]:
         """The context's texts, with the longest cut so that all fit."""
-        texts = [self._escape_control_tokens(turn.text) for turn in dialogue.turns]
-        tokens = [self.tokenize(text, max_context) for text in texts]
         header_tokens = sum(len(self.tokenize(f"{turn.header}:\n", max_context)) for turn in dialogue.turns)
-        cap = fair_share([len(message) for message in tokens], max_context - header_tokens)
+        return self.fit_texts([turn.text for turn in dialogue.turns], max_context - header_tokens)
+
+    def fit_texts(self, texts: Sequence[str], room: int) -> list[str]:
+        """Chat texts with their control tokens escaped, and the longest cut so that all fit in `room` tokens."""
+        # Half a surrogate pair would crash the tokenizer.
+        texts = [self._escape_control_tokens(text.encode(errors="replace").decode()) for text in texts]
+        tokens = [self.tokenize(text, max(room, 0) + 1) for text in texts]
+        cap = fair_share([len(message) for message in tokens], room)
         return [
             text if len(message) <= cap else self._cut(message, cap)
             for text, message in zip(texts, tokens, strict=True)
@@ -126,6 +132,12 @@ class PromptBackbone(Backbone):
                 text = f" {text}"
             response = [*self.tokenize(text, max_response - 1), self._end_of_turn()]
         return Encoding(rows[0][:common], [row[common:] for row in rows], response)
+
+    def encode_chat(self, turns: list[dict[str, str]]) -> Encoding:
+        """Tokenize turns of `role` and `content` through the chat template, to generate the next one."""
+        prompt = chat_prompt(self.tokenizer, turns)
+        tokens = self.tokenizer(prompt, add_special_tokens=False, split_special_tokens=False, verbose=False)
+        return Encoding(tokens["input_ids"], [[]], [])
 
     def _end_of_turn(self) -> int:
         template = str(self.tokenizer.chat_template)  # users may set it at any time
@@ -182,12 +194,16 @@ class PromptBackbone(Backbone):
         return replies
 
     def _generate(self, model: PreTrainedModel, inputs: dict[str, Tensor], options: dict[str, Any]) -> list[str]:
+        options = dict(options)
+        multiline = options.pop("multiline", False)
         defaults = self._generation_settings(model)
         if model.generation_config.max_new_tokens is None and "max_length" not in options:
-            defaults["max_new_tokens"] = DEFAULT_REPLY_TOKENS
+            defaults["max_new_tokens"] = WHOLE_REPLY_TOKENS if multiline else DEFAULT_REPLY_TOKENS
         prompt_length = inputs["input_ids"].shape[1]
         written = model.generate(**inputs, **defaults | options)[:, prompt_length:]
-        return [self._reply_text(tokens) for tokens in written.tolist()]
+        replies = [self._reply_text(tokens) for tokens in written.tolist()]
+        # In the context a message is one line, so what follows it may be the model speaking for someone else.
+        return replies if multiline else [reply.partition("\n")[0] for reply in replies]
 
     def _generation_settings(self, model: PreTrainedModel) -> dict[str, Any]:
         """The model's own settings, extended to stop at the end of a turn and never to start reasoning."""
@@ -207,8 +223,7 @@ class PromptBackbone(Backbone):
             tokens = tokens[tokens.index(self._end_thinking) + 1 :]
         tokens = _before(self._start_thinking, tokens)
         text = self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        # A message is one line: whatever follows would be the model speaking for someone else.
-        return without_reasoning(text).strip().partition("\n")[0]
+        return without_reasoning(text).strip()
 
     def check_model(self, model: PreTrainedModel) -> None:
         if model.config.is_encoder_decoder:

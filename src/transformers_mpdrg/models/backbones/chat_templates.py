@@ -3,6 +3,7 @@
 import re
 from datetime import date
 
+from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
 from ...core.errors import InputError
@@ -24,7 +25,14 @@ def chat_prompt(tokenizer: PreTrainedTokenizerBase, turns: list[dict[str, str]])
         tokenizer: One that has a chat template.
         turns: The conversation so far, each turn with a `role` and its `content`.
     """
-    prompt = _render(tokenizer, turns, add_generation_prompt=True)
+    try:
+        prompt = _render(tokenizer, turns, add_generation_prompt=True)
+    except TemplateError:
+        if turns[0]["role"] != "system":
+            raise
+        # Some templates, such as Gemma 2's, refuse a system turn.
+        system, first, *rest = turns
+        return chat_prompt(tokenizer, [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest])
     before_reply, _ = _around_reply(tokenizer, turns)
     # Some models choose between reasoning and answering with their first tokens, so the prompt makes that choice.
     if before_reply.startswith(prompt) and before_reply.removeprefix(prompt).strip():

@@ -1,0 +1,112 @@
+"""The flags that say what writes a reply, and which of a chat's threads to use. They import nothing heavy."""
+
+import argparse
+import os
+from typing import TYPE_CHECKING, Any
+
+from transformers_mpdrg.core.errors import InputError
+
+from .model_options import add_device_argument, decoding_options, load_pipeline, prepare_to_load
+from .options import reader_options
+
+if TYPE_CHECKING:
+    from transformers_mpdrg.answers.memory import AnswerMemory
+    from transformers_mpdrg.pipelines.response import MultiPartyResponsePipeline
+
+_CALL_OPTIONS = ("system_prompt", "multiline", "min_similarity", "num_sources")
+
+
+def add_thread_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add --min_confidence and --exclude_speaker."""
+    parser.add_argument(
+        "--min_confidence", type=float, default=0.0, metavar="X", help="cut the predicted links that are less sure"
+    )
+    _add_exclude_argument(parser)
+
+
+def _add_exclude_argument(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--exclude_speaker", action="append", metavar="NAME", help="leave out what this person wrote; repeat for more"
+    )
+
+
+def add_reply_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `load_responder` reads."""
+    group = parser.add_argument_group("what writes the replies (give --model, --memory or --endpoint)")
+    group.add_argument(
+        "--model", metavar="NAME_OR_DIR", help="a run folder, a checkpoint, or a model on the Hub or at --endpoint"
+    )
+    add_device_argument(group)
+    group.add_argument("--memory", metavar="CHAT_OR_DIR", help="answer from this chat, or a folder of `mpdrg index`")
+    group.add_argument(
+        "--min_similarity", type=float, metavar="X", help="how like the new question a past one must be (default: 0.6)"
+    )
+    group.add_argument("--num_sources", type=int, metavar="N", help="the most past answers to use (default: 3)")
+    _add_exclude_argument(group)
+    group.add_argument(
+        "--endpoint", metavar="URL", help="send chat text to this OpenAI-compatible server; the key is $OPENAI_API_KEY"
+    )
+    group.add_argument("--endpoint_timeout", type=float, metavar="SECONDS", help="how long to wait (default: 60)")
+    group.add_argument("--system_prompt", metavar="TEXT", help="instructions for an instruct model or an endpoint")
+    group.add_argument(
+        "--multiline", action="store_true", default=None, help="keep all lines (default: unless the model is trained)"
+    )
+    group.add_argument("--no_multiline", action="store_false", default=None, dest="multiline", help="keep the first")
+
+
+def memory_reader_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The reader's options for `AnswerMemory.add`. Pseudonyms are a setting of the memory itself."""
+    return {name: value for name, value in reader_options(args).items() if name != "pseudonyms"}
+
+
+def load_responder(args: argparse.Namespace) -> tuple["MultiPartyResponsePipeline", dict[str, Any]]:
+    """The `multi-party-response` pipeline that the flags describe, and the options to call it with."""
+    _check_reply_arguments(args)
+    from transformers_mpdrg.answers.prompts import SYSTEM_PROMPT
+
+    options = decoding_options(args)
+    options |= {name: getattr(args, name) for name in _CALL_OPTIONS if getattr(args, name) is not None}
+    settings: dict[str, Any] = {"memory": _load_memory(args) if args.memory else None}
+    if args.endpoint:
+        settings |= {"endpoint": args.endpoint, "endpoint_model": args.model, "endpoint_timeout": args.endpoint_timeout}
+        if args.seed is not None:
+            options["seed"] = args.seed
+    local_model = None if args.endpoint else args.model
+    respond = load_pipeline(
+        "multi-party-response", argparse.Namespace(model=local_model, device=args.device), **settings
+    )
+
+    # A stock instruct model never learned our window of messages. A system prompt gives it the thread instead.
+    if respond.has_model and respond.follows_instructions and _is_stock(args.model):
+        options.setdefault("system_prompt", SYSTEM_PROMPT)
+    return respond, options
+
+
+def _check_reply_arguments(args: argparse.Namespace) -> None:
+    if not (args.model or args.memory or args.endpoint):
+        raise InputError("There is nothing to write replies with. Give --model, --memory or --endpoint.")
+    needs = {"min_similarity": "memory", "num_sources": "memory", "exclude_speaker": "memory"}
+    for flag, needed in (needs | {"endpoint_timeout": "endpoint"}).items():
+        if getattr(args, flag) is not None and not getattr(args, needed):
+            raise InputError(f"--{flag} is for --{needed}. Give that too, or drop it.")
+    if args.memory == "-":
+        raise InputError("--memory cannot be standard input. Name a chat, or a folder written by `mpdrg index`.")
+
+
+def _load_memory(args: argparse.Namespace) -> "AnswerMemory":
+    from transformers_mpdrg.answers.memory import open_memory
+
+    device = prepare_to_load(args.device)
+    # Flags such as --format describe INPUT, which another file need not resemble.
+    is_input = os.path.realpath(args.memory) in map(os.path.realpath, args.input)
+    options = memory_reader_options(args) if is_input or not args.input else {}
+    memory = open_memory(args.memory, args.exclude_speaker or (), pseudonyms=args.pseudonyms, **options)
+    memory.encoder.model.to(device)
+    return memory
+
+
+def _is_stock(name: str) -> bool:
+    from transformers_mpdrg import AddresseeProcessor
+
+    saved_settings, _ = AddresseeProcessor.get_processor_dict(name)
+    return "backbone_name" not in saved_settings

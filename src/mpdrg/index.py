@@ -1,0 +1,66 @@
+"""`mpdrg index`: save a chat's questions and answers as a memory, or add to one."""
+
+import argparse
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from transformers_mpdrg.core.errors import InputError
+
+from .answer_options import add_thread_arguments, memory_reader_options
+from .model_options import add_device_argument, prepare_to_load
+from .options import add_input_arguments, check_output
+
+if TYPE_CHECKING:
+    from transformers_mpdrg.answers.memory import AnswerMemory
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The verb's flags."""
+    parser = argparse.ArgumentParser(
+        prog="mpdrg index",
+        description="Save the questions of INPUT with their answers, for --memory. Run it again to add new messages.",
+    )
+    add_input_arguments(parser)
+    parser.add_argument("--output_dir", required=True, metavar="DIR", help="the memory's folder")
+    parser.add_argument("--overwrite", action="store_true", help="replace the memory in DIR, rather than add to it")
+    parser.add_argument(
+        "--encoder", metavar="NAME_OR_DIR", help="the sentence encoder (default: the memory's, else all-MiniLM-L6-v2)"
+    )
+    add_device_argument(parser)
+    add_thread_arguments(parser)
+    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    """Index INPUT."""
+    if os.path.isfile(args.output_dir):
+        raise InputError(f"--output_dir is {args.output_dir}, which is a file. Name a folder.")
+    check_output(args.output_dir, args.input)
+    memory = _starting_memory(args)
+    new_questions = memory.add(
+        args.input,
+        min_confidence=args.min_confidence,
+        exclude_speakers=args.exclude_speaker or (),
+        **memory_reader_options(args),
+    )
+    memory.save_pretrained(args.output_dir)
+    print(
+        f"{args.output_dir} holds {len(memory):,} answered questions, {new_questions:,} of them new.", file=sys.stderr
+    )
+
+
+def _starting_memory(args: argparse.Namespace) -> "AnswerMemory":
+    from transformers_mpdrg.answers.memory import AnswerMemory
+    from transformers_mpdrg.answers.memory_file import is_saved_memory
+    from transformers_mpdrg.models.sentence_encoder import DEFAULT_ENCODER
+
+    device = prepare_to_load(args.device)
+    if args.overwrite or not is_saved_memory(args.output_dir):
+        memory = AnswerMemory(args.encoder or DEFAULT_ENCODER, pseudonyms=args.pseudonyms)
+    else:
+        memory = AnswerMemory.from_pretrained(args.output_dir, args.encoder)
+    if args.pseudonyms and not memory.pseudonyms:
+        raise InputError(f"{args.output_dir} holds real names. For pseudonyms, index the whole chat with --overwrite.")
+    memory.encoder.model.to(device)
+    return memory
