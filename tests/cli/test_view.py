@@ -104,6 +104,17 @@ def test_names_that_pseudonyms_cannot_cover_are_reported(view, caplog):
     assert "Some sources are not in this chat" in caplog.text
 
 
+def test_pseudonyms_drop_where_another_chats_source_is_from(view, caplog):
+    same_ids = {"conversation": "c", "id": "b", "text": "fennec said to reboot", "question": "oakley, any idea?"}
+    other_ids = {"conversation": "Chat with Wrenna", "id": "Wrenna-1", "text": "reboot", "similarity": 0.7}
+    for source, texts in [(same_ids, ["user2 said to reboot", "user3, any idea?"]), (other_ids, ["reboot", ""])]:
+        caplog.clear()
+        write_rows("replies.jsonl", [{"addressee_id": "a", "response": "yes", "sources": [source]}])
+        (shown,) = embedded_data(view(CHAT, "--replies", "replies.jsonl", "--pseudonyms").out)["replies"][0]["sources"]
+        assert [shown[name] for name in ("conversation", "id", "text", "question")] == ["", "", *texts]
+        assert "Some sources are not in this chat" in caplog.text
+
+
 def test_a_percentage_as_probability_is_refused(view):
     write_rows("replies.jsonl", [{"addressee_id": "a", "response": "x", "probability": 62}])
     assert "replies.jsonl: Reply 1 has the probability 62" in view(CHAT, "--replies", "replies.jsonl", status=1).err

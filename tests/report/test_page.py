@@ -39,7 +39,7 @@ def test_links_threads_and_confidence_show(page):
     assert len({ana, bo, lone}) == 3
     dots = page.each("#arcs circle", "node.cy.baseVal.value")
     ends = "[0, node.getTotalLength()].map((at) => Math.round(2 * node.getPointAtLength(at).y) / 2)"
-    assert page.each("#arcs path", f"[node.classList.value, ...{ends}]") == [
+    assert page.each("#arcs path", f"[node.classList[0], ...{ends}]") == [
         ["given", dots[0], dots[2]],
         ["unsure", dots[1], dots[3]],
     ]
@@ -109,14 +109,14 @@ def test_markup_stays_text(page):
             "addressee_id": text,
             "speaker": text,
             "response": text,
-            "sources": [{"text": text}],
+            "sources": [{"text": text, "question": text}],
         }
         for text in MARKUP
     ]
     page.resize(1280, 2000)
     page.open(messages, title=" ".join(MARKUP), replies=replies)
     assert page.each("title, h1") == [" ".join(MARKUP)] * 2
-    assert page.each(".generated > .text") == page.each(".source .text") == MARKUP
+    assert page.each(".generated > .text") == page.each(".source > .text") == page.each(".asked .text") == MARKUP
     assert page.each(".generated > small bdi") == MARKUP
     assert page.texts() == page.each(".name") == MARKUP * 2
     assert page.each(".time", "node.title") == [f"Message {text}" for text in MARKUP * 2]
@@ -137,27 +137,33 @@ def test_generated_replies_sit_under_their_addressee(page):
     replies = [
         {"conversation": "c", "addressee_id": "b", "speaker": "cy", "response": "yes", "probability": 0.4},
         {"conversation": "c", "addressee_id": None, "speaker": "di", "response": "hello"},
+        {"conversation": "c", "addressee_id": "f", "response": "", "sources": []},
     ]
     page.open(CHAT, replies=replies)
     assert page.each(".generated", "[node.parentNode.id, node.textContent]") == [
         ["m1", "Generated as Cy Young, probability 40%yes"],
         ["m5", "Generated as di, to no message in particularhello"],
+        ["m5", "Generated, with nothing to say"],
     ]
 
 
 def test_sources_show_and_lead_to_their_messages(page):
     sources = [
-        {"conversation": "c", "id": "d", "text": "which WiFi card?", "similarity": 0.8123},
-        {"conversation": "c", "id": "a", "text": "from another chat with the same ids", "similarity": 0.5},
+        {"conversation": "c", "id": "d", "text": "which WiFi card?", "similarity": 0.4254, "confirmed": True},
+        {"conversation": "c", "id": "a", "text": "another chat, same ids", "similarity": 0.5, "question": "modem?"},
     ]
     page.open(CHAT, replies=[{"conversation": "c", "addressee_id": "a", "response": "what card?", "sources": sources}])
     assert page.each(".source small") == [
-        "Source: c, message d, similarity 0.81Show in chat",
+        "Source: c, message d, similarity 0.43, confirmed by the askerShow in chat",
         "Source: c, message a, similarity 0.50",
     ]
-    assert page.each(".source .text") == [source["text"] for source in sources]
+    assert page.each(".source .text") == ["which WiFi card?", "modem?", "another chat, same ids"]
     page.click(".source .go")
     assert page.selected() == [["which WiFi card?", True]]
+    page.search("modem")
+    assert (page.texts(), page.each("mark")) == (["wifi drops (hourly)"], ["modem"])
+    page.press(f"{ESCAPE}{END}/modem")  # A selection that is hidden fades no other thread.
+    assert page.each("#arcs circle", "getComputedStyle(node).opacity") == ["1"]
 
 
 def test_replies_for_a_renamed_conversation_say_so(page, caplog):

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 NONE = -1  # No message, as in the page's scripts.
 Positions = dict[str, dict[str, int]]  # Where each message is in the chat, by conversation and then by id.
+Texts = Mapping[tuple[str, str], str]  # Each message's text, by its conversation and id.
 
 _DIGITS = 3
 _NAMES_NOBODY = re.compile(r"bot|user\d+|")  # The default speaker of `mpdrg generate`, a pseudonym, or nothing.
@@ -25,13 +26,14 @@ class ReplyError(InputError):
     """A reply that a page cannot show. The message names it by its number, from 1."""
 
 
-def rounded(value: float | None) -> float | None:
+def rounded(value: float | None, digits: int = _DIGITS) -> float | None:
     """A number as short as the page needs it, or None where JSON could not hold it.
 
     Args:
         value: A probability or a similarity.
+        digits: How many decimal places to keep.
     """
-    return round(float(value), _DIGITS) if value is not None and math.isfinite(value) else None
+    return round(float(value), digits) if value is not None and math.isfinite(value) else None
 
 
 def check_replies(replies: Iterable[Row]) -> list[Row]:
@@ -109,26 +111,34 @@ def hide_names(messages: Sequence[Message], replies: Sequence[Row], title: str) 
         logger.warning(
             f"The page keeps the names of conversations, as corrections need them, and {revealing[0]!r} names a person."
         )
-    held = {(message["conversation"], message["id"]) for message in messages}
-    if any(_source_key(source) not in held for reply in replies for source in _sources(reply)):
+    hidden = [pseudonyms.message(message) for message in messages]
+    texts = {(message["conversation"], message["id"]): message["text"] for message in hidden}
+    hidden_replies = [_hide_in_reply(reply, pseudonyms, texts) for reply in replies]
+    if any("id" not in source for reply in hidden_replies for source in _sources(reply)):
         logger.warning(
             "Some sources are not in this chat, and only this chat's names can be replaced in them. "
-            "To replace all, pass --pseudonyms to `mpdrg index` as well."
+            "To replace all, view the memory's chat with this one, or pass --pseudonyms to `mpdrg generate` too."
         )
-    hidden_replies = [_hide_in_reply(reply, pseudonyms, conversations) for reply in replies]
-    return [pseudonyms.message(message) for message in messages], hidden_replies, pseudonyms.text(title)
+    return hidden, hidden_replies, pseudonyms.text(title)
 
 
-def _hide_in_reply(reply: Row, pseudonyms: Pseudonyms, conversations: Mapping[str, None]) -> Row:
-    sources = []
-    for source in _sources(reply):
-        conversation = _as_text(source.get("conversation"))
-        if conversation not in conversations:
-            conversation = pseudonyms.text(conversation)
-        sources.append({**source, "conversation": conversation, "text": pseudonyms.text(source["text"])})
+def _hide_in_reply(reply: Row, pseudonyms: Pseudonyms, texts: Texts) -> Row:
     speaker = _as_text(reply.get("speaker"))
-    speaker = pseudonyms.speaker(speaker) or speaker
-    return {**reply, "speaker": speaker, "response": pseudonyms.text(reply["response"]), "sources": sources}
+    return {
+        **reply,
+        "speaker": pseudonyms.speaker(speaker) or speaker,
+        "response": pseudonyms.text(reply["response"]),
+        "sources": [_hide_in_source(source, pseudonyms, texts) for source in _sources(reply)],
+    }
+
+
+def _hide_in_source(source: Row, pseudonyms: Pseudonyms, texts: Texts) -> Row:
+    """A source from another chat loses its conversation and id, which may name people whom this chat does not know."""
+    conversation, id = _source_key(source)
+    is_held = _share_most_words(pseudonyms.text(source["text"], conversation), texts.get((conversation, id), ""))
+    hidden = {name: source.get(name) for name in ("similarity", "confirmed")}
+    hidden |= {name: pseudonyms.text(_as_text(source.get(name))) for name in ("text", "question")}
+    return {**hidden, "conversation": conversation, "id": id} if is_held else hidden
 
 
 def _old_name(replies: Sequence[Row], positions: Positions) -> str | None:
@@ -163,7 +173,9 @@ def _place_source(source: Row, rows: Sequence[Row], positions: Positions) -> dic
         "conversation": conversation,
         "id": id,
         "text": source["text"],
-        "similarity": rounded(source.get("similarity")),
+        "question": _as_text(source.get("question")),
+        "confirmed": source.get("confirmed") is True,
+        "similarity": rounded(source.get("similarity"), digits=2),
     }
 
 

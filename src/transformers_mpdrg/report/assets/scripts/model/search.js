@@ -58,5 +58,5 @@ export function findTerms(text, terms) {
 
 function searchableText(message) {
   const replies = generatedRepliesTo(message).flatMap((reply) => [reply, ...reply.sources]);
-  return fold([chat.text[message], ...replies.map((reply) => reply.text)].join("\n"));
+  return fold([chat.text[message], ...replies.flatMap((reply) => [reply.text, reply.question])].join("\n"));
 }

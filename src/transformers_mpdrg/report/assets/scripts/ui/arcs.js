@@ -1,6 +1,6 @@
 // The dots and arcs in the margin, from each message to its parents.
 
-import { NONE, isSystem } from "../model/chat.js";
+import { isSystem } from "../model/chat.js";
 import { confidenceOf, isUnsure, linkSource, parentsOf, startsThread } from "../model/links.js";
 import { childrenOf, isAlone, threadOf } from "../model/threads.js";
 import { view } from "../model/view.js";
@@ -39,6 +39,7 @@ export function drawArcs(list) {
   const dots = dotted.map((message) => dot(message, x, yOf(message)));
 
   byId("arcs").style.top = list.container.style.top;
+  byId("arcs").classList.toggle("has-selection", list.has(view.selected));
   byId("arcs").replaceChildren(...arcs, ...dots);
 }
 
@@ -63,6 +64,6 @@ function dot(message, x, y) {
 function shape(tag, message, attributes) {
   const node = document.createElementNS(byId("arcs").namespaceURI, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.classList.toggle("aside", view.selected !== NONE && threadOf(message) !== threadOf(view.selected));
+  node.classList.toggle("aside", threadOf(message) !== threadOf(view.selected));
   return paint(node, message);
 }

@@ -101,6 +101,7 @@ function generatedNode(reply) {
     !reply.addressed && "to no message in particular",
     reply.renamed && "written for a conversation of another name",
     reply.probability !== null && `probability ${percent(reply.probability)}`,
+    reply.text.trim() === "" && "with nothing to say",
   ];
   const label = element(
     "small",
@@ -122,7 +123,9 @@ function sourceNode(source) {
     source.conversation && `: ${source.conversation}`,
     source.id && `, message ${source.id}`,
     source.similarity !== null && `, similarity ${source.similarity.toFixed(2)}`,
+    source.confirmed && ", confirmed by the asker",
     source.message !== NONE && commandButton(options, "Show in chat"),
   );
-  return element("div", { className: "source" }, label, textNode(source.text));
+  const question = source.question && element("div", { className: "asked" }, "Asked:", textNode(source.question));
+  return element("div", { className: "source" }, label, question, textNode(source.text));
 }
