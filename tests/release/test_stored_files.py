@@ -70,6 +70,11 @@ def test_the_run_resumes(stored):
     assert old == stored["history"]["rounds"] and new["round"] == 3
 
 
+def test_corrections_that_the_thread_page_downloaded_still_apply(stored):
+    chat = mp.load_chat("chat.jsonl", corrections=HERE / "corrections-1.jsonl", quiet=True)
+    assert chat[:6]["reply_to"] == [[], [], [], ["1"], ["3"], ["3"]]
+
+
 def from_the_future(path):
     if path.suffix == ".safetensors":
         with safe_open(path, "numpy") as file:
