@@ -244,3 +244,14 @@ def test_a_role_is_a_job_title_outside_a_models_transcript(read, table, kinds):
 def test_markers_in_a_table_are_not_targets(read):
     chat = read("user,text\nana,[deleted]\nbo,<Media omitted>\ncy,Diese Nachricht wurde gelöscht.\ndi,[1]")
     assert [message["is_target"] for message in chat] == [False, False, False, True]
+
+
+def test_an_accent_stored_in_two_ways_makes_one_person_and_one_channel(read):
+    chat = read("channel,user,text\ncaf\u00e9,Zoe\u0308,e\u0301\ncafe\u0301,Zo\u00eb,\u00e9")
+    assert columns(chat, "conversation", "speaker") == [("caf\u00e9", "Zoe\u0308")] * 2
+    assert [message["text"] for message in chat] == ["e\u0301", "\u00e9"]
+
+
+def test_discords_csv_is_known_after_a_spreadsheet_has_had_it(read):
+    table = "authorid; author; date; content; attachments; reactions; note;\n1; ana; 2024-01-30; Joined the server.;;;;"
+    assert columns(read(table), "kind") == [("system",)]

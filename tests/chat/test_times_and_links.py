@@ -134,7 +134,13 @@ def test_a_workbook_without_the_columns_lists_its_own(read):
         read(workbook(a=[["who", "what"], ["ana", "hi"]]), "chat.xlsx")
 
 
-def test_a_huge_list_inside_a_message_is_refused(read, monkeypatch):
+def test_a_workbook_with_only_a_header_has_no_messages(read):
+    with pytest.raises(ChatError, match="no messages found"):
+        read(workbook(a=[["user", "text"]]), "chat.xlsx")
+
+
+@pytest.mark.parametrize("template", ['{"speaker": "ana", "text": "hi", "extra": LIST}', "LIST"])
+def test_a_huge_list_with_no_messages_is_refused(read, monkeypatch, template):
     monkeypatch.setattr(limits, "RECORD_ITEMS", 1000)
     with pytest.raises(ChatError, match="over the limit of .* 1,000 keys, values and brackets"):
-        read(json.dumps({"speaker": "ana", "text": "hi", "extra": [[]] * 2_000_000}))
+        read(template.replace("LIST", json.dumps([[]] * 2_000_000)))

@@ -1,1 +1,14 @@
-"""Reading chats into the message table."""
+"""Reading and writing chats, with no torch.
+
+`loading.read_messages` runs these steps, and is the place to start reading:
+
+1. `sources` finds the files behind a path, folder, glob or archive.
+2. `documents` opens each as lines of text or as records: `records` reads JSON, and `sheets` CSV and Excel.
+3. `readers.detection` picks a reader for each, and the reader makes messages. `readers/` has one module a format.
+4. `ordering` brings each conversation together, oldest first.
+5. `cleaning` makes ids unique and links point back.
+6. `corrections` and `pseudonyms` apply if the caller asks.
+
+`context` carries the caller's options down these steps, and the summary's tallies back. `table` turns the messages into
+a data set, and `saving` into JSON Lines.
+"""

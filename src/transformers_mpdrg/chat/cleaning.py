@@ -1,11 +1,13 @@
 """The promises of the message table: unique ids, links that point back, and text that can be stored."""
 
 import re
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
+from typing import Final
 
 from ..core.schema import SYSTEM, Message
 from . import limits
@@ -13,75 +15,126 @@ from .context import ReadContext
 from .errors import ChatError
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-_TEXT_COLUMNS = ("conversation", "id", "speaker", "speaker_name", "text", "thread", "reply_source")
+_NAME_COLUMNS: Final = ("conversation", "speaker", "thread")
+_TEXT_COLUMNS: Final = ("conversation", "id", "speaker", "speaker_name", "text", "thread", "reply_source")
 
 
 class Cleaner:
-    """Cleans the conversations of one call, and keeps the names of different conversations apart."""
+    """Cleans the conversations of one call, and keeps the names of different conversations apart.
+
+    Args:
+        context: Counts what is mended, for the summary.
+    """
 
     def __init__(self, context: ReadContext) -> None:
         self._context = context
         self._names: dict[str, int] = {}
 
     def clean(self, messages: Iterable[Message], location: str) -> Iterator[Message]:
-        """Clean messages whose conversations are adjacent and in order. An empty id becomes the position."""
+        """Clean messages whose conversations are adjacent and in order. An empty id becomes the position.
+
+        Args:
+            messages: From `arrange`. They are changed in place.
+            location: Their file, for error messages.
+        """
         for name, conversation in groupby(messages, itemgetter("conversation")):
             self._context.totals["conversations"] += 1
             unique = _unused(_whole_characters(name), self._names)
             self._context.count("conversations renamed, as an earlier one has the name", unique != name)
-            yield from self._clean_conversation(conversation, unique, location)
+            yield from _Conversation(unique, self._context).clean(conversation, location)
 
-    def _clean_conversation(self, messages: Iterable[Message], name: str, location: str) -> Iterator[Message]:
-        context, totals = self._context, self._context.totals
-        positions: dict[str, int] = {}
-        contents = array("q")
-        renamed: dict[str, str] = {}
-        repeats: dict[str, int] = {}
-        awaited: Counter[str] = Counter()
+
+def with_one_spelling(messages: Iterable[Message]) -> Iterator[Message]:
+    """Give each name its first spelling throughout, as `é` can be stored as one character or as two."""
+    spellings: dict[str, str] = {}
+    for message in messages:
+        for column in _NAME_COLUMNS:
+            name = message[column]
+            if name and not name.isascii():
+                message[column] = spellings.setdefault(unicodedata.normalize("NFC", name), name)
+        yield message
+
+
+class _Conversation:
+    """What cleaning one conversation has to remember of its earlier messages."""
+
+    def __init__(self, name: str, context: ReadContext) -> None:
+        self._name, self._context = name, context
+        self._positions: dict[str, int] = {}
+        # By position, a hash of the speaker, text and time.
+        self._contents = array("q")
+        # For an id that the source repeats: what its latest message is now called, and how many there have been.
+        self._renamed: dict[str, str] = {}
+        self._repeats: dict[str, int] = {}
+        # Parents that have been named but not seen.
+        self._awaited: Counter[str] = Counter()
+
+    def clean(self, messages: Iterable[Message], location: str) -> Iterator[Message]:
+        context = self._context
         for message in messages:
-            message["conversation"] = name
+            message["conversation"] = self._name
             _check_text(message, location)
-            id = source_id = message["id"] or str(len(contents))
+            id = source_id = message["id"] or str(len(self._contents))
             content = hash((message["speaker"], message["text"], message["time"]))
-            if id in positions:
-                if content in (contents[positions[id]], contents[positions[renamed.get(id, id)]]):
+            if id in self._positions:
+                if self._is_copy(id, content):
                     context.count("repeated messages skipped")
                     continue
                 context.count("repeated ids renamed")
-                while id in positions:
-                    repeats[source_id] = repeats.get(source_id, 1) + 1
-                    id = f"{source_id}~{repeats[source_id]}"
+                id = self._unused_id(source_id)
             message["id"] = id
-            if id in awaited:
-                context.count("links to a later message dropped", awaited.pop(id))
-            if message["kind"] == SYSTEM:
-                context.count("links from system lines dropped", len(message["reply_to"] or ()))
-                message["reply_to"] = []
-                totals["system"] += 1
-            elif message["reply_to"]:
-                parents = {
-                    renamed.get(parent, parent)
-                    for parent in (_whole_characters(p.strip()) for p in message["reply_to"])
-                }
-                if id in parents:
-                    context.count("links from a message to itself, read as no parent")
-                    parents.remove(id)
-                earlier = sorted((parent for parent in parents if parent in positions), key=positions.__getitem__)
-                if len(earlier) < len(parents):
-                    awaited.update(parents.difference(earlier))
-                message["reply_to"] = earlier if earlier or not parents else None
-                totals["links"] += len(earlier)
-            if message["reply_to"] is None:
-                message["reply_source"] = message["reply_confidence"] = None
-            elif not message["reply_to"] and message["kind"] != SYSTEM:
-                totals["starts"] += 1
+            if id in self._awaited:
+                context.count("links to a later message dropped", self._awaited.pop(id))
+            self._clean_links(message)
+
             if id != source_id:
-                renamed[source_id] = id
-            positions[id] = len(contents)
-            contents.append(content)
-            totals["messages"] += 1
+                self._renamed[source_id] = id
+            self._positions[id] = len(self._contents)
+            self._contents.append(content)
+            context.totals["messages"] += 1
             yield message
-        context.count("links to a missing message dropped", awaited.total())
+        context.count("links to a missing message dropped", self._awaited.total())
+
+    def _is_copy(self, id: str, content: int) -> bool:
+        first, latest = self._positions[id], self._positions[self._renamed.get(id, id)]
+        return content in (self._contents[first], self._contents[latest])
+
+    def _unused_id(self, source_id: str) -> str:
+        id = source_id
+        while id in self._positions:
+            self._repeats[source_id] = self._repeats.get(source_id, 1) + 1
+            id = f"{source_id}~{self._repeats[source_id]}"
+        return id
+
+    def _clean_links(self, message: Message) -> None:
+        totals = self._context.totals
+        if message["kind"] == SYSTEM:
+            self._context.count("links from system lines dropped", len(message["reply_to"] or ()))
+            message["reply_to"] = []
+            totals["system"] += 1
+            return
+        if message["reply_to"]:
+            message["reply_to"] = self._earlier_parents(message["id"], message["reply_to"])
+        if message["reply_to"] is None:
+            message["reply_source"] = message["reply_confidence"] = None
+        elif message["reply_to"]:
+            totals["links"] += len(message["reply_to"])
+        else:
+            totals["starts"] += 1
+
+    def _earlier_parents(self, id: str, named: list[str]) -> list[str] | None:
+        """The parents that came before, oldest first. None, for unknown, if all of them are missing."""
+        source_ids = [_whole_characters(parent.strip()) for parent in named]
+        parents = {self._renamed.get(parent, parent) for parent in source_ids}
+        if id in parents:
+            self._context.count("links from a message to itself, read as no parent")
+            parents.remove(id)
+        earlier = [parent for parent in parents if parent in self._positions]
+        if len(earlier) < len(parents):
+            self._awaited.update(parents.difference(earlier))
+        if parents and not earlier:
+            return None
+        return sorted(earlier, key=self._positions.__getitem__)
 
 
 def _unused(name: str, uses: dict[str, int]) -> str:
@@ -100,9 +153,9 @@ def _check_text(message: Message, location: str) -> None:
             f"limit of {limits.MESSAGE_CHARACTERS:,} characters. Shorten or remove it."
         )
     for column in _TEXT_COLUMNS:
-        value = message[column]  # type: ignore[literal-required]
+        value = message[column]
         if value and not value.isascii():
-            message[column] = _whole_characters(value)  # type: ignore[literal-required]
+            message[column] = _whole_characters(value)
 
 
 def _whole_characters(text: str) -> str:

@@ -35,7 +35,12 @@ _PLAIN_NAMES = {column: [plain_key(name) for name in names.split()] for column, 
 
 
 def match_columns(keys: Iterable[str], chosen: Mapping[str, str]) -> dict[str, list[str]]:
-    """For each of our columns, the keys that may hold it, best first. `chosen` maps our names to the user's."""
+    """For each of our columns, the keys that may hold it, best first.
+
+    Args:
+        keys: A table's column names, or a record's keys.
+        chosen: Our column names to the user's. An empty name ignores that column.
+    """
     keys = list(keys)
     by_plain_name = {plain_key(key): key for key in reversed(keys)}
     taken = {plain_key(name) for name in chosen.values()}
@@ -47,7 +52,8 @@ def match_columns(keys: Iterable[str], chosen: Mapping[str, str]) -> dict[str, l
         if chosen.get(column) in keys:
             matches[column] = [chosen[column]]
             continue
-        names = [plain_key(chosen[column])] if column in chosen else [n for n in usual_names if n not in taken]
+        free_names = [name for name in usual_names if name not in taken]
+        names = [plain_key(chosen[column])] if column in chosen else free_names
         if found := [by_plain_name[name] for name in names if name and name in by_plain_name]:
             matches[column] = found
     return matches
@@ -61,7 +67,12 @@ def header_splits(line: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def is_header(names: list[str], chosen: Mapping[str, str]) -> bool:
-    """Whether these names head a table that we can read."""
+    """Whether these names head a table that we can read.
+
+    Args:
+        names: The cells of a row.
+        chosen: Our column names to the user's.
+    """
     return is_dialogue_corpus(names) or {"speaker", "text"} <= match_columns(names, chosen).keys()
 
 

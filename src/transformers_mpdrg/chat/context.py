@@ -38,12 +38,22 @@ class ReadContext:
     replies_found: Counter[Hashable] = field(default_factory=Counter)
 
     def count(self, what: str, times: int = 1) -> None:
-        """Tally something that was skipped or mended."""
+        """Tally something that was skipped or mended.
+
+        Args:
+            what: The summary's line for it.
+            times: How many to add. A bool counts as 0 or 1.
+        """
         if times:
             self.notes[what] += times
 
     def expect_replies(self, thread: Hashable, count: int) -> None:
-        """Note how many replies a thread is said to have. Add to `replies_found` for each one that is read."""
+        """Note how many replies a thread is said to have. Add to `replies_found` for each one that is read.
+
+        Args:
+            thread: The key that the reader also uses in `replies_found`.
+            count: The number that the export states.
+        """
         if count:
             self.replies_claimed[thread] = count
 

@@ -17,6 +17,7 @@ from .sources import ChatFile, check_compression
 
 _CHUNK_CHARACTERS = 1 << 16
 _FIRST_LINES = 200
+_BINARY_SHARE = 0.005
 _PARQUET_BATCH_ROWS = 2000
 _JSON_START = re.compile(r'[\s\ufeff]*(\{\s*["}]|\[\s*([\[{\]]|$))')
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
@@ -70,7 +71,12 @@ class Document:
         return FileDocument(file, self.context) if file else None
 
     def error(self, place: str, problem: str) -> ChatError:
-        """An error that says where the problem is."""
+        """An error that says where the problem is.
+
+        Args:
+            place: Such as `line 7`, or a record's `place`.
+            problem: What is wrong, and then the remedy.
+        """
         return ChatError(f"{self.location}, {place}: {problem}")
 
 
@@ -103,7 +109,8 @@ class FileDocument(Document):
             if self.file.named_by_user or not isinstance(error.__cause__, UnicodeError):
                 raise
             return "binary"
-        if len(_BINARY_CHARACTER.findall(head)) > 2 + len(head) // 200:
+        # A log may hold a few by accident.
+        if len(_BINARY_CHARACTER.findall(head)) > 2 + len(head) * _BINARY_SHARE:
             return "binary"
         if _JSON_START.match(head):
             return "json"
@@ -158,8 +165,8 @@ class FileDocument(Document):
             text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
             while chunk := text.read(_CHUNK_CHARACTERS):
                 # An IRC log mixes its writers' encodings, even within a line, so no one codec can read it.
-                chunk, strays = (chunk, 0) if chunk.isascii() else _STRAY_BYTE.subn(_as_windows_1252, chunk)
-                if strays:
+                if not chunk.isascii() and _STRAY_BYTE.search(chunk):
+                    chunk = _STRAY_BYTE.sub(_as_windows_1252, chunk)
                     problem = "bytes that are not UTF-8 were read as Windows-1252; see --encoding."
                     self.context.warn(f"{self.location}: {problem}")
                 yield chunk

@@ -4,7 +4,11 @@ from ..core.errors import InputError
 
 
 class ChatError(InputError):
-    """A chat cannot be read. The message names the file, the place and the remedy."""
+    """A chat cannot be read. The message names the file, the place and the remedy.
+
+    Args:
+        message: Control characters in it are spelt out.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(printable(message))

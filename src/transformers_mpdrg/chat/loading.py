@@ -4,14 +4,15 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from ..core.schema import COLUMNS, Message
-from .cleaning import Cleaner
+from .cleaning import Cleaner, with_one_spelling
 from .context import DATE_ORDERS, ReadContext
 from .corrections import Corrections, apply_corrections, read_corrections
 from .documents import Document, FileDocument
@@ -24,17 +25,30 @@ from .readers.detection import assign_readers
 from .sources import find_files
 
 if TYPE_CHECKING:
-    from datasets import Dataset
+    from datasets import Dataset, DatasetDict
 
+# A path or a Hub name; or a data set, a data frame, or a list of messages or of other sources.
+Source = str | os.PathLike[str] | Iterable[object]
+
+_LISTED_IN_AN_ERROR = 3
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_NAME = re.compile(r".*\.(txt|log|weechatlog|jsonl?|ndjson|[ct]sv|parquet|zip|gz|xlsx?|html?)", re.I)
 
 
-def load_chat(source: Any, **options: Any) -> "Dataset":
+def load_chat(source: Source, **options: Any) -> "Dataset":
     """Read a chat into a memory-mapped `datasets.Dataset`, one row a message.
 
-    It takes the arguments of `read_messages`. The source is read afresh on every call, and the table's file is removed
-    when Python exits; `save_chat` keeps a copy.
+    ```python
+    chat = load_chat("slack-export.zip", pseudonyms=True)
+    ```
+
+    The source is read afresh on every call, and the table's file is removed when Python exits; `save_chat` keeps a
+    copy. Bad input raises `ChatError`.
+
+    Args:
+        source: A file, folder, glob, zip or gzip, a data set or its name on the Hub, or a list of message dicts.
+        options: As for `read_messages`: `format`, `columns`, `date_order`, `encoding`, `split`, `pseudonyms`, `quiet`
+            and `corrections`.
     """
     from .table import table_from_rows
 
@@ -42,7 +56,7 @@ def load_chat(source: Any, **options: Any) -> "Dataset":
 
 
 def read_messages(
-    source: Any,
+    source: Source,
     *,
     format: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -51,7 +65,7 @@ def read_messages(
     split: str | None = None,
     pseudonyms: bool = False,
     quiet: bool = False,
-    corrections: Any = None,
+    corrections: Source | None = None,
 ) -> Iterator[Message]:
     """Stream a chat's messages, each with every column.
 
@@ -73,10 +87,12 @@ def read_messages(
     """
     _check_options(format, columns or {}, date_order, encoding)
     context = ReadContext(columns or {}, date_order, encoding)
-    return _stream(source, READERS.get(format or ""), split, pseudonyms, quiet, corrections, context)
+    reader = READERS[format] if format else None
+    # The reading is in a generator of its own, so that a bad option is refused at the call.
+    return _stream(source, reader, context, split=split, corrections=corrections, pseudonyms=pseudonyms, quiet=quiet)
 
 
-def load_corrections(source: str | os.PathLike[str] | Iterable[Mapping[str, object]]) -> Corrections:
+def load_corrections(source: Source) -> Corrections:
     """The corrections that `read_messages` would apply, by conversation and then by id.
 
     Args:
@@ -89,24 +105,30 @@ def load_corrections(source: str | os.PathLike[str] | Iterable[Mapping[str, obje
 def _check_options(
     format: str | None, columns: Mapping[str, str], date_order: str | None, encoding: str | None
 ) -> None:
-    choices = [("format", format, READERS), ("date order", date_order, DATE_ORDERS)]
-    for what, value, allowed in [*choices, *(("column", column, COLUMNS) for column in columns)]:
-        if value is not None and value not in allowed:
-            raise ChatError(f"There is no {what} {value!r}. Choose from {', '.join(allowed)}.")
+    _check_choice("format", format, READERS)
+    _check_choice("date order", date_order, DATE_ORDERS)
+    for column in columns:
+        _check_choice("column", column, COLUMNS)
     try:
         "".encode(encoding or "utf-8")
     except LookupError:
         raise ChatError(f"There is no text encoding {encoding!r}. Use a name such as cp1251 or shift_jis.") from None
 
 
+def _check_choice(what: str, value: str | None, allowed: Collection[str]) -> None:
+    if value is not None and value not in allowed:
+        raise ChatError(f"There is no {what} {value!r}. Choose from {', '.join(allowed)}.")
+
+
 def _stream(
-    source: Any,
+    source: Source,
     reader: Reader | None,
+    context: ReadContext,
+    *,
     split: str | None,
+    corrections: Source | None,
     pseudonyms: bool,
     quiet: bool,
-    corrections: Any,
-    context: ReadContext,
 ) -> Iterator[Message]:
     with ExitStack() as resources:
         documents = _documents(source, split, context, resources)
@@ -115,33 +137,40 @@ def _stream(
             messages = apply_corrections(messages, load_corrections(corrections), context)
         yield from with_pseudonyms(messages) if pseudonyms else messages
     if not context.totals["messages"]:
-        named = source if isinstance(source, list | tuple) else [source]
-        where = ", ".join(os.fspath(item) for item in named[:3] if isinstance(item, str | os.PathLike)) or "The chat"
-        details = "".join(f" {warning}" for warning in list(context.warnings)[:3])
-        raise ChatError(f"{where}: no messages found; it is empty, or holds no chat in a known format.{details}")
-    if not quiet and (context.notes or context.warnings or any(document.file for document in documents)):
+        raise _no_messages(source, context)
+    has_files = any(document.file for document in documents)
+    if not quiet and (has_files or context.notes or context.warnings):
         print(context.summary(), file=sys.stderr)
 
 
+def _no_messages(source: Source, context: ReadContext) -> ChatError:
+    sources = source if isinstance(source, list | tuple) else [source]
+    paths = [os.fspath(item) for item in sources[:_LISTED_IN_AN_ERROR] if isinstance(item, str | os.PathLike)]
+    where = ", ".join(paths) or "The chat"
+    details = "".join(f" {warning}" for warning in list(context.warnings)[:_LISTED_IN_AN_ERROR])
+    return ChatError(f"{where}: no messages found; it is empty, or holds no chat in a known format.{details}")
+
+
 def _read(documents: list[Document], chosen: Reader | None, context: ReadContext) -> Iterator[Message]:
-    groups: dict[object, tuple[Reader, list[Document]]] = {}
+    groups: dict[tuple[Reader, Hashable], list[Document]] = defaultdict(list)
     for document, reader in assign_readers(documents, chosen):
-        groups.setdefault((reader, reader.part_of(document)), (reader, []))[1].append(document)
+        groups[reader, reader.part_of(document)].append(document)
     cleaner = Cleaner(context)
-    for reader, group in groups.values():
+    for (reader, _), group in groups.items():
         context.formats[reader.name] = None
         location = group[0].location + (" or a file beside it" if len(group) > 1 else "")
-        messages: Iterator[Message] = chain.from_iterable(map(reader.read, group))
+        messages = with_one_spelling(chain.from_iterable(map(reader.read, group)))
         if reader.has_bridges:
             # `arrange` takes in every message before it gives out the first, so all are observed in time.
             relays = Relays(context)
-            messages = map(relays.attribute, arrange(relays.observing(messages), reader.order, context))
+            arranged = arrange(relays.observing(messages), reader.order, context)
+            messages = map(relays.attribute, arranged)
         else:
             messages = arrange(messages, reader.order, context)
         yield from cleaner.clean(messages, location)
 
 
-def _documents(source: Any, split: str | None, context: ReadContext, resources: ExitStack) -> list[Document]:
+def _documents(source: object, split: str | None, context: ReadContext, resources: ExitStack) -> list[Document]:
     if isinstance(source, str | os.PathLike):
         return _path_documents(source, split, context, resources)
     if _is_dataset(source):
@@ -154,15 +183,15 @@ def _documents(source: Any, split: str | None, context: ReadContext, resources: 
     if not all(isinstance(item, str | os.PathLike) or _is_dataset(item) for item in items):
         return [Document("chat", "The messages", context, lambda: items)]
     documents = list(chain.from_iterable(_documents(item, split, context, resources) for item in items))
-    return list({document.location if document.file else document: document for document in documents}.values())
+    # A file that two of the sources name is read once.
+    unique = {document.location if document.file else document: document for document in documents}
+    return list(unique.values())
 
 
 def _path_documents(
     source: str | os.PathLike[str], split: str | None, context: ReadContext, resources: ExitStack
 ) -> list[Document]:
-    if any(os.path.isfile(os.path.join(source, name)) for name in ("dataset_dict.json", "dataset_info.json")) and any(
-        glob.iglob("**/data-*.arrow", root_dir=source, recursive=True)
-    ):
+    if _is_saved_dataset(source):
         from datasets import load_from_disk
 
         return [_dataset_document(load_from_disk(os.fspath(source)), Path(source).name, split, context)]
@@ -180,16 +209,23 @@ def _path_documents(
     return [_dataset_document(dataset, source, split, context)]
 
 
+def _is_saved_dataset(path: str | os.PathLike[str]) -> bool:
+    """Whether `save_to_disk` wrote this folder."""
+    has_index = any(os.path.isfile(os.path.join(path, name)) for name in ("dataset_dict.json", "dataset_info.json"))
+    return has_index and any(glob.iglob("**/data-*.arrow", root_dir=path, recursive=True))
+
+
 def _is_hub_name(name: str) -> bool:
     """A mistyped path should not go out to the network."""
     return bool(_HUB_NAME.fullmatch(name)) and not _FILE_NAME.fullmatch(name) and not os.path.isdir(name.split("/")[0])
 
 
-def _is_dataset(source: Any) -> bool:
+def _is_dataset(source: object) -> TypeGuard["Dataset | DatasetDict"]:
+    """Told by a method, as importing `datasets` takes seconds."""
     return hasattr(source, "with_format")
 
 
-def _dataset_document(dataset: Any, name: str, split: str | None, context: ReadContext) -> Document:
+def _dataset_document(dataset: "Dataset | DatasetDict", name: str, split: str | None, context: ReadContext) -> Document:
     from .table import iter_rows
 
     if isinstance(dataset, Mapping):

@@ -6,7 +6,7 @@ import tempfile
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from ..core.schema import Message
 from .context import ReadContext
@@ -36,7 +36,8 @@ class Spool:
 
     def append(self, message: Message) -> None:
         """Add a message. Every call comes before the first `read`."""
-        self._offsets.append(self._offsets[-1] + self._file.write(marshal.dumps(message)))  # type: ignore[arg-type]
+        size = self._file.write(marshal.dumps(message))  # type: ignore[arg-type]
+        self._offsets.append(self._offsets[-1] + size)
 
     def read(self, positions: Iterable[int]) -> Iterator[Message]:
         """The messages at these positions."""
@@ -51,7 +52,13 @@ class Spool:
 
 
 def arrange(messages: Iterable[Message], order: Order, context: ReadContext) -> Iterator[Message]:
-    """The messages by conversation, in order of first appearance, each oldest first."""
+    """The messages by conversation, in order of first appearance, each oldest first.
+
+    Args:
+        messages: In the order of the source.
+        order: What the format promises about that order.
+        context: Counts what is reordered, for the summary.
+    """
     if order is Order.FINAL:
         yield from messages
         return
@@ -83,7 +90,8 @@ def _oldest_first(
     if not falls:
         return positions
     forward = _forward_links(positions, spool)
-    if falls > rises and (forward or order is Order.EITHER_WAY) and _forward_links(positions[::-1], spool) <= forward:
+    may_be_newest_first = falls > rises and (forward > 0 or order is Order.EITHER_WAY)
+    if may_be_newest_first and _forward_links(positions[::-1], spool) <= forward:
         context.count("newest-first conversations turned round")
         return positions[::-1]
     if forward:
@@ -97,11 +105,17 @@ def _oldest_first(
 
 def _by_time(positions: Sequence[int], times: Sequence[float]) -> list[int]:
     """A message with no time stays after the one above it."""
-    filled = list(accumulate((times[p] for p in positions), lambda a, b: a if math.isnan(b) else b, initial=-math.inf))
-    return [positions[index] for index in sorted(range(len(positions)), key=lambda index: filled[index + 1])]
+    filled, latest = [], -math.inf
+    for position in positions:
+        if not math.isnan(times[position]):
+            latest = times[position]
+        filled.append(latest)
+    order = sorted(range(len(positions)), key=filled.__getitem__)
+    return [positions[index] for index in order]
 
 
 def _forward_links(positions: Sequence[int], spool: Spool) -> int:
+    """How many links would point to a later message in this order."""
     later: set[str] = set()
     count = 0
     for message in spool.read(reversed(positions)):

@@ -17,6 +17,7 @@ _RENAMES = re.compile(r"(\S+) is now known as (\S+)")
 _HOST = re.compile(r"[\[(][^\s@]{1,64}@\S{1,255}[\])]")
 _PARTY = re.compile(r"(?:Joins|Parts|Quits): (\S+)")
 _LONGEST_NAME = 12
+_FEWEST_DIGITS_IN_AN_ID = 6
 # People do take such words as nicks. Replacing every use would wreck the text, so only an address counts.
 _COMMON_WORDS = frozenset(
     "a about all also am an and any are as at be but by can do for from get go good has have he hello help here hey hi "  # noqa: SIM905
@@ -57,7 +58,12 @@ class Pseudonyms:
         return {**message, "speaker": speaker, "speaker_name": None, "text": self.text(text, message["conversation"])}
 
     def text(self, text: str, conversation: str | None = None) -> str:
-        """Any text with the names of a conversation's people replaced, or by default those of the whole chat's."""
+        """Any text with the names of a conversation's people replaced, or by default those of the whole chat's.
+
+        Args:
+            text: It need not come from the chat.
+            conversation: The conversation's name.
+        """
         present = self._names_in(conversation if conversation in self._people else None)
         return _replace(text, present, self._everyone)
 
@@ -139,6 +145,11 @@ def _nicks_in_event(message: Message) -> tuple[str, ...]:
     return event.groups() if event else ()
 
 
+def _is_common(word: str) -> bool:
+    is_small_number = word.isdigit() and len(word) < _FEWEST_DIGITS_IN_AN_ID
+    return word in _COMMON_WORDS or len(word) == 1 or is_small_number
+
+
 def _replace(text: str, present: _Names, everyone: _Names) -> str:
     """Replace the names of those in the conversation anywhere, and anyone's name where it is an address."""
     tokens = list(_TOKEN.finditer(text))
@@ -150,11 +161,8 @@ def _replace(text: str, present: _Names, everyone: _Names) -> str:
             end, alias = found
             start, stop = tokens[index].start(), tokens[end - 1].end()
             is_address = text[start - 1 : start] == "@" or (index == 0 and _ADDRESS_END.match(text, stop))
-            word = words[index]
-            is_common = end == index + 1 and (
-                word in _COMMON_WORDS or len(word) == 1 or (word.isdigit() and len(word) < 6)
-            )
-            is_common |= end == index + 1 and word in present.needs_capital and not text[start].isupper()
+            lacks_capital = words[index] in present.needs_capital and not text[start].isupper()
+            is_common = end == index + 1 and (lacks_capital or _is_common(words[index]))
             if is_address or (local and not is_common):
                 pieces += [text[copied_to:start], alias]
                 copied_to, index = stop, end

@@ -45,7 +45,13 @@ class Record(NamedTuple):
 
 
 def unnest(value: object, header: Fields, place: str) -> Iterator[Record]:
-    """The records in a value, which is one itself unless it holds a list such as `messages`."""
+    """The records in a value, which is one itself unless it holds a list such as `messages`.
+
+    Args:
+        value: A JSON value or a row.
+        header: The object that held it, if any.
+        place: Where it stands, for error messages.
+    """
     if isinstance(value, (dict, Mapping)):
         holders = [] if _HOLDER_KEYS.isdisjoint(value) else [key for key in value if _is_holder(key, value)]
         for key in holders:
@@ -82,13 +88,17 @@ def read_json_records(chunks: Iterable[str], location: str) -> Iterator[Record]:
     """
     decode = json.JSONDecoder(strict=False).raw_decode
     pieces = _pieces(chunks)
-    text, start, line, has_ended = "", 0, 1, False
+    # `text` is the buffer. What lies before `start` has been read, and `line` is the line that `start` is on.
+    text, start, line = "", 0, 1
+    has_ended = False
     while True:
         while not has_ended and len(text) - start < _WHOLE_CHARACTERS:
             piece = "".join(islice(pieces, 4))
-            text, start, has_ended = text[start:] + piece, 0, not piece
+            text, start = text[start:] + piece, 0
+            has_ended = not piece
         value_start = _SPACE.match(text, start).end()  # type: ignore[union-attr]
-        line, start = line + text.count("\n", start, value_start), value_start
+        line += text.count("\n", start, value_start)
+        start = value_start
         if start == len(text):
             if has_ended:
                 return
@@ -108,8 +118,10 @@ def read_json_records(chunks: Iterable[str], location: str) -> Iterator[Record]:
         if brackets > limits.JSON_DEPTH and _is_too_deep(value):
             raise _too_deep(f"{location}, line {line}")
         yield from unnest(value, NO_HEADER, f"line {line}")
-        line, start = line + text.count("\n", start, end), end
-    pieces, text = _pieces(chain([text[start:]], pieces), _STREAMED_CHARACTERS), ""
+        line += text.count("\n", start, end)
+        start = end
+    pieces = _pieces(chain([text[start:]], pieces), _STREAMED_CHARACTERS)
+    del text
     yield from _LargeJson(pieces, location, line).records()
 
 
@@ -133,7 +145,8 @@ class _LargeJson:
         import ijson
 
         self._location, self._line = location, line
-        self._characters_in_record = 0
+        # Both count from the last record.
+        self._characters_in_record = self._lists_in_record = 0
         self._errors = (ijson.JSONError, SystemError, ArithmeticError)
         self._events: Iterator[_Event] = ijson.basic_parse(
             ijson.from_iter(self._as_bytes(pieces)), multiple_values=True
@@ -143,7 +156,7 @@ class _LargeJson:
         try:
             while first := next(self._events, None):
                 for number, (fields, header, _) in enumerate(self._records_in(first, NO_HEADER, depth=0), 1):
-                    self._characters_in_record = 0
+                    self._characters_in_record = self._lists_in_record = 0
                     yield Record(fields, header, f"item {number}, at or before line {self._line}")
         except self._errors as error:
             raise _invalid(self._place, str(error).partition("\n")[0].rstrip(".")) from None
@@ -167,6 +180,9 @@ class _LargeJson:
         if depth > limits.JSON_DEPTH:
             raise _too_deep(self._place)
         if first[0] == "start_array":
+            self._lists_in_record += 1
+            if self._lists_in_record > limits.RECORD_ITEMS // 2:
+                raise self._too_large()
             header = {} if depth and header is NO_HEADER else header
             while (item := next(self._events))[0] != "end_array":
                 yield from self._records_in(item, header, depth + 1)

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO
 
 from ..core.files import atomic_write
 
@@ -15,8 +15,13 @@ from ..core.files import atomic_write
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
-def write_messages(messages: Iterable[Mapping[str, Any]], file: IO[str]) -> None:
-    """Write one JSON object a line to an open text file. Columns beyond those of the message table are kept."""
+def write_messages(messages: Iterable[Mapping[str, object]], file: IO[str]) -> None:
+    """Write one JSON object a line to an open text file. Columns beyond those of the message table are kept.
+
+    Args:
+        messages: A chat, or any iterable of dicts.
+        file: Where to write.
+    """
     if hasattr(messages, "with_format"):
         from .table import iter_rows
 
@@ -26,10 +31,15 @@ def write_messages(messages: Iterable[Mapping[str, Any]], file: IO[str]) -> None
         file.write(_UNSAFE.sub(_escaped, encode(message)) + "\n")
 
 
-def save_chat(messages: Iterable[Mapping[str, Any]], path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-    """Save a chat, or any iterable of messages, as JSON Lines; gzipped if `path` ends in `.gz`.
+def save_chat(
+    messages: Iterable[Mapping[str, object]], path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Save a chat as JSON Lines. A failure leaves no partial file.
 
-    A failure leaves no partial file, and an existing file is replaced only with `overwrite`.
+    Args:
+        messages: A chat, or any iterable of messages.
+        path: The file to write. It is gzipped if the name ends in `.gz`.
+        overwrite: Whether to replace an existing file.
     """
     with open_text_output(path, overwrite=overwrite) as file:
         write_messages(messages, file)
@@ -37,7 +47,12 @@ def save_chat(messages: Iterable[Mapping[str, Any]], path: str | os.PathLike[str
 
 @contextmanager
 def open_text_output(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[IO[str]]:
-    """Open a text file for atomic writing, through gzip if its name ends in `.gz`."""
+    """Open a text file for atomic writing, through gzip if its name ends in `.gz`.
+
+    Args:
+        path: The file to write.
+        overwrite: Whether to replace an existing file.
+    """
     if not os.fspath(path).endswith(".gz"):
         with atomic_write(path, overwrite=overwrite) as file:
             yield file

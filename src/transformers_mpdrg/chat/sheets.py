@@ -56,7 +56,7 @@ def read_csv_records(
 
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
     quote = '"' if delimiter != "\t" or _is_quoted_tsv(body(), len(names)) else None
-    is_padded = names[-1].startswith(" ")
+    is_padded = any(name.startswith(" ") for name in names[1:])
     rows = csv.reader(body(), delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=is_padded)
     line, has_warned = first_line + 1, False
     try:
@@ -64,11 +64,12 @@ def read_csv_records(
             if any(map(str.strip, cells[len(names) :])):
                 problem = f"{len(cells)} values under {len(names)} columns. Quote text that holds {delimiter!r}."
                 raise ChatError(f"{location}, line {line}: {problem}")
-            if first_line + rows.line_num > line and not has_warned and _swallows_rows(cells, delimiter, len(names)):
+            last_line = first_line + rows.line_num
+            if last_line > line and not has_warned and _swallows_rows(cells, delimiter, len(names)):
                 has_warned = True
                 context.warn(f"{location}, line {line}: a quoted value holds lines that look like rows; a stray quote?")
             yield from _record(names, cells, NO_HEADER, f"line {line}")
-            line = first_line + rows.line_num + 1
+            line = last_line + 1
     except csv.Error as error:
         raise ChatError(f"{location}, line {line}: not valid CSV ({error}). Check the quotes in this row.") from None
 

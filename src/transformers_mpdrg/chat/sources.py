@@ -34,8 +34,14 @@ _EXTENSIONS = re.compile(
 class ChatFile:
     """A file on disk or in a zip.
 
-    `location` is for error messages, `name` is the default conversation name, and `neighbour` finds another file by
-    its path from this one's folder.
+    Args:
+        location: What error messages call it.
+        name: The conversation's name, where the file gives none.
+        path: Its whole path on disk, or its path within the zip.
+        size: Its bytes as stored.
+        open_stored: Opens those bytes.
+        neighbour: Finds another file by its path from this one's folder.
+        named_by_user: Whether the user pointed at this very file, and not at its folder.
     """
 
     location: str
@@ -95,26 +101,43 @@ def check_compression(stream: IO[bytes]) -> None:
 
 
 def find_files(source: str | os.PathLike[str], resources: ExitStack) -> list[ChatFile]:
-    """The files that `source` names, in a stable order. Open archives are left to `resources` to close."""
+    """The files that `source` names, in a stable order.
+
+    Args:
+        source: A file, folder, glob, zip or pipe, or `-` for standard input.
+        resources: Takes the archives and temporary copies, which must stay until the files have been read.
+    """
     text = os.path.expanduser(source)
-    if text == "-":
-        return _open_file(_copy_stream(sys.stdin.buffer, resources), "standard input", "stdin", resources, True)
     path = Path(text)
-    if os.path.isdir(text):
-        found, root = _walk(path), path
-    elif os.path.isfile(text):
-        return _open_file(path, text, _without_extensions(path.name), resources, True)
-    elif os.path.exists(text):
+    if text == "-":
+        copy = _copy_stream(sys.stdin.buffer, resources)
+        return _open_file(copy, "standard input", "stdin", resources, named_by_user=True)
+    if os.path.isfile(text):
+        return _open_file(path, text, _without_extensions(path.name), resources, named_by_user=True)
+    if os.path.exists(text) and not os.path.isdir(text):
         with open(path, "rb") as pipe:
-            return _open_file(_copy_stream(pipe, resources), text, path.name, resources, True)
-    else:
-        matches = [Path(match).absolute() for match in sorted(glob.glob(text, recursive=True), key=_natural_order)]
-        if not matches:
-            raise FileNotFoundError(f"{text}: no such file or folder. Check the path.")
-        found = list(dict.fromkeys(file for match in matches for file in (_walk(match) if match.is_dir() else [match])))
-        root = Path(os.path.commonpath([match.parent for match in matches]))
-    names = {file: _without_extensions(file.relative_to(root).as_posix()) for file in found}
-    return [member for file in found for member in _open_file(file, str(file), names[file], resources, False)]
+            copy = _copy_stream(pipe, resources)
+        return _open_file(copy, text, path.name, resources, named_by_user=True)
+
+    paths, root = (_walk(path), path) if os.path.isdir(text) else _expand_glob(text)
+    files = []
+    for path in paths:
+        name = _without_extensions(path.relative_to(root).as_posix())
+        files += _open_file(path, str(path), name, resources, named_by_user=False)
+    return files
+
+
+def _expand_glob(pattern: str) -> tuple[list[Path], Path]:
+    """The files that a glob matches or that lie in the folders it matches, and the folder above them all."""
+    names = sorted(glob.glob(pattern, recursive=True), key=_natural_order)
+    if not names:
+        raise FileNotFoundError(f"{pattern}: no such file or folder. Check the path.")
+    matches = [Path(name).absolute() for name in names]
+    paths = []
+    for match in matches:
+        paths += _walk(match) if match.is_dir() else [match]
+    root = Path(os.path.commonpath([match.parent for match in matches]))
+    return list(dict.fromkeys(paths)), root
 
 
 def _walk(folder: Path) -> list[Path]:
@@ -128,10 +151,10 @@ def _walk(folder: Path) -> list[Path]:
     return sorted(filter(Path.is_file, paths), key=lambda path: _natural_order(path.as_posix()))
 
 
-def _open_file(path: Path, location: str, name: str, resources: ExitStack, named_by_user: bool) -> list[ChatFile]:
+def _open_file(path: Path, location: str, name: str, resources: ExitStack, *, named_by_user: bool) -> list[ChatFile]:
     with open(path, "rb") as file:
         is_zip = file.read(4) in _ZIP_MAGIC
-    plain = _disk_file(path, location, name, named_by_user)
+    plain = _disk_file(path, location, name, named_by_user=named_by_user)
     # Office documents are zips too, and exports hold them as attachments.
     if not is_zip or not (named_by_user or path.suffix.lower() == ".zip"):
         return [plain]
@@ -152,7 +175,7 @@ def _raise(error: ChatError) -> NoReturn:
     raise error
 
 
-def _disk_file(path: Path, location: str, name: str, named_by_user: bool = False) -> ChatFile:
+def _disk_file(path: Path, location: str, name: str, *, named_by_user: bool = False) -> ChatFile:
     def neighbour(relative: str) -> ChatFile | None:
         other = Path(os.path.abspath(path.parent / relative))
         return _disk_file(other, str(other), relative) if os.path.isfile(other) else None
@@ -223,4 +246,5 @@ def _without_extensions(name: str) -> str:
 
 
 def _natural_order(name: str) -> list[str]:
+    """A sort key that puts `part 2` before `part 10`."""
     return [part.zfill(20) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]

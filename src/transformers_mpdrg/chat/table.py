@@ -35,8 +35,13 @@ CHAT_FEATURES = Features(
 _BATCH_ROWS = 2000
 
 
-def table_from_rows(rows: Iterable[Mapping[str, Any]], features: Features = CHAT_FEATURES) -> Dataset:
-    """Stream rows into a memory-mapped data set. Its fingerprint depends only on the rows and the features."""
+def table_from_rows(rows: Iterable[Mapping[str, object]], features: Features = CHAT_FEATURES) -> Dataset:
+    """Stream rows into a memory-mapped data set. Its fingerprint depends only on the rows and the features.
+
+    Args:
+        rows: Dicts with the keys of `features`.
+        features: The columns and their types. By default those of a chat.
+    """
     schema, remaining = features.arrow_schema, iter(rows)
     folder = Path(_table_folder().name)
     folder.mkdir(mode=0o700, exist_ok=True)  # a cleaner of old temporary files may have removed it

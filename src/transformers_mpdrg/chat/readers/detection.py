@@ -148,8 +148,8 @@ def _unknown_format(document: FileDocument) -> ChatError:
     """The error for a file that no reader knows."""
     if record := next(document.records(), None):
         return tables.missing_columns(document, record)
-    if tables.has_header(document):
-        return ChatError(f"{document.location}: no messages found; the table has a header but no rows.")
+    if document.container == "workbook" or tables.has_header(document):
+        return ChatError(f"{document.location}: no messages found; the table has no rows below a header.")
     if any(map(_JSON_START.match, document.first_lines()[1:4])):
         return ChatError(f"{document.location}, line 1: there is other text above the JSON. Remove it.")
     if error := tables.missing_header(document):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..columns import plain_key
 from ..context import NOT_A_REPLY, ReadContext
 from ..documents import Document
 from ..records import Fields, Record
@@ -23,7 +24,8 @@ _WEBHOOK_DISCRIMINATOR = "0000"
 _RAW_MENTION = re.compile(r"<@!?(\d+)>")
 _RAW_EMOJI = re.compile(r"<a?(:\w+:)\d+>")
 _PLACEHOLDERS = {"attachments": "file", "stickers": "sticker", "embeds": "embed"}
-_CSV_COLUMNS = {"AuthorID", "Author", "Date", "Content"}
+_CSV_COLUMNS = {"authorid", "author", "date", "content"}
+_LAST_CSV_COLUMNS = {"attachments", "reactions"}
 # The CSV has no column for a message's type. The exporter writes these in English, whatever the user's language.
 _NOTICE = re.compile(
     r"(?:Joined the server|Pinned a message|Started a thread|Changed the channel icon|Left the group"
@@ -59,7 +61,11 @@ def read(document: Document) -> Iterator[Message]:
 
 
 def _is_csv_row(record: Record) -> bool:
-    return _CSV_COLUMNS <= set(record.fields) <= {*_CSV_COLUMNS, "Attachments", "Reactions"}
+    names = set(map(plain_key, record.fields)) - {""}
+    if not names >= _CSV_COLUMNS or as_object(record.fields.get("author")):
+        return False
+    # Once someone has added columns, it takes all of the exporter's to tell the file from any other table.
+    return names <= _CSV_COLUMNS | _LAST_CSV_COLUMNS or names >= _LAST_CSV_COLUMNS
 
 
 def _read_csv(document: Document) -> Iterator[Message]:

@@ -18,6 +18,7 @@ _FORMATTING = re.compile(
 _NAMED = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _DATE_WORD = rf"(?:{_NAMED}|\d{{1,4}}(?:[./-](?:\d{{1,4}}|{_NAMED})){{0,2}})"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:\s?[AaPp]\.?\s?[Mm]\b\.?)?(?:\s?(?:Z\b|UTC|GMT|[+-]\d\d:?\d\d))?"
+# An optional channel, a time with up to four words of date before it, and then the rest of the line.
 _STAMPED = re.compile(
     r"\s{0,8}(?:(?:[#&]\S{1,60}|[a-z][\w.+-]{1,60})\s(?=\[?\d{4}-\d\d-\d\d))?"
     rf"[\[(]?(?P<stamp>(?:{_DATE_WORD}[\])]?[\s,T._-]{{1,3}}[\[(]?){{0,4}}?{_TIME}(?: \d{{4}})?"
@@ -32,6 +33,7 @@ _LOOSELY_STAMPED = re.compile(
 )
 _BRACKETS = str.maketrans("[]()_", "     ")
 _SPEECH = re.compile(r"\s*(?:[|-] )?<(?!-)[ ~&@%+]?([^<>]{1,64})>:?\s?(.*)", re.S)
+_UNSTAMPED_SPEECH = re.compile(r"<[^\s<>!?/]+> [^<]")
 _NOTICE = re.compile(r"\s*(?:-([^\s:(!<>-][^\s:(]{0,63})(?:[:(]\S*)?-|\(([^\s/]+)/#\S+\))(?: |$)(.*)", re.S)
 _EVENT = re.compile(r"\s*(?:={3}|-!-|\*{3,4}|-->|<--|---?|=!=)(?:\s+|$)(.*)", re.S)
 _ACTION = re.compile(r"\s*\*\s+(\S+) ?(.*)", re.S)
@@ -60,6 +62,7 @@ _HAS_DATE = re.compile(r"\d{4}-|\d/\d|\d\.\d\d?\.\d{2,4}\s")
 _DATE_IN_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_/.]?(\d\d)[-_/.]?(\d\d)(?!\d)")
 _ANNOTATION = re.compile(r"(?:\S+:)?([0-9]{1,12})\s+([0-9]{1,12})(?:\s+-)?")
 _ANNOTATION_SUFFIX = ".annotation.txt"
+_BETTER_COPIES = {".ascii.txt": [".raw.txt"], ".tok.txt": [".raw.txt", ".ascii.txt"]}
 
 
 class _Line(NamedTuple):
@@ -75,7 +78,8 @@ def knows_line(line: str) -> bool:
     if parsed.stamp:
         return parsed.kind is not None
     is_event = line.startswith("=== ") and not line.rstrip().endswith("=")
-    return is_event or bool(_DAY_LINE.match(line)) or (bool(re.match(r"<[^\s<>!?/]+> [^<]", line)) and "</" not in line)
+    is_speech = _UNSTAMPED_SPEECH.match(line) is not None and "</" not in line  # and not HTML
+    return is_event or is_speech or _DAY_LINE.match(line) is not None
 
 
 def is_companion(file: ChatFile) -> bool:
@@ -83,7 +87,7 @@ def is_companion(file: ChatFile) -> bool:
     name = file.path.name.removesuffix(".gz")
     if name.endswith(_ANNOTATION_SUFFIX):
         return True
-    better = {".ascii.txt": [".raw.txt"], ".tok.txt": [".raw.txt", ".ascii.txt"]}.get(name[len(file.stem) :], [])
+    better = _BETTER_COPIES.get(name.removeprefix(file.stem), [])
     return not file.named_by_user and any(file.neighbour(file.stem + suffix) for suffix in better)
 
 

@@ -159,4 +159,5 @@ def _poll(content: Fields) -> str:
 def _placeholder(event_type: str, content: Fields) -> str:
     if not content and event_type in _SPOKEN_TYPES:
         return "[deleted]"
-    return f"[{(first_text(content, 'msgtype', 'membership') or event_type or 'empty').rpartition('.')[2]}]"
+    label = first_text(content, "msgtype", "membership") or event_type or "empty"
+    return f"[{label.rpartition('.')[2]}]"

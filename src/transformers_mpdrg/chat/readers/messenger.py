@@ -1,6 +1,7 @@
 """Facebook Messenger and Instagram, from Meta's "Download your information" in JSON. It records no replies."""
 
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -84,7 +85,7 @@ def _title(document: Document) -> str:
 def _repaired(text: str) -> str:
     """Meta escapes each byte of UTF-8 as if it were a character, so that `é` arrives as `Ã©`."""
     with suppress(UnicodeError):
-        return text.encode("latin-1").decode("utf-8")
+        return unicodedata.normalize("NFC", text).encode("latin-1").decode("utf-8")
     return text
 
 

@@ -162,12 +162,18 @@ def _block_text(block: object) -> str:
 
 
 def _plain(text: str, names: Mapping[str, str]) -> str:
+    """Spell out mentions, channels and links, which Slack stores as `<@U1>`, `<#C1|name>` and `<url|label>`."""
+
     def spell(markup: re.Match[str]) -> str:
         sign, target, label = markup.groups()
         if sign == "@":
             return f"@{names.get(target) or label or target}"
-        if sign:
-            return f"#{label or target}" if sign == "#" else label or f"@{target}"
-        return target if not label else label if target.endswith(label) else f"{label} ({target})"
+        if sign == "#":
+            return f"#{label or target}"
+        if sign == "!":
+            return label or f"@{target}"
+        if not label:
+            return target
+        return label if target.endswith(label) else f"{label} ({target})"
 
     return _MARKUP.sub(spell, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

@@ -19,9 +19,8 @@ from .common.numbering import find_numbering
 from .common.times import TimeReader
 
 _NO_VALUE = frozenset(("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "\\n", "-"))
-_BOOLEANS = dict.fromkeys(("true", "1", "yes", "y", "t", ""), True) | dict.fromkeys(
-    ("false", "0", "no", "n", "f"), False
-)
+_YES = ("true", "1", "yes", "y", "t", "")
+_NO = ("false", "0", "no", "n", "f")
 # In a language model's transcript these roles are not speakers. Elsewhere they may be job titles.
 _SETUP_ROLES = ("developer", "tool", "function")
 _MODEL_ROLES = {"assistant", "gpt", "model", "ai", "bot", "chatbot"}
@@ -44,12 +43,22 @@ def is_our_own(record: Record) -> bool:
 
 
 def knows_record(record: Record, chosen: Mapping[str, str]) -> bool:
-    """Whether a record has a speaker and a text."""
+    """Whether a record has a speaker and a text.
+
+    Args:
+        record: A row or JSON object.
+        chosen: Our column names to the user's.
+    """
     return {"speaker", "text"} <= match_columns(record.fields, chosen).keys()
 
 
 def missing_columns(document: Document, record: Record) -> ChatError:
-    """The error for a record that lacks a speaker or a text."""
+    """The error for a record that lacks a speaker or a text.
+
+    Args:
+        document: The file.
+        record: The record, whose own columns the error lists.
+    """
     _check_version(document, record)
     if "" in record.fields and len(record.fields) == 1:
         return document.error(record.place, "a message must be an object with `speaker` and `text`. Mend or remove it.")
@@ -99,6 +108,8 @@ def read(document: Document) -> Iterator[Message]:
 
 
 class _Table:
+    """Turns one document's records into messages. JSON records may each have keys of their own."""
+
     def __init__(self, document: Document) -> None:
         self._document, self._chosen = document, document.context.columns
         self._shapes: dict[tuple[str, ...], dict[str, list[str]]] = {}
@@ -117,9 +128,11 @@ class _Table:
         values = {column: fields[names[0]] for column, names in keys.items()}
         speaker, speaker_name = self._speaker(fields, keys, place)
         is_preamble = not self.positions and keys.keys().isdisjoint(("speaker", "text")) and "" not in fields
-        if is_preamble or (self._is_sheet and not speaker and not values.get("text") and not values.get("kind")):
+        is_filler = self._is_sheet and not (speaker or values.get("text") or values.get("kind"))
+        if is_preamble or is_filler:
             context.count("rows with neither speaker nor text skipped")
             return None
+
         is_system = self._is_system(record, values)
         text = _text(values.get("text"))
         placeholder = "" if values.get("text") else _placeholder(fields)
@@ -129,13 +142,16 @@ class _Table:
             context.count("messages with no text")
         if not speaker and not is_system:
             context.count("messages with no speaker")
+
         if header is not self._header:
             self._header, self._conversation = header, self._list_name(header)
         conversation = self._key(values.get("conversation"), place) or self._conversation
         id = self._key(values.get("id"), place)
         if not id and "reply_to" in keys:
+            # Links name the source's positions, which sorting would change.
             id = str(self.positions[conversation])
         self.positions[conversation] += 1
+
         is_target = self._is_target(values["is_target"], place) if "is_target" in values else not is_marker(text)
         message = new_message(
             conversation,
@@ -271,10 +287,10 @@ class _Table:
     def _is_target(self, value: object, place: str) -> bool:
         if isinstance(value, bool):
             return value
-        answer = _BOOLEANS.get(as_text(value).strip().lower())
-        if answer is None:
+        answer = as_text(value).strip().lower()
+        if answer not in _YES + _NO:
             raise self._document.error(place, f"is_target is {as_text(value)[:40]!r}. Write true or false.")
-        return answer
+        return answer in _YES
 
     def _add_prediction(self, message: Message, values: Fields, place: str) -> None:
         if source := as_text(values.get("reply_source")).strip():
@@ -311,7 +327,7 @@ def _unused_keys(fields: Fields, keys: Mapping[str, list[str]]) -> list[str]:
     used = {"format_version", *keys.get("speaker", ()), *keys.get("speaker_name", ())}
     used.update(names[0] for names in keys.values())
     used.update(name for name in keys.get("time", ()) if plain_key(name).endswith("date"))
-    return [str(key) for key in fields if key and key not in used and plain_key(key) not in _PLACEHOLDERS]
+    return [str(key).strip() for key in fields if key and key not in used and plain_key(key) not in _PLACEHOLDERS]
 
 
 def _is_column(value: object) -> bool:
@@ -323,10 +339,13 @@ def _text(value: object) -> str:
     if isinstance(value, dict):
         value = first_text(value, "text", "body", "content") or value.get("parts") or json.dumps(value, default=str)
     if isinstance(value, list):
-        # Arrow gives every part every key, so an image has a null `text`.
-        parts = [{k: v for k, v in part.items() if v is not None} if isinstance(part, dict) else part for part in value]
-        return "\n".join(joined_parts([part]) for part in parts)
+        return "\n".join(joined_parts([_without_nulls(part)]) for part in value)
     return as_text(value)
+
+
+def _without_nulls(part: object) -> object:
+    """Arrow gives every part every key, so an image has a null `text`."""
+    return {key: value for key, value in part.items() if value is not None} if isinstance(part, dict) else part
 
 
 def _placeholder(fields: Fields) -> str:

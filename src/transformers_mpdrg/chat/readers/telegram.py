@@ -106,4 +106,5 @@ def _poll(fields: Fields) -> str:
 def _placeholder(fields: Fields) -> str:
     media = next((label for key, label in _MEDIA.items() if key in fields), "")
     fallback = "unsupported" if fields.get("type") == "unsupported" else "empty"
-    return f"[{(first_text(fields, 'action', 'media_type') or media or fallback).replace('_', ' ')}]"
+    label = first_text(fields, "action", "media_type") or media or fallback
+    return f"[{label.replace('_', ' ')}]"

@@ -33,7 +33,9 @@ def read(document: Document) -> Iterator[Message]:
                 yield new_message(name, "", _SPEAKERS[turn_number % 2], text, is_target=False)
         if not is_true:
             document.context.count("false responses skipped")
-        elif response := " ".join(_messages(first_text(row, "groundtruthutterance", "utterance"))):
+            continue
+        response = " ".join(_messages(first_text(row, "groundtruthutterance", "utterance")))
+        if response:
             yield new_message(name, "", _SPEAKERS[(len(turns) - 1) % 2], response)
 
 

@@ -34,11 +34,10 @@ _HTML_QUOTE = re.compile(r'<p><span class="user-mention silent"[^\n]*?/near/(?P<
 def knows_record(record: Record) -> bool:
     """Whether this is a Zulip message, or a row that says who received one."""
     keys = record.fields.keys()
-    is_exported = {"sender", "recipient", "subject", "content"} <= keys and not keys.isdisjoint(
-        ("date_sent", "pub_date")
-    )
+    has_date = "date_sent" in keys or "pub_date" in keys
+    is_exported = has_date and {"id", "sender", "recipient", "subject", "content"} <= keys
     is_from_api = {"sender_id", "display_recipient", "content"} <= keys
-    return is_from_api or (is_exported and "id" in keys) or _is_receipt(record.fields)
+    return is_from_api or is_exported or _is_receipt(record.fields)
 
 
 def is_companion(file: ChatFile) -> bool:
@@ -63,6 +62,7 @@ def read(document: Document) -> Iterator[Message]:
         speaker = first_text(fields, "sender_id", "sender")
         name = first_text(fields, "sender_full_name", "sender_name") or directory.get(f"user {speaker}", "")
         text, parent = _text(fields)
+        has_words = text not in ("", "[file]", "(deleted)") and not text.startswith("/poll ")
         topic = first_text(fields, "subject", "topic").removeprefix(_RESOLVED)
         yield new_message(
             _conversation(fields, directory) or document.name,
@@ -75,7 +75,7 @@ def read(document: Document) -> Iterator[Message]:
             reply_to=[parent] if parent else None,
             # Zulip matches topics without regard to case.
             thread=None if topic in _NO_TOPICS else topic.lower(),
-            is_target=text not in ("", "[file]", "(deleted)") and name != _SYSTEM_BOT and not text.startswith("/poll "),
+            is_target=has_words and name != _SYSTEM_BOT,
         )
 
 

@@ -15,7 +15,13 @@ _RELAYED_SHARE = 0.8
 
 
 def speaker_behind(account: str, name: str, context: ReadContext) -> str:
-    """A key for one of the names that a webhook posts under. Its first name keeps the account's own key."""
+    """A key for one of the names that a webhook posts under. Its first name keeps the account's own key.
+
+    Args:
+        account: The webhook's id.
+        name: The name shown on this message.
+        context: Remembers each webhook's first name across files.
+    """
     if not account or not name:
         return account or name
     first_name = context.shared.setdefault("first names of webhooks", {}).setdefault(account, name)
@@ -39,7 +45,12 @@ class Relays:
         self._accounts: set[str] | None = None
 
     def observe(self, speaker: str, text: str) -> None:
-        """Take note of one message."""
+        """Take note of one message.
+
+        Args:
+            speaker: The account that posted it.
+            text: Its whole text.
+        """
         self._message_counts[speaker] += 1
         if text.startswith(_FIRST_CHARACTERS) and (relayed := _RELAYED.match(text)):
             self._writers[speaker][_writer(relayed)] += 1

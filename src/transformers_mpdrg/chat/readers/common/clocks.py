@@ -7,7 +7,9 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 
-DAY = 86_400
+HOUR = 3600
+DAY = 24 * HOUR
+_LONGEST_LAG = 300
 # Words for the half of the day, in lower case and without their dots and spaces.
 _MORNING = (
     "am vorm fm ap dop de πμ öö sa pg ص قظ 上午 凌晨 清晨 早上 午前 오전 "
@@ -49,16 +51,26 @@ def clock_seconds(text: str) -> float:
     if not match:
         raise ValueError(text)
     before, hours, minutes, seconds, after, sign, zone_hours, zone_minutes = match.groups()
-    hour, second = int(hours), float((seconds or "0").replace(",", "."))
+    hour, minute = int(hours), int(minutes)
+    second = float((seconds or "0").replace(",", "."))
     if word := _FILLERS.sub("", f"{before} {after}"):
-        if word not in _HALF_DAYS and word not in _NIGHT:
-            raise ValueError(text)
-        half = _HALF_DAYS.get(word, 12 if 6 <= hour < 12 else 0)
-        hour = hour if hour > 12 or (word == "中午" and hour == 11) else hour % 12 + half
-    if hour > 24 or int(minutes) > 59 or second >= 61:
+        hour = _hour_of_day(hour, word)
+    if hour > 24 or minute > 59 or second >= 61:
         raise ValueError(text)
-    offset = int(f"{sign}1") * (int(zone_hours) * 3600 + int(zone_minutes or 0) * 60) if sign else 0
-    return hour * 3600 + int(minutes) * 60 + second - offset
+    offset = int(zone_hours or 0) * HOUR + int(zone_minutes or 0) * 60
+    return hour * HOUR + minute * 60 + second - (-offset if sign == "-" else offset)
+
+
+def _hour_of_day(hour: int, word: str) -> int:
+    """The hour on a 24-hour clock, given the word for the part of the day."""
+    if word not in _HALF_DAYS and word not in _NIGHT:
+        raise ValueError(word)
+    # The Chinese midday starts at eleven.
+    if hour > 12 or (word == "中午" and hour == 11):
+        return hour
+    if word in _NIGHT:
+        return hour + 12 if 6 <= hour < 12 else hour % 12
+    return hour % 12 + _HALF_DAYS[word]
 
 
 def _with_colons(text: str) -> str:
@@ -69,7 +81,12 @@ def _with_colons(text: str) -> str:
 
 
 class Clock:
-    """Turns times of day into rising seconds, across midnight and on a 12-hour clock with no am or pm."""
+    """Turns times of day into rising seconds, across midnight and on a 12-hour clock with no am or pm.
+
+    Args:
+        midnight: The start of the first day, in seconds since the epoch.
+        period: The seconds after which the clock starts again, from `clock_period`.
+    """
 
     def __init__(self, midnight: float = 0.0, period: int = DAY) -> None:
         self._base, self._period = midnight, period
@@ -80,9 +97,10 @@ class Clock:
         if self._last is not None:
             step = seconds - self._last
             # A step back of up to an hour is lag or the end of summer time, not a new day.
-            if step < -3600:
+            if step < -HOUR:
                 self._base += step % self._period - step
-            elif self._period < DAY and step > self._period - 300:
+            elif self._period < DAY and step > self._period - _LONGEST_LAG:
+                # A late line from just before the clock started again.
                 self._base -= self._period
         self._last = seconds
         return self._base + seconds
@@ -107,6 +125,8 @@ def clock_for(stamps: list[str]) -> Callable[[float], float]:
     steps = [later - earlier for earlier, later in pairwise(times)]
     clock = Clock(period=period)
     mostly_falls = sum(step < 0 for step in steps) >= sum(step > 0 for step in steps)
-    if mostly_falls and sum(-step % period for step in steps) < sum(step % period for step in steps):
+    span_forwards = sum(step % period for step in steps)
+    span_backwards = sum(-step % period for step in steps)
+    if mostly_falls and span_backwards < span_forwards:
         return lambda seconds: -clock.at(-seconds)
     return clock.at

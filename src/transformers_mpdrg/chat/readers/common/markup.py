@@ -17,7 +17,12 @@ def as_lines(parts: Iterable[str]) -> str:
 
 
 def poll_text(question: str, options: Iterable[str]) -> str:
-    """A poll as its question, with its options listed below."""
+    """A poll as its question, with its options listed below.
+
+    Args:
+        question: What the poll asks.
+        options: The answers to choose from.
+    """
     return as_lines([question, *(f"- {option}" for option in options if option)])
 
 
@@ -31,7 +36,12 @@ def attachment_text(attachment: Mapping[str, object]) -> str:
 
 
 def texts_under(value: object, keys: tuple[str, ...]) -> Iterator[str]:
-    """Every string stored under one of `keys`, at any depth of a JSON value, in order."""
+    """Every string stored under one of `keys`, at any depth of a JSON value, in order.
+
+    Args:
+        value: A card or another tree of objects and lists.
+        keys: The keys that hold its visible text.
+    """
     if isinstance(value, list):
         for item in value:
             yield from texts_under(item, keys)

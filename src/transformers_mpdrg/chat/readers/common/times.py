@@ -10,7 +10,7 @@ from ....core.times import machine_time
 from ...context import ReadContext
 from ...documents import Document
 from ...errors import ChatError
-from .clocks import DAY, clock_for, clock_seconds, tidy
+from .clocks import DAY, HOUR, clock_for, clock_seconds, tidy
 
 _NUMERIC_DATE = r"(\d{1,4})(?:[./-]|[年년]) ?(\d{1,2})(?:[./-]|[月월]) ?(\d{1,4})(?!\d)[.日일]?"
 _NUMERIC_STAMP = re.compile(rf"(?:[^\W\d]{{2,9}}\.?,? )?{_NUMERIC_DATE}(.*)", re.S)
@@ -18,7 +18,8 @@ _SERIAL_DATE = re.compile(r"\s*[3-5]\d{4}(?:[.,](\d+))?\s*")
 _SERIAL_OF_EPOCH = 25_569
 _NO_TIME = ("", "nan", "nat", "null", "none", "na", "n/a", "#n/a", "-", "\\n")
 _LONGEST_STAMP = 100
-_STEP_BACK_OVER_MIDNIGHT = 20 * 3600
+_BUDDHIST_ERA_OFFSET = 543
+_STEP_BACK_OVER_MIDNIGHT = 20 * HOUR
 _CLOCK_IN_STAMP = re.compile(
     r"(?<![\d:+-])(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?(?![\d:])"
 )
@@ -30,16 +31,27 @@ _CLEAR_ZONE = re.compile(r"|Z|(UTC|GMT)?(\\?[+-].*)?|[ECMP][SD]T|[CEW]ES?T|AE[SD
 
 @lru_cache(maxsize=4096)
 def day_seconds(parts: tuple[str, ...], order: str) -> float | None:
-    """Midnight of a date's three numbers in an order such as `dmy`, or None if there is no such day."""
+    """Midnight of a date, in seconds since the epoch, or None if there is no such day.
+
+    Args:
+        parts: The date's three numbers, as written.
+        order: Which is which, such as `dmy`.
+    """
     year, month, day = (parts[order.index(letter)] for letter in "ymd")
     if len(year) not in (2, 4) or len(day) > 2:
         return None
-    number = int(year) + (0 if len(year) == 4 else 2000 if int(year) < 70 else 1900)
     try:
-        # Thai phones count years from the Buddhist era.
-        return datetime(number - 543 if 2500 < number < 2650 else number, int(month), int(day), tzinfo=UTC).timestamp()
+        return datetime(_full_year(year), int(month), int(day), tzinfo=UTC).timestamp()
     except ValueError:
         return None
+
+
+def _full_year(digits: str) -> int:
+    year = int(digits)
+    if len(digits) == 2:
+        return year + (2000 if year < 70 else 1900)
+    # Thai phones count years from the Buddhist era.
+    return year - _BUDDHIST_ERA_OFFSET if 2500 < year < 2650 else year
 
 
 class UnreadableTime(ChatError):
@@ -70,11 +82,21 @@ class TimeReader:
 
     @classmethod
     def for_field(cls, document: Document, key: str) -> "TimeReader":
-        """A reader for the times that a document's records hold under `key`."""
+        """A reader for the times that a document's records hold under `key`.
+
+        Args:
+            document: The file.
+            key: The field that holds each record's time.
+        """
         return cls(document.location, document.context, lambda: (row.fields.get(key) for row in document.records()))
 
     def read(self, stamp: object, place: str) -> float | None:
-        """Seconds since the epoch; None for an empty value."""
+        """Seconds since the epoch; None for an empty value.
+
+        Args:
+            stamp: A number, a `datetime`, or a date or time in writing.
+            place: Where it stands, for error messages.
+        """
         seconds = machine_time(stamp)
         if seconds is None:
             return self._read_written(stamp, place)
@@ -84,7 +106,12 @@ class TimeReader:
         return seconds
 
     def read_day(self, date: object, place: str) -> float | None:
-        """The time of a row that has a date but no time of day. It keeps its place within the day of the row above."""
+        """The time of a row that has a date but no time of day. It keeps its place within the day of the row above.
+
+        Args:
+            date: As for `read`.
+            place: Where it stands, for error messages.
+        """
         above = self._last_dated
         midnight = self.read(date, place)
         if above is not None and midnight is not None and 0 <= above - midnight < DAY:
@@ -167,6 +194,7 @@ class TimeReader:
         return _SpelledDates()
 
     def _find_order(self, example: str, place: str) -> str:
+        """Let all of the file's dates vote: an order must fit every one, and should keep them in sequence."""
         dates: list[tuple[str, ...]] = []
         for stamp in self._all_stamps():
             match = _NUMERIC_STAMP.fullmatch(tidy(str(stamp)))
@@ -233,7 +261,7 @@ class _SpelledDates:
             hour = int(clock["hour"])
             # With or without a word for am or pm, 1 to 11 read alike, and so do 13 to 23.
             first_hour = hour if hour in (0, 12) else 1 if hour < 12 else 13
-            offset = (hour - first_hour) * 3600 + int(clock["minute"]) * 60 + float(clock["second"] or 0)
+            offset = (hour - first_hour) * HOUR + int(clock["minute"]) * 60 + float(clock["second"] or 0)
             text = f"{text[: clock.start()]}{first_hour:02}:00:00{text[clock.end() :]}"
         seconds = self._parse(text)
         if seconds is None:
