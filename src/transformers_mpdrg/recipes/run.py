@@ -36,7 +36,7 @@ PROCESSOR_OPTIONS = ("max_context_length", "max_response_length", "replace_names
 
 def load_chats(run: RunOptions, seed: int, reader_options: Mapping[str, Any]) -> tuple[Dataset, Dataset | None]:
     """The chat to train on, and the one to validate on, if any. `reader_options` are for `load_chat`."""
-    chat = load_chat(run.train_file, **reader_options)
+    chat = load_chat(run.train_file or [], **reader_options)
     if run.validation_file:
         return chat, load_held_out(run.validation_file, reader_options)
     return split_chat(chat, run.validation_share, seed) if run.validation_share else (chat, None)

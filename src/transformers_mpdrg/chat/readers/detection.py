@@ -149,7 +149,7 @@ def _unknown_format(document: FileDocument) -> ChatError:
     if record := next(document.records(), None):
         return tables.missing_columns(document, record)
     if document.container == "workbook" or tables.has_header(document):
-        return ChatError(f"{document.location}: no messages found; the table has no rows below a header.")
+        return ChatError(f"{document.location}: no messages found; the table has a header but no rows.")
     if any(map(_JSON_START.match, document.first_lines()[1:4])):
         return ChatError(f"{document.location}, line 1: there is other text above the JSON. Remove it.")
     if error := tables.missing_header(document):
