@@ -225,3 +225,5 @@ def test_a_backbone_of_ones_own_trains_and_is_stored_by_its_name(tmp_path, monke
     trainer.save_model()
     saved = pipeline("multi-party-response", model=str(tmp_path / "run"))
     assert f"\n> {EXAMPLE['messages'][0]['text']}\n" in saved.processor.prompt(EXAMPLE)
+    request = {"messages": EXAMPLE["messages"], "speaker": "cy", "addressee": 0}
+    assert saved(request, multiline=True, max_new_tokens=2)["addressee"] == 0

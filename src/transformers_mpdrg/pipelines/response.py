@@ -15,7 +15,6 @@ from ..answers.questions import own_run
 from ..answers.threads import Post
 from ..core.errors import InputError
 from ..core.windows import DEFAULT_WINDOW
-from ..models.backbones.causal import PromptBackbone
 from ..models.replies import generate_replies, generate_texts
 from .base import AddresseePipeline
 from .planning import Plan, plan_replies
@@ -88,7 +87,7 @@ class MultiPartyResponsePipeline(AddresseePipeline):
 
     @property
     def _is_causal(self) -> bool:
-        return self.processor.backbone_name == PromptBackbone.name
+        return hasattr(self.processor.backbone, "prompts")  # not its name, as it may be a subclass
 
     def __call__(self, inputs: Any, *, batch_size: int | None = None, **generate_options: Any) -> Any:
         """Answer one input, a list of them, or lazily any other iterable of them.
