@@ -51,7 +51,10 @@ def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `reader_options` reads."""
     group = parser.add_argument_group("reading chats")
     group.add_argument(
-        "--format", choices=FORMATS, metavar="FORMAT", help=f"{', '.join(FORMATS)} (default: told from the content)"
+        "--format",
+        choices=FORMATS,
+        metavar="FORMAT",
+        help=f"one of {', '.join(FORMATS)} (default: told from the content)",
     )
     group.add_argument(
         "--column",
@@ -64,7 +67,7 @@ def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--encoding", help="the text encoding, where it is not Unicode or Windows-1252")
     group.add_argument("--split", help="which split of a Hub data set to read (default: train)")
     group.add_argument(
-        "--pseudonyms", action="store_true", help="replace speakers, and mentions of them, with user1, user2, ..."
+        "--pseudonyms", action="store_true", help="replace speakers, and mentions of them, with user1, user2 and so on"
     )
     group.add_argument(
         "--corrections", metavar="FILE", help="JSON Lines of conversation, id and reply_to, to use as given links"

@@ -1,12 +1,15 @@
-"""The public names and flags are promises. After adding one, run this file to write the snapshot again."""
+"""The public names and flags are promises. After adding or widening one, run this file to add it to the snapshot."""
 
+import ast
 import dataclasses
 import importlib
 import inspect
 import re
 import tomllib
 from pathlib import Path
+from runpy import run_path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
@@ -16,6 +19,8 @@ from transformers_mpdrg.em.options import EMOptions, RunOptions
 
 ROOT = Path(__file__).parents[2]
 SNAPSHOT = Path(__file__).with_name("interface.txt")
+CALL = re.compile(r"([\w.]+)\((.*)\)")
+FLAG = re.compile(r"(mpdrg .+?)(?: \{(.*?)\})?( = .*)?")
 # Beside the exports, the docs name these.
 DOCUMENTED = {
     "chat.loading": ["read_messages"],
@@ -48,8 +53,8 @@ def describe(name, value):
     if dataclasses.is_dataclass(value):  # most of its fields are transformers' own
         own = vars(value).get("__annotations__", {})
         return f"{name}({', '.join(f'{f.name}={f.default!r}' for f in dataclasses.fields(value) if f.name in own)})"
-    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()]
-    return f"{name}{inspect.Signature(parameters)}"
+    untyped = [p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()]
+    return f"{name}{inspect.Signature(untyped)}"
 
 
 def flags(command, parser):
@@ -72,19 +77,101 @@ def interface():
     return lines
 
 
-def test_the_interface_is_the_released_one():
-    assert interface() == SNAPSHOT.read_text().splitlines()
+def parameters(signature):
+    """The positional and the keyword-only parameters, each as {name: default or None}; and the stars."""
+    signature = re.sub(r"<[^<>]*>", lambda shown: repr(shown[0]), signature)  # a default such as <built-in function>
+    parsed = ast.parse(f"lambda {signature}: None").body[0].value.args
+    positional = parsed.posonlyargs + parsed.args
+    defaults = [None] * (len(positional) - len(parsed.defaults)) + parsed.defaults
+
+    def by_name(arguments, values):
+        return {argument.arg: value and ast.unparse(value) for argument, value in zip(arguments, values, strict=True)}
+
+    stars = {star for star, argument in (("*", parsed.vararg), ("**", parsed.kwarg)) if argument}
+    return by_name(positional, defaults), by_name(parsed.kwonlyargs, parsed.kw_defaults), stars
+
+
+def takes_every_call(signature, promised):
+    positional, keywords, stars = parameters(signature)
+    old_positional, old_keywords, old_stars = parameters(promised)
+    # Under a promised *args, a new positional parameter would take what used to go there.
+    leading = list(positional) if "*" in old_stars else list(positional)[: len(old_positional)]
+    new, old = positional | keywords, old_positional | old_keywords
+    return (
+        leading == list(old_positional)
+        and stars >= old_stars
+        and all(name in new and default in (None, new[name]) for name, default in old.items())
+        and all(default is not None for name, default in new.items() if name not in old)
+    )
+
+
+def keeps(line, promise):
+    """Whether `line` is `promise`, or only widens it: with optional arguments, or with more choices."""
+    if (call := CALL.fullmatch(line)) and (old := CALL.fullmatch(promise)):
+        return call[1] == old[1] and takes_every_call(call[2], old[2])
+    if (flag := FLAG.fullmatch(line)) and (old := FLAG.fullmatch(promise)) and old[2]:
+        takes_every_choice = not flag[2] or set(flag[2].split(",")) >= set(old[2].split(","))
+        return flag.group(1, 3) == old.group(1, 3) and takes_every_choice
+    return line == promise
+
+
+def with_additions(promises, today):
+    """Every promise in its order, with each new line beside its neighbour in `today`."""
+    lines, position = list(promises), 0
+    for line in today:
+        if line not in lines:
+            lines.insert(position, line)
+        position = lines.index(line) + 1
+    return lines
+
+
+def test_every_promise_is_kept():
+    today = interface()
+    changed = [promise for promise in SNAPSHOT.read_text().splitlines() if promise not in today]
+    assert [promise for promise in changed if not any(keeps(line, promise) for line in today)] == []
+
+
+def test_the_snapshot_has_every_name_and_flag():
+    promises = SNAPSHOT.read_text().splitlines()
+    assert [line for line in interface() if line not in promises] == [], f"Run `python {__file__}`."
+
+
+@pytest.mark.parametrize(
+    ("promise", "wider", "breaks"),
+    [
+        ("f(a, b=1)", "f(a=0, b=1, c=2, *, d=3)", ["g(a, b=1)", "f(a, b=2)", "f(a, b)", "f(a, *, b=1)", "f(a)"]),
+        ("f(a, b=1)", "f(a, b=1, **more)", ["f(a, c=2, b=1)", "f(a, b=1, *, c)", "f(x, b=1)"]),
+        ("f(*rest, **more)", "f(*rest, a=None, **more)", ["f(a=None, *rest, **more)", "f(*rest)"]),
+        ("mpdrg v --f {a,b} = a", "mpdrg v --f {a,c,b} = a", ["mpdrg v --f {a,c} = a", "mpdrg v --f {a,b} = b"]),
+        ("mpdrg v --f {a}", "mpdrg v --f", ["mpdrg v --g {a}", "mpdrg w --f {a}"]),
+        ("mpdrg v --f", "mpdrg v --f", ["mpdrg v --f {a}", "mpdrg v --f = 1"]),
+    ],
+)
+def test_a_promise_may_only_widen(promise, wider, breaks):
+    assert keeps(wider, promise)
+    assert [line for line in breaks if keeps(line, promise)] == []
+
+
+def test_writing_the_snapshot_only_adds():
+    assert with_additions(["a", "gone", "c"], ["a", "c", "new"]) == ["a", "gone", "c", "new"]
 
 
 def test_every_public_name_has_a_docstring():
     assert [name for name, value in public_objects() if not value.__doc__] == []
 
 
-def test_the_reference_lists_every_export_verb_and_training_option():
+def test_the_reference_lists_every_export_and_verb():
     reference = (ROOT / "docs/reference.md").read_text()
-    options = [field.name for group in (RunOptions, EMOptions) for field in dataclasses.fields(group)]
-    names = [*mp.__all__, *options, *(f"mpdrg {verb}" for verb in VERBS)]
+    names = [*mp.__all__, *(f"mpdrg {verb}" for verb in VERBS)]
     assert [name for name in names if not re.search(rf"`{name}\b", reference)] == []
+
+
+def test_the_settings_page_is_what_the_code_says():
+    page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    current = run_path(str(ROOT / "docs/write_settings.py"))["current_page"]()
+    assert page == current, "Run `python docs/write_settings.py`."
+    options = [field.name for group in (RunOptions, EMOptions) for field in dataclasses.fields(group)]
+    assert [name for name in options if f"| `{name}` |" not in page] == []
 
 
 def test_the_oldest_constraints_are_the_floors_of_the_metadata():
@@ -100,4 +187,4 @@ def test_the_oldest_constraints_are_the_floors_of_the_metadata():
 
 
 if __name__ == "__main__":
-    SNAPSHOT.write_text("\n".join(interface()) + "\n")
+    SNAPSHOT.write_text("\n".join(with_additions(SNAPSHOT.read_text().splitlines(), interface())) + "\n")
