@@ -30,7 +30,7 @@ def _underscored(word: str) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run `mpdrg VERB ...` and return the exit status."""
+    """Run `mpdrg VERB ...` and return the exit status. `argv` stands in for the words after `mpdrg`."""
     arguments = [_underscored(word) for word in (sys.argv[1:] if argv is None else argv)]
     parser = argparse.ArgumentParser(
         prog="mpdrg",

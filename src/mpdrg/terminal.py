@@ -11,7 +11,7 @@ _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def printable(text: object) -> str:
-    """One line, with control characters and those that reorder a line spelled out as escapes."""
+    """`text` as one line, with control characters and those that reorder a line spelled out as escapes."""
     return "".join(
         ascii(character)[1:-1]
         if unicodedata.category(character) in ("Cc", "Cs") or unicodedata.bidirectional(character) in _REORDERING
@@ -21,12 +21,18 @@ def printable(text: object) -> str:
 
 
 def message_line(message: Mapping[str, Any]) -> str:
-    """`[id] name: text`."""
+    """A `message` as `[id] name: text`."""
     return printable(f"[{message['id']}] {message.get('speaker_name') or message['speaker']}: {message['text']}")
 
 
 def reply_lines(reply: Mapping[str, Any], messages: Sequence[Mapping[str, Any]], name: str | None = None) -> list[str]:
-    """The message that a pipeline's result answers, the reply under it, and a line for each of its sources."""
+    """The message that a pipeline's result answers, the reply under it, and a line for each of its sources.
+
+    Args:
+        reply: The pipeline's result.
+        messages: The messages that it was given.
+        name: What to call the speaker, in place of the result's `speaker`.
+    """
     addressee = "a new thread" if reply["addressee"] is None else message_line(messages[reply["addressee"]])
     chance = "" if reply["probability"] is None else f" ({reply['probability']:.0%})"
     # Further lines are indented, so that none can pose as a message.

@@ -33,6 +33,7 @@ class _HelpOnlyParser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """The verb's flags."""
     from transformers_mpdrg.em.options import EMOptions, RunOptions
 
     parser = _HelpOnlyParser(
@@ -90,7 +91,11 @@ def read_settings(recipe: str | Path | None, flags: Sequence[str]) -> tuple[dict
 
 @contextmanager
 def progress_to_stderr(*, is_main: bool) -> Iterator[None]:
-    """Show the package's log and Trainer's progress on standard error. Other ranks than the main one log errors."""
+    """Show the package's log and Trainer's progress on standard error. Other ranks than the main one log errors.
+
+    Args:
+        is_main: Whether this is the main rank.
+    """
     log = logging.getLogger("transformers_mpdrg")
     handler = logging.StreamHandler()
     level = log.level

@@ -171,7 +171,7 @@ def test_nodes_without_a_shared_file_system_train_and_resume(tmp_path, stage):
     needs(stage)
     settings = {"save_on_each_node": True}
     run_ranks(train_on_ranks, tmp_path / "run-{rank}", "input", stage, settings, nodes=2)
-    # The second node died before it had sealed the last checkpoint.
+    # The second node died before it had written the last checkpoint's manifest.
     interrupted_copy(tmp_path / "run-0", tmp_path / "resumed-0", 8)
     interrupted_copy(tmp_path / "run-1", tmp_path / "resumed-1", 4)
     [(evidence, *_), _] = run_ranks(

@@ -10,7 +10,16 @@ ENOUGH_CONVERSATIONS = 50
 
 
 def split_chat(chat: Dataset, validation_share: float, seed: int = 0) -> tuple[Dataset, Dataset]:
-    """Hold out whole conversations where there are many, and otherwise the end of each one."""
+    """Hold out whole conversations where there are many, and otherwise the end of each one.
+
+    Args:
+        chat: From `load_chat`.
+        validation_share: How much to hold out, between 0 and 1.
+        seed: Decides which conversations are held out.
+
+    Returns:
+        The chat to train on, and the one to validate on.
+    """
     if not 0 < validation_share < 1:
         raise InputError(f"validation_share is {validation_share}. Give a share between 0 and 1, such as 0.1.")
     conversation = conversation_numbers(chat)

@@ -12,7 +12,11 @@ _MARKERS = "os^Dv"
 
 
 def curves_figure(histories: Mapping[str, Mapping[str, Any]]) -> Figure | None:
-    """Validation addressee accuracy by round, from each run's `em_history.json`. None if no run measured it."""
+    """Validation addressee accuracy by round. None if no run measured it.
+
+    Args:
+        histories: The content of each run's `em_history.json`, by the run's name.
+    """
     measured = {name: history for name, history in histories.items() if _points(history, "eval_accuracy")}
     if not measured:
         return None

@@ -20,7 +20,7 @@ _NOT_LETTERS = re.compile(r"[\W_]+")
 
 
 def letters(text: str) -> str:
-    """What no tokenizer changes: the letters and digits, without case or spaces."""
+    """What no tokenizer changes in `text`: the letters and digits, without case or spaces."""
     return _NOT_LETTERS.sub("", _REPLACED.sub("", text.casefold()))
 
 
@@ -57,7 +57,7 @@ class OverlapIndex:
         self._dialogue_numbers = dialogue_numbers[~is_stock_phrase]
 
     def overlaps(self, texts: Iterable[str]) -> bool:
-        """Whether these messages share enough text, stock phrases aside, with any one dialogue."""
+        """Whether a dialogue's `texts` share enough, stock phrases aside, with any one indexed dialogue."""
         keys = list({key for text in texts for key in _keys(letters(text))})
         hashes = np.array([hash(key) for key in keys], dtype=np.int64)
         starts = self._keys.searchsorted(hashes, "left").tolist()

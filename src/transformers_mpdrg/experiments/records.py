@@ -46,7 +46,7 @@ class Stage(Enum):
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
-    """A run's record, or None if it has none."""
+    """The record of the run in `folder`, or None if it has none."""
     path = folder / RECORD_FILE
     try:
         record = json.loads(path.read_text(encoding="utf-8"))
@@ -59,14 +59,14 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 
 def update_record(folder: Path, **values: Any) -> None:
-    """Add `values` to a run's record."""
+    """Add `values` to the record of the run in `folder`."""
     record = (read_record(folder) or {"format_version": FORMAT_VERSION}) | values
     with atomic_write(folder / RECORD_FILE) as file:
         json.dump(record, file, indent=2)
 
 
 def settings_of(recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What the trained model depends on, and what else its test does. Settings at their default are left out."""
+    """What `recipe`'s trained model depends on, and what else its test does. Defaults are left out."""
     settings = recipe.settings
     chosen = {name: value for name, value in settings.items() if value != _defaults()[name] or name in _LATER_SETTINGS}
     chosen |= {name: value for name, value in recipe.reader_options.items() if value}

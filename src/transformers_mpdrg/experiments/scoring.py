@@ -50,7 +50,18 @@ def load_test_examples(run: RunOptions, trainer: EMTrainer, reader_options: Mapp
 
 
 def save_test(folder: Path, run: RunOptions, trainer: EMTrainer, examples: Dataset, result: Prediction) -> dict:
-    """Write the contexts, the outcomes and any replies, a line an example in each. Returns what the record keeps."""
+    """Write the contexts, the outcomes and any replies, a line an example in each.
+
+    Args:
+        folder: The run folder.
+        run: The run's options.
+        trainer: The trainer that made `result`.
+        examples: The test examples. Those with a given addressee were tested.
+        result: From `trainer.predict`.
+
+    Returns:
+        What the run's record keeps of the test.
+    """
     tested = [example for example in iter_rows(examples) if example["gold_addressees"]]
     names = [{"conversation": example["conversation"], "id": example["id"]} for example in tested]
     contexts = [name | _context(example) for name, example in zip(names, tested, strict=True)]

@@ -20,7 +20,7 @@ Scores = Mapping[str, Mapping[str, float]]
 
 
 def results_tables(results: Mapping[str, Any]) -> str:
-    """The tables, each under a line that says what it holds."""
+    """The tables of an experiment's `results`, each under a line that says what it holds."""
     parts = ["Brackets hold 95% bootstrap intervals over the test examples."]
     if responses := results["responses"]:
         parts.append(f"Responses, on {results['examples']:,} examples (`{responses['signature']}`):")

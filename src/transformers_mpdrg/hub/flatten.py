@@ -38,7 +38,7 @@ def flatten(entries: Mapping[str, str]) -> dict[str, str]:
 
 
 def fetch_imports(modules: Iterable[str]) -> str:
-    """Code to append to a flat module, so that whoever downloads it downloads these too."""
+    """Code to append to a flat module, so that whoever downloads it downloads `modules` too."""
     imports = "".join(f"    from .{module} import __name__ as _\n" for module in sorted(modules))
     return f"\n\nif False:  # Never run. A loader fetches only the files that it sees imported.\n{imports}"
 

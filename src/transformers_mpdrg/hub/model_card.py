@@ -68,7 +68,14 @@ CITATION = """\
 def render_card(
     name: str | None, sections: Sequence[str] = (), metadata: Mapping[str, Any] | None = None, usage: str = USAGE
 ) -> str:
-    """A card for the model called `name` on the Hub, with `sections` of Markdown between its usage and the citation."""
+    """A model card, as Markdown.
+
+    Args:
+        name: The model's name on the Hub, if it has one.
+        sections: Markdown to put between the usage and the citation.
+        metadata: For the card's header, such as `license` and `tags`.
+        usage: The section on usage, in which `{name}` stands for the name.
+    """
     values = {"library_name": "transformers", **(metadata or {})}
     values["tags"] = list(dict.fromkeys([*TAGS, *values.get("tags", ())]))
     title = f"# {name.rpartition('/')[2] if name else 'Multi-party response model'}"

@@ -29,14 +29,14 @@ PROCESSOR_AUTO_MAP = {"AutoProcessor": f"{PREFIX}processing.AddresseeProcessor"}
 
 
 def declare_pipelines(config: PreTrainedConfig) -> None:
-    """Name the two pipelines in a model's configuration, which is where `pipeline()` looks for remote ones."""
+    """Name the two pipelines in a model's `config`, which is where `pipeline()` looks for remote ones."""
     auto_class = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
     ours = {task: {"impl": f"{PREFIX}pipelines.{name}", "pt": [auto_class]} for task, name in PIPELINE_CLASSES.items()}
     config.custom_pipelines = {**vars(config).get("custom_pipelines", {}), **ours}
 
 
 def write_code(folder: str | os.PathLike[str]) -> list[str]:
-    """Write every file that the model, the processor and the pipelines need. Returns their names."""
+    """Write into `folder` every file that the model, the processor and the pipelines need. Returns their names."""
     modules = _flat_modules()
     for module, code in modules.items():
         Path(folder, f"{module}.py").write_text(code, encoding="utf-8")
@@ -58,7 +58,7 @@ class SavesCode:
     """For a class with `save_pretrained`: adds the code and a model card to what it saves and uploads."""
 
     def push_to_hub(self, repo_id: str, *args: Any, **kwargs: Any) -> str:
-        """As in transformers, but `private=True` refuses a repository that exists and is public."""
+        """Upload to `repo_id` as transformers does, but `private=True` refuses a repository that is public."""
         if kwargs.get("private"):
             require_private(repo_id, kwargs.get("token"))
         return super().push_to_hub(repo_id, *args, **kwargs)  # type: ignore[misc]

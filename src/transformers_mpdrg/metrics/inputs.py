@@ -16,7 +16,7 @@ _RESPONSE_KEYS = ("response", "text")
 
 
 def read_text_lines(path: _Path) -> list[str]:
-    """The lines of one file, decoded as a chat's are. A carriage return inside a line does not end it."""
+    """The lines of the file at `path`, decoded as a chat's are. A carriage return inside a line does not end it."""
     with ExitStack() as resources:
         files = find_files(path, resources)
         if len(files) != 1 or not files[0].named_by_user or files[0].is_workbook():
@@ -28,7 +28,7 @@ def read_text_lines(path: _Path) -> list[str]:
 
 
 def read_json_rows(path: _Path) -> dict[str, dict[str, Any]]:
-    """The objects of a JSON Lines file or a JSON list, each under its place, such as `replies.jsonl, line 3`."""
+    """The objects in JSON Lines or a JSON list at `path`, each under its place, such as `replies.jsonl, line 3`."""
     rows = _json_values(path, read_text_lines(path))
     for place, row in rows.items():
         if not isinstance(row, dict):
@@ -37,10 +37,7 @@ def read_json_rows(path: _Path) -> dict[str, dict[str, Any]]:
 
 
 def read_responses(path: _Path) -> list[str]:
-    """Responses from a file with one a line, or from JSON Lines with a `response` or `text` key.
-
-    In plain text, an empty line is an empty response.
-    """
+    """The responses in the file at `path`: one a line, or JSON Lines with a `response` or `text` key."""
     lines = read_text_lines(path)
     if not _is_json(path, lines):
         return lines

@@ -59,13 +59,18 @@ def _run(arguments: list[str], lines: Sequence[str]) -> list[str]:
 
 
 def java_tokens(lines: Sequence[str]) -> list[list[str]]:
-    """Lower-case PTB tokens of each line, punctuation included. A line must hold no line break."""
+    """Lower-case PTB tokens of each of `lines`, punctuation included. A line must hold no line break."""
     program = ["-cp", str(_find_jar(_TOKENIZER_JAR)), "edu.stanford.nlp.process.PTBTokenizer"]
     return [line.rstrip().split(" ") for line in _run([*program, "-preserveLines", "-lowerCase"], lines)]
 
 
 def meteor_counts(predictions: Sequence[str], references: Sequence[str]) -> np.ndarray:
-    """METEOR's alignment counts for tokenized sentence pairs, shape `(pairs, 23)`. Their sum gives the corpus score."""
+    """METEOR's alignment counts, shape `(pairs, 23)`. Their sum gives the corpus score.
+
+    Args:
+        predictions: Tokenized sentences.
+        references: A tokenized sentence for each of them.
+    """
     requests = [
         f"SCORE ||| {reference.replace('|||', '')} ||| {prediction.replace('|||', '')}"
         for prediction, reference in zip(predictions, references, strict=True)
@@ -79,7 +84,7 @@ def meteor_counts(predictions: Sequence[str], references: Sequence[str]) -> np.n
 
 
 def meteor_score(counts: np.ndarray) -> np.ndarray:
-    """METEOR 1.5 for English, 0 to 1, from summed `meteor_counts` of shape `(..., 23)`."""
+    """METEOR 1.5 for English, 0 to 1, from `counts` of shape `(..., 23)`, which are sums of `meteor_counts`."""
     function_words = counts[..., _FUNCTION_WORDS]
     content_words = counts[..., _WORDS] - function_words
     by_stage = counts[..., _MATCHES_BY_STAGE].reshape(*counts.shape[:-1], len(_STAGE_WEIGHTS), -1)

@@ -52,7 +52,7 @@ def response_metrics(predictions: Iterable[str], references: Iterable[str], *, m
 
 
 def signature(java: bool) -> str:
-    """The settings that a response score depends on."""
+    """The settings that a response score depends on. `java` says whether the original tools were used."""
     tools = "tok:ptb-java|meteor:1.5" if java else "tok:ptb-python|meteor:no"
     return f"responses|refs:1|case:lower|{tools}|version:{__version__}"
 
@@ -60,7 +60,13 @@ def signature(java: bool) -> str:
 def tokenize_systems(
     systems: Sequence[Iterable[str]], references: Iterable[str], *, java: bool
 ) -> tuple[list[list[str]], list[str]]:
-    """Check that every system answers every reference, and tokenize them all in one go."""
+    """Check that every system answers every reference, and tokenize them all in one go.
+
+    Args:
+        systems: Each system's responses.
+        references: The true responses, in the same order.
+        java: Whether to use the original tokenizer, which needs Java, in place of its Python copy.
+    """
     true = _texts(references, "references")
     texts = list(true)
     for system in systems:
@@ -78,7 +84,13 @@ def tokenize_systems(
 
 
 def sentence_statistics(systems: Sequence[Sequence[str]], references: Sequence[str], *, meteor: bool) -> np.ndarray:
-    """Counts for tokenized responses, shape `(systems, sentences, columns)`, whose sums `corpus_scores` reads."""
+    """Counts of shape `(systems, sentences, columns)`, whose sums `corpus_scores` reads.
+
+    Args:
+        systems: Each system's responses, from `tokenize_systems`.
+        references: The true responses, tokenized likewise.
+        meteor: Whether to add METEOR's columns, which needs Java.
+    """
     predictions = [sentence for system in systems for sentence in system]
     repeated = list(references) * len(systems)
     rows = np.array([_sentence_counts(*pair) for pair in zip(predictions, repeated, strict=True)])
@@ -88,7 +100,7 @@ def sentence_statistics(systems: Sequence[Sequence[str]], references: Sequence[s
 
 
 def corpus_scores(totals: np.ndarray) -> dict[str, np.ndarray]:
-    """Scores of shape `(...)`, 0 to 100, from summed sentence statistics of shape `(..., columns)`."""
+    """Scores of shape `(...)`, 0 to 100, from `totals` of `sentence_statistics` of shape `(..., columns)`."""
     precisions = (totals[..., _MATCHED] + _TINY) / (totals[..., _OFFERED] + _SMALL)
     length_ratio = (totals[..., _REFERENCE_LENGTH] + _SMALL) / (totals[..., _LENGTH] + _TINY)
     brevity_penalty = np.exp(np.minimum(0, 1 - length_ratio))

@@ -14,7 +14,7 @@ def connect(left: np.ndarray, right: np.ndarray, size: int) -> np.ndarray:
 
 
 def f1_score(matched: int, predicted: int, true: int) -> float:
-    """F1, 0 to 100, from counts; 0 when there is nothing on either side."""
+    """F1, 0 to 100, from how many items were `matched`, `predicted` and `true`. It is 0 when there are none."""
     return 200 * matched / (predicted + true) if predicted + true else 0.0
 
 

@@ -34,7 +34,7 @@ def optional_file(name_or_path: str, filename: str, *, unreachable_ok: bool = Fa
 
 
 def attention_implementation(config: PreTrainedConfig) -> str:
-    """The attention that a model runs with, such as `"sdpa"`."""
+    """The attention that the model of `config` runs with, such as `"sdpa"`."""
     return config._attn_implementation
 
 
@@ -54,7 +54,7 @@ def has_onednn_linear() -> bool:
 
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`torch.nn.functional.linear` through oneDNN, with no gradient."""
+    """`torch.nn.functional.linear(inputs, weight, bias)` through oneDNN, with no gradient."""
     no_activation: tuple[str, list, str] = ("none", [], "")
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, *no_activation)
 

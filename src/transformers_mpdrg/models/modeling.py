@@ -130,7 +130,13 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
     def save_pretrained(
         self, save_directory: str | os.PathLike[str], is_main_process: bool = True, **kwargs: Any
     ) -> None:
-        """As in transformers, with the code that loads the model and its pipelines, and a card."""
+        """Save the model, with the code that loads it and its pipelines, and a card.
+
+        Args:
+            save_directory: The folder, which is made if it is missing.
+            is_main_process: False on the ranks that must not write.
+            kwargs: As in transformers.
+        """
         check_push_on_save(save_directory, kwargs)
         self.config.auto_map = dict(MODEL_AUTO_MAP)
         declare_pipelines(self.config)

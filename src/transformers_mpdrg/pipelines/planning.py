@@ -23,7 +23,7 @@ from .reply_parsing import with_parser_links
 EVERY_CANDIDATE, OPEN_QUESTION = "all", "open"
 INPUT_KEYS = ("messages", "speaker", "speaker_name", "addressee", "addressee_id", "time")
 
-Rows = dict[int, dict[str, Any]]  # by position in the log, in order
+RowsByPosition = dict[int, dict[str, Any]]  # in the order of the log
 
 
 class Log:
@@ -38,7 +38,7 @@ class Log:
 
     def __init__(self, messages: Sequence[Any], structure: StructureModel, size: int, end: int) -> None:
         self._messages, self._structure = messages, structure
-        latest: Rows = {}
+        latest: RowsByPosition = {}
         for position in reversed(range(end)):
             row = as_row(messages[position], position)
             if latest and row.get("conversation") != next(iter(latest.values())).get("conversation"):
@@ -48,7 +48,7 @@ class Log:
             if len(latest) == size:
                 break
         refuse_repeated_ids(list(latest.values()))
-        self.rows: Rows = dict(reversed(latest.items()))
+        self.rows: RowsByPosition = dict(reversed(latest.items()))
 
     @cached_property
     def threads(self) -> list[Thread]:
@@ -165,7 +165,7 @@ def _is_log(messages: Any) -> bool:
 
 
 def _probabilities(
-    structure: StructureModel, rows: Rows, speaker: str, name: str | None, time: float | None
+    structure: StructureModel, rows: RowsByPosition, speaker: str, name: str | None, time: float | None
 ) -> dict[int | None, float]:
     """That the speaker answers each position next. None stands for starting a thread."""
     ranking = structure.choose(list(rows.values()), speaker, name, time)
@@ -194,7 +194,9 @@ def _named_addressee(request: Mapping[str, Any]) -> int | None:
     return int(position)
 
 
-def _likeliest(probabilities: dict[int | None, float], rows: Rows, speaker: str, may_start_thread: bool) -> int | None:
+def _likeliest(
+    probabilities: dict[int | None, float], rows: RowsByPosition, speaker: str, may_start_thread: bool
+) -> int | None:
     others = [at for at in probabilities if at is not None and rows[at]["speaker"] != speaker]
     with_text = [at for at in others if rows[at]["text"].strip()]
     anything = [at for at in probabilities if at is not None or may_start_thread]

@@ -12,7 +12,7 @@ FILE_KEYS = ("train_file", "validation_file", "test_file")
 
 
 def read_recipe(path: str | os.PathLike[str], _extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A recipe's settings as YAML gives them, on top of those of the recipe that its `extends` key names.
+    """The settings of the recipe at `path`, on top of those of the recipe that its `extends` key names.
 
     Chats and corrections are looked for beside the recipe first, and may hold `$VARIABLES`.
     """

@@ -13,6 +13,7 @@ from transformers import set_seed
 from ..chat.loading import load_chat
 from ..chat.table import iter_rows
 from ..core.errors import InputError
+from ..core.priors import prior_defaults
 from ..data.denoising import DenoisingCollator
 from ..data.examples import make_examples
 from ..data.splitting import split_chat
@@ -35,7 +36,13 @@ PROCESSOR_OPTIONS = ("max_context_length", "max_response_length", "replace_names
 
 
 def load_chats(run: RunOptions, seed: int, reader_options: Mapping[str, Any]) -> tuple[Dataset, Dataset | None]:
-    """The chat to train on, and the one to validate on, if any. `reader_options` are for `load_chat`."""
+    """The chat to train on, and the one to validate on, if any.
+
+    Args:
+        run: Names the files, or the share to hold out.
+        seed: Decides what is held out.
+        reader_options: Keywords for `load_chat`.
+    """
     chat = load_chat(run.train_file or [], **reader_options)
     if run.validation_file:
         return chat, load_held_out(run.validation_file, reader_options)
@@ -43,7 +50,12 @@ def load_chats(run: RunOptions, seed: int, reader_options: Mapping[str, Any]) ->
 
 
 def load_held_out(files: list[str], reader_options: Mapping[str, Any]) -> Dataset:
-    """A chat to validate or test on. It is read as the training chat is, but the corrections are not meant for it."""
+    """A chat to validate or test on.
+
+    Args:
+        files: Where it is.
+        reader_options: Those of the training chat. Its corrections are not meant for this one.
+    """
     return load_chat(files, **{**reader_options, "corrections": None})
 
 
@@ -70,7 +82,14 @@ def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple
 
 
 def examples_for(run: RunOptions, chat: Dataset, processor: AddresseeProcessor, hide_given_links: float) -> Dataset:
-    """The examples of a chat, with the run's window and first labels."""
+    """The examples of a chat.
+
+    Args:
+        run: Gives the window and the first labels.
+        chat: From `load_chat`.
+        processor: Its structural model is the parser for the first labels.
+        hide_given_links: The share of given links to treat as unknown.
+    """
     method: Any = {"none": None, "parser": DiscourseParser(processor.structure)}.get(run.first_labels, run.first_labels)
     return make_examples(
         chat, run.window, first_labels=method, hide_given_links=hide_given_links, reply_chain_only=run.reply_chain_only
@@ -85,7 +104,13 @@ def starting_from(run: RunOptions, folder: Path) -> RunOptions:
 
 
 def build_trainer(run: RunOptions, args: EMTrainingArguments, reader_options: Mapping[str, Any]) -> EMTrainer:
-    """Read the chats and load the model."""
+    """Read the chats and load the model.
+
+    Args:
+        run: What to read, and which model to start from.
+        args: How to train.
+        reader_options: Keywords for `load_chat`.
+    """
     if not (args.resume_from_checkpoint or args.overwrite_output_dir):
         refuse_occupied(Path(args.output_dir))  # now, rather than after minutes of reading
     if run.start_from:
@@ -111,11 +136,17 @@ def _forbids_echo(run: RunOptions, args: EMTrainingArguments) -> bool:
     if run.forbid_echo is not None:
         return run.forbid_echo
     # The paper's runs have the uniform prior, and must keep its decoding. A given generation config is kept too.
-    return args.prior != "uniform" and args.generation_config is None
+    return prior_defaults(args.prior).is_informative and args.generation_config is None
 
 
 def train(run: RunOptions, args: EMTrainingArguments, reader_options: Mapping[str, Any]) -> EMTrainer:
-    """Train, and save the model at the top of the run folder."""
+    """Train, and save the model at the top of the run folder.
+
+    Args:
+        run: What to read, and which model to start from.
+        args: How to train.
+        reader_options: Keywords for `load_chat`.
+    """
     trainer = build_trainer(run, args, reader_options)
     trainer.train()
     trainer.save_model()

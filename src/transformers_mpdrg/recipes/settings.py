@@ -58,7 +58,7 @@ class SettingsParser(HfArgumentParser):
         return settings
 
     def error(self, message: str) -> NoReturn:
-        """Raise, where argparse would print hundreds of flags and exit."""
+        """Raise `message`, where argparse would print hundreds of flags and exit."""
         raise InputError(f"{message}. {SEE_HELP}")
 
     def _settings(self) -> dict[str, Action]:
@@ -86,13 +86,13 @@ class SettingsParser(HfArgumentParser):
 
 
 def training_settings(settings: Namespace) -> dict[str, Any]:
-    """The fields of `RunOptions` and `EMTrainingArguments`, without arguments that were added to the parser."""
+    """Those `settings` that are fields of `RunOptions` or `EMTrainingArguments`."""
     names = [field.name for group in (RunOptions, EMTrainingArguments) for field in fields(group) if field.init]
     return {name: getattr(settings, name) for name in names}
 
 
 def build_options(settings: Mapping[str, Any]) -> tuple[RunOptions, EMTrainingArguments]:
-    """The options of a run on this hardware, from its `training_settings`."""
+    """The options of a run on this hardware. `settings` come from `training_settings`."""
     arguments = dict(settings)
     run = RunOptions(**{field.name: arguments.pop(field.name) for field in fields(RunOptions)})
     if not run.train_file or not arguments["output_dir"]:

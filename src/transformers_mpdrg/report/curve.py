@@ -46,14 +46,14 @@ _PANELS: list[tuple[str, str, int, list[tuple[str, str, dict[str, Any]]]]] = [
 
 
 def plot_history(history: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
-    """Draw the contents of `em_history.json` as a PNG at `path`. Missing values are left out."""
+    """Draw `history`, the content of `em_history.json`, as a PNG at `path`. Missing values are left out."""
     figure = history_figure(history)
     with atomic_write(path, "wb") as file:
         figure.savefig(file, format="png", dpi=120)
 
 
 def history_figure(history: Mapping[str, Any]) -> Figure:
-    """The figure that `plot_history` saves, to restyle or to save in another format."""
+    """The figure of `history` that `plot_history` saves, to restyle or to save in another format."""
     check_format_version(history.get("format_version", FORMAT_VERSION), "The EM history")
     rounds = {
         position if row.get("round") is None else row["round"]: row

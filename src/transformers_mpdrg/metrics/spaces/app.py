@@ -11,7 +11,7 @@ import gradio
 
 
 def score(predictions: str, references: str) -> dict[str, Any]:
-    """Score two JSON lists."""
+    """Score `predictions` against `references`, which are both JSON lists."""
     try:
         return evaluate.load(str(SCRIPT), keep_in_memory=True).compute(
             predictions=json.loads(predictions), references=json.loads(references)

@@ -63,7 +63,7 @@ class Backbone(ABC):
     @staticmethod
     @abstractmethod
     def load_model(name_or_path: str, **kwargs: Any) -> PreTrainedModel:
-        """Load a checkpoint of this kind. `kwargs` are as for `from_pretrained`."""
+        """Load the checkpoint `name_or_path`, which is of this kind. `kwargs` are as for `from_pretrained`."""
 
     @abstractmethod
     def encode(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int, max_response: int) -> Encoding:
@@ -91,7 +91,7 @@ class Backbone(ABC):
 
     @abstractmethod
     def log_likelihoods(self, model: PreTrainedModel, encodings: Sequence[Encoding]) -> Tensor:
-        """The response's summed fp32 log-probability under every variant of `encodings`, in order."""
+        """The response's summed fp32 log-probability by `model`, under every variant of `encodings`, in order."""
 
     @abstractmethod
     def scoring_cost(self, model: PreTrainedModel, context: int, variants: int, variant: int, response: int) -> int:

@@ -27,7 +27,12 @@ _shares_cache: WeakKeyDictionary[nn.Module, bool] = WeakKeyDictionary()
 
 
 def training_batch(encodings: Sequence[Encoding], padding: int) -> dict[str, Tensor]:
-    """A whole prompt and its response in each row, padded on the right, with `labels` on the response alone."""
+    """A whole prompt and its response in each row, padded on the right, with `labels` on the response alone.
+
+    Args:
+        encodings: Each with its response.
+        padding: The padding token.
+    """
     rows, labels = [], []
     for encoding in encodings:
         for variant in encoding.variants:
@@ -38,7 +43,12 @@ def training_batch(encodings: Sequence[Encoding], padding: int) -> dict[str, Ten
 
 
 def response_logits(model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """Logits [tokens, vocabulary] and targets [tokens] at the response tokens of a `training_batch`."""
+    """Logits [tokens, vocabulary] and targets [tokens] at the response tokens.
+
+    Args:
+        model: The model, wrapped or not.
+        inputs: From `training_batch`.
+    """
     inputs = dict(inputs)
     next_tokens = inputs.pop("labels")[:, 1:]
     targets = nn.functional.pad(next_tokens, (0, 1), value=IGNORED)
@@ -49,14 +59,26 @@ def response_logits(model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor
 
 
 def score_by_recomputing(model: PreTrainedModel, encodings: Sequence[Encoding], padding: int) -> Tensor:
-    """The response's log-probability under every variant, each with its own copy of the context."""
+    """The response's log-probability under every variant, each with its own copy of the context.
+
+    Args:
+        model: In evaluation mode.
+        encodings: Each with its response.
+        padding: The padding token.
+    """
     inputs = _on_device(training_batch(encodings, padding), model)
     logits, _ = response_logits(model, inputs)
     return _summed_log_probs(logits, inputs["labels"])
 
 
 def score_with_shared_cache(model: PreTrainedModel, encodings: Sequence[Encoding], padding: int) -> Tensor:
-    """The same numbers as `score_by_recomputing`, for a model that `can_share_cache`."""
+    """The same numbers as `score_by_recomputing`, with each context run once.
+
+    Args:
+        model: One that `can_share_cache`.
+        encodings: Each with its response.
+        padding: The padding token.
+    """
     cache, context_mask = _run_contexts(model, encodings, padding)
     owners, endings, targets = [], [], []
     for index, encoding in enumerate(encodings):
@@ -101,7 +123,13 @@ def can_share_cache(model: PreTrainedModel, probe: Sequence[Encoding], padding: 
 
 @torch.no_grad()
 def check_is_causal(model: PreTrainedModel, probe: Encoding, padding: int) -> None:
-    """Refuse a model that reads ahead: it would learn to copy the response, and its scores would mean nothing."""
+    """Refuse a model that reads ahead: it would learn to copy the response, and its scores would mean nothing.
+
+    Args:
+        model: In evaluation mode.
+        probe: A short encoding to try it on.
+        padding: The padding token.
+    """
     one_prompt = probe._replace(variants=probe.variants[:1])
     reversed_response = one_prompt._replace(response=probe.response[::-1])
     inputs = _on_device(training_batch([one_prompt, reversed_response], padding), model)

@@ -43,7 +43,7 @@ def chat_prompt(tokenizer: PreTrainedTokenizerBase, turns: list[dict[str, str]])
 
 
 def end_of_turn_id(tokenizer: PreTrainedTokenizerBase) -> int:
-    """The token that ends a reply: the one that the chat template puts after it, else the end-of-text token."""
+    """The token that ends a reply: the one that `tokenizer`'s chat template puts after it, else its end of text."""
     if tokenizer.chat_template:
         _check_template(tokenizer)
         _, after_reply = _around_reply(tokenizer, SAMPLE_TURNS)
@@ -59,7 +59,7 @@ def end_of_turn_id(tokenizer: PreTrainedTokenizerBase) -> int:
 
 
 def without_reasoning(text: str) -> str:
-    """What a model wrote, less anything in `<think>` tags."""
+    """The `text` that a model wrote, less anything in `<think>` tags."""
     return REASONING.sub("", text)
 
 

@@ -29,11 +29,11 @@ class MpdrgLinks(evaluate.Metric):
         )
 
     def add_batch(self, *, predictions: Iterable[_Row], references: Iterable[_Row]) -> None:
-        """Add equally many predicted and reference messages."""
+        """Add equally many messages as `predictions` and as `references`."""
         super().add_batch(predictions=_encode(predictions), references=_encode(references))
 
     def add(self, *, prediction: _Row, reference: _Row) -> None:
-        """Add one predicted and one reference message."""
+        """Add one message as `prediction` and one as `reference`."""
         self.add_batch(predictions=[prediction], references=[reference])
 
     def _compute(self, predictions: list[str], references: list[str]) -> dict[str, Any]:
