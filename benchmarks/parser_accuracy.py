@@ -1,27 +1,46 @@
-"""Print the accuracy figures of docs/parser.md. Needs the corpora in MPDRG_DATA.
+"""Print the parser's figures in docs/results.md. Needs the corpora in MPDRG_DATA.
 
-    python benchmarks/parser_accuracy.py [shipped] [degraded] [choose] [adapted] [trained] [--parser DIR]
+    python benchmarks/parser_accuracy.py [SECTION ...] [--parser DIR]
 
-With no section named it runs them all.
+With no section named it runs them all. Links and threads are hidden from whatever is scored.
 """
 
 import argparse
 import os
 import random
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from statistics import mean
 
 from transformers_mpdrg.chat.loading import read_messages
 from transformers_mpdrg.metrics.links import link_metrics
-from transformers_mpdrg.parsing.baselines import rule_links
-from transformers_mpdrg.parsing.network.labels import without_link
+from transformers_mpdrg.parsing.baselines import rule_links, silence_links
+from transformers_mpdrg.parsing.network.labels import without_labels, without_link
 from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT
 from transformers_mpdrg.parsing.parser import DiscourseParser
+from transformers_mpdrg.parsing.shipped import CORPORA
 from transformers_mpdrg.parsing.training.augmentation import drop_names, scramble
 from transformers_mpdrg.parsing.training.examples import conversations_of, labelled_pieces
-from transformers_mpdrg.parsing.training.holdout import Holdout
+from transformers_mpdrg.parsing.training.holdout import Holdout, thread_scores
 
-SCORES = ("link_f1", "vi", "one_to_one", "exact_f1", "calibration_error")
+# Each chat with the measure that it is judged by.
+CHATS = {
+    "zulip-en/dev.jsonl": "one_to_one",
+    "slack/dev.jsonl": "one_to_one",
+    "gitter/test.jsonl": "one_to_one",
+    "scripts/dev.jsonl": "link_accuracy",
+    "minecraft/dev.jsonl": "link_accuracy",
+    "minecraft/test.jsonl": "link_accuracy",
+    "tv-zh/dev.jsonl": "link_accuracy",
+    "reddit-da/dev.jsonl": "link_accuracy",
+    "reddit-da/test.jsonl": "link_accuracy",
+    "ubuntu-irc/test": "link_f1",
+    "molweni/test.json": "link_f1",
+    "stac/test.json": "link_f1",
+    "linux-irc": "link_f1",
+}
+SILENCES = (2, 5, 10, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440)  # minutes
+DETAILS = ("link_f1", "vi", "one_to_one", "exact_f1", "calibration_error")
 
 
 @cache
@@ -30,108 +49,152 @@ def corpus(path):
 
 
 def hidden(rows):
-    return map(without_link, rows)
+    return [without_labels(row) for row in rows]
 
 
-def show(name, predictions, references):
-    scores = link_metrics(predictions, references)
-    cells = "".join("        -" if scores[key] is None else f"{scores[key]:9.1f}" for key in SCORES)
-    print(f"{name:<48}{scores['num_messages']:>9}{cells}", flush=True)
+def score(link, rows):
+    """Link and thread scores, or thread scores alone for a chat with no links. Also the mean confidence."""
+    if not any(row["reply_to"] for row in rows):
+        return thread_scores(link, [rows])
+    predictions = list(link(hidden(rows)))
+    confidences = [row["reply_confidence"] for row in predictions if row.get("reply_confidence") is not None]
+    return {**link_metrics(predictions, rows), "confidence": 100 * mean(confidences) if confidences else None}
+
+
+def cells(*values):
+    return "".join(f"{'-':>10}" if value is None else f"{value:10.1f}" for value in values)
+
+
+def header(*names, first=""):
+    print(f"\n{first:<52}" + "".join(f"{name:>10}" for name in names))
+
+
+def show(name, scores):
+    print(f"{name:<52}{scores['num_messages']:>10}{cells(*map(scores.get, DETAILS))}", flush=True)
+
+
+def details_header():
+    header("messages", "link F1", "VI", "1-to-1", "exact F1", "ECE")
+
+
+def first_message_links(rows):
+    for first, *others in conversations_of(rows):
+        yield {**first, "reply_to": [], "thread": "all"}
+        yield from ({**row, "reply_to": [first["id"]], "thread": "all"} for row in others)
+
+
+def live_links(parser, rows):
+    return map(parser.live().add, rows)
 
 
 def shipped(load):
-    for path in ("ubuntu-irc/dev", "ubuntu-irc/test", "molweni/test.json", "stac/test.json", "linux-irc"):
-        rows = corpus(path)
-        show(f"{path}: previous message", rule_links(hidden(rows), "previous"), rows)
-        show(f"{path}: mention rule", rule_links(hidden(rows), "mention"), rows)
-        show(f"{path}: parser", load().stream(hidden(rows)), rows)
+    """Every chat: the parser, live and not, beside each rule. The silence rule gets its best setting on that chat."""
+    names = "messages", "parser", "live", "previous", "mention", "first", "silence", "minutes", "mean conf", "ECE"
+    header(*names, first="(* its train split is in the shipped weights)")
+    for path, measure in CHATS.items():
+        rows, parser = corpus(path), load()
+        found = score(parser.stream, rows)
+        links = [partial(live_links, parser), *(partial(rule_links, rule=rule) for rule in ("previous", "mention"))]
+        others = [score(link, rows)[measure] for link in [*links, first_message_links]]
+        silence = None, None
+        if any(row["time"] for row in rows):
+            silence = max((score(partial(silence_links, seconds=60 * gap), rows)[measure], gap) for gap in SILENCES)
+        name = f"{path}{' *' * (path.split('/')[0] in CORPORA)}, {measure}"
+        figures = cells(found[measure], *others, *silence, found.get("confidence"), found.get("calibration_error"))
+        print(f"{name:<52}{found['num_messages']:>10}{figures}", flush=True)
+
+
+def threads(load):
+    """The thread scores of the two IRC channels."""
+    details_header()
+    for path in ("ubuntu-irc/test", "linux-irc"):
+        show(f"{path}: parser", score(load().stream, corpus(path)))
+        show(f"{path}: previous message", score(partial(rule_links, rule="previous"), corpus(path)))
 
 
 def degraded(load):
     """Ubuntu's dev logs with one kind of evidence taken away."""
-    rng, pieces = (
-        random.Random(0),
-        [p for log in conversations_of(corpus("ubuntu-irc/dev")) for p in labelled_pieces(log)],
-    )
+    rng = random.Random(0)
+    pieces = [piece for log in conversations_of(corpus("ubuntu-irc/dev")) for piece in labelled_pieces(log)]
     changes = {
         "spoken lines": list,
         "no times": lambda piece: [{**row, "time": None} for row in piece],
         "letters enciphered": lambda piece: scramble(piece, rng),
         "no names": lambda piece: drop_names(piece, 1, rng),
     }
+    details_header()
     for name, change in changes.items():
         rows = [row for piece in pieces for row in change(piece)]
-        show(f"ubuntu-irc/dev, {name}", load().stream(hidden(rows)), rows)
-    show("ubuntu-irc/dev, spoken lines: previous message", rule_links(hidden(rows), "previous"), rows)
+        show(f"ubuntu-irc/dev, {name}", score(load().stream, rows))
+    show("ubuntu-irc/dev, spoken lines: previous message", score(partial(rule_links, rule="previous"), rows))
 
 
 def choose(load):
     """Every other labelled reply of Ubuntu's dev logs, from its speaker alone. No links are given."""
-    structure, outcomes = load().structure, []
+    structure = load().structure
+    outcomes = {"replies": [], "replies to someone else": []}
     for log in conversations_of(corpus("ubuntu-irc/dev")):
-        unlinked = list(hidden(log))
+        unlinked = hidden(log)
         for index, row in enumerate(log):
-            if row["reply_source"] == "given" and row["reply_to"] and index % 2 == 0:
-                context = unlinked[max(index - CHOOSE_CONTEXT, 0) : index]
-                ranking = structure.choose(context, row["speaker"])
-                others = [earlier["id"] for earlier in context if earlier["speaker"] != row["speaker"]]
-                guesses = ranking.ids[ranking.log_probs[:-1].argmax()], others[-1]
-                to_another = any(parent in others for parent in row["reply_to"])
-                best_other = max(
-                    zip(ranking.log_probs, ranking.ids, strict=False), key=lambda o: (o[1] in others, o[0])
-                )
-                outcomes.append([to_another, *(guess in row["reply_to"] for guess in (*guesses, best_other[1]))])
-    for name, column, kept in [("replies", 1, outcomes), ("replies to someone else", 3, [o for o in outcomes if o[0]])]:
-        chosen, baseline = (100 * sum(outcome[at] for outcome in kept) / len(kept) for at in (column, 2))
-        print(
-            f"choose, {len(kept)} {name}: {chosen:.1f}%; the last message by someone else: {baseline:.1f}%", flush=True
-        )
+            if row["reply_source"] != "given" or not row["reply_to"] or index % 2:
+                continue
+            context = unlinked[max(index - CHOOSE_CONTEXT, 0) : index]
+            ranking = structure.choose(context, row["speaker"])
+            likeliest_first = [ranking.ids[place] for place in (-ranking.log_probs[:-1]).argsort()]
+            others = [earlier["id"] for earlier in context if earlier["speaker"] != row["speaker"]]
+            rule_is_right = others[-1] in row["reply_to"]
+            outcomes["replies"].append((likeliest_first[0] in row["reply_to"], rule_is_right))
+            if set(others) & set(row["reply_to"]):
+                best_other = next((id for id in likeliest_first if id in others), None)
+                outcomes["replies to someone else"].append((best_other in row["reply_to"], rule_is_right))
+    header("count", "choose", "rule", first="(the rule: the last message by someone else)")
+    for name, pairs in outcomes.items():
+        print(f"{name:<52}{len(pairs):>10}{cells(*(100 * mean(column) for column in zip(*pairs, strict=True)))}")
 
 
 def adapted(load):
+    """Before and after `adapt`, with no labels and with a tenth of the links."""
+    details_header()
     tenth = Holdout(0.9)
-    for name, hide in [("no links", hidden), ("10% of links", tenth.hide)]:
-        parser = load()
-        parser.adapt(list(hide(corpus("stac/train.json"))))
-        show(
-            f"stac/test: adapted to train, {name}",
-            parser.stream(hidden(corpus("stac/test.json"))),
-            corpus("stac/test.json"),
-        )
-
-    parser, ubuntu = load(), corpus("ubuntu-irc/dev")
-    parser.adapt(list(hidden(ubuntu)))
-    show("ubuntu-irc/dev: adapted, no links", parser.stream(hidden(ubuntu)), ubuntu)
-
-    # There is one log, so it is adapted to and scored; with 10% of its links given, on the other 90%.
-    linux = corpus("linux-irc")
-    rest = [row if tenth.holds(row) or row["kind"] == "system" else without_link(row) for row in linux]
-    show("linux-irc, 90%: parser", load().stream(hidden(linux)), rest)
-    for name, rows in [("no links", list(hidden(linux))), ("10% of links", list(tenth.hide(linux)))]:
-        parser = load()
-        parser.adapt(rows)
-        if name == "no links":
-            show(f"linux-irc: adapted, {name}", parser.stream(rows), linux)
-        show(f"linux-irc, 90%: adapted, {name}", parser.stream(rows), rest)
+    settings = [
+        ("stac/train.json", "stac/test.json"),
+        ("zulip-en/train.jsonl", "zulip-en/dev.jsonl"),
+        ("scripts/dev.jsonl", "scripts/dev.jsonl"),
+        ("ubuntu-irc/dev", "ubuntu-irc/dev"),
+        ("linux-irc", "linux-irc"),
+    ]
+    for source, target in settings:
+        show(f"{target}: before", score(load().stream, corpus(target)))
+        inputs = {"no labels": hidden(corpus(source))}
+        if source.startswith("stac"):
+            inputs["10% of links"] = list(tenth.hide(corpus(source)))
+        if source.startswith("zulip"):
+            inputs["its threads"] = list(map(without_link, corpus(source)))
+        for name, rows in inputs.items():
+            parser = load()
+            parser.adapt(rows)
+            show(f"  {name}, {parser.structure.rounds_adapted} rounds kept", score(parser.stream, corpus(target)))
 
 
 def trained(load):
-    parser, test = load(), corpus("stac/test.json")
-    parser.train(corpus("stac/train.json"))
-    show("stac/test: trained on train", parser.stream(hidden(test)), test)
+    """After `train` on a train split's links or threads."""
+    details_header()
+    for source, target in [("stac/train.json", "stac/test.json"), ("zulip-en/train.jsonl", "zulip-en/dev.jsonl")]:
+        parser = load()
+        parser.train(corpus(source))
+        show(f"{target}: trained on its train split", score(parser.stream, corpus(target)))
 
 
 def main():
-    sections = {section.__name__: section for section in (shipped, degraded, choose, adapted, trained)}
+    sections = {section.__name__: section for section in (shipped, threads, degraded, choose, adapted, trained)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--parser", help="a folder, in place of the shipped parser")
     args = parser.parse_args()
     if not os.environ.get("MPDRG_DATA") or not set(args.sections) <= set(sections):
         parser.error(f"set MPDRG_DATA to the folder of corpora, and choose sections from {', '.join(sections)}")
-    print(f"{'':<48}{'messages':>9}{'link F1':>9}{'VI':>9}{'1-to-1':>9}{'exact':>9}{'ECE':>9}")
     for name in args.sections or sections:
-        sections[name](lambda: DiscourseParser.from_pretrained(args.parser))
+        sections[name](partial(DiscourseParser.from_pretrained, args.parser))
 
 
 if __name__ == "__main__":

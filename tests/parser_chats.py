@@ -33,3 +33,14 @@ def odd_habit(size, seed=0):
         for at in range(size)
     ]
     return chat(*lines)
+
+
+def odd_threads(size, seed=0):
+    """A chat with threads and no links, where "new" starts a thread and any other message goes on with the last."""
+    rng, lines, thread = random.Random(seed), [], 0
+    for at in range(size):
+        starts = rng.random() < 0.2
+        thread += starts
+        text = "new" if starts else rng.choice(["does anyone know how to boot?", "red tea", "green cake"])
+        lines.append((f"p{rng.randrange(5)}x", text, {"thread": f"t{thread}", "time": 60.0 * at}))
+    return chat(*lines)

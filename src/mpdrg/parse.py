@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from transformers_mpdrg.core.errors import InputError
 
+from .live import parse_live
 from .model_options import add_scoring_arguments, load_pipeline, scoring_options
 from .options import add_input_arguments, add_output_arguments, open_output, read_input
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 Rows = Iterable[Mapping[str, Any]]
 Rewrite = Callable[[Rows], Rows]  # one row out for each row in
+_MOST_WORKERS = 8  # the one process that reads and writes cannot feed more
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -39,9 +42,15 @@ def build_parser() -> argparse.ArgumentParser:
         type=share,
         default=0.0,
         metavar="SHARE",
-        help="hide this share of the given links from the parser, and report how many it finds",
+        help="hide this share of the given links and threads from the parser, and report how many it finds",
     )
     parser.add_argument("--overwrite_given", action="store_true", help="replace given links with predictions")
+    parser.add_argument(
+        "--live", action="store_true", help="read JSON Lines as they arrive, and write each message's row at once"
+    )
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="processes for a long chat (default: one a core, up to 8)"
+    )
     add_output_arguments(parser)
     add_scoring_arguments(parser)
     return parser
@@ -56,16 +65,25 @@ def share(text: str) -> float:
 
 def run(args: argparse.Namespace) -> None:
     """Parse INPUT."""
+    if not args.model and not args.adapt:
+        # The parser's matrices are too small to gain from threads, which would only compete with the workers.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from transformers_mpdrg.chat.saving import write_messages
     from transformers_mpdrg.parsing.baselines import RULES, parser_links, rule_links
     from transformers_mpdrg.parsing.network.labels import without_link
     from transformers_mpdrg.parsing.network.structure import StructureModel
+    from transformers_mpdrg.parsing.replaced import link_and_report
     from transformers_mpdrg.parsing.training.holdout import Holdout
 
+    if args.live:
+        parse_live(args)
+        return
     if args.parser in RULES and args.adapt:
         raise InputError(f"The rule {args.parser!r} has nothing to adapt. Drop --adapt, or --parser.")
     if args.parser in RULES and args.model:
         raise InputError(f"The rule {args.parser!r} gives no probabilities to combine with --model. Drop one of them.")
+    if args.workers is not None and (args.workers < 1 or args.model or args.parser in RULES):
+        raise InputError("--workers needs a number of 1 or more, and is for the parser alone: no --model and no rule.")
     scoring = scoring_options(args)
     holdout = Holdout(args.holdout)
     hide: Rewrite = partial(map, without_link) if args.overwrite_given else holdout.hide
@@ -74,16 +92,21 @@ def run(args: argparse.Namespace) -> None:
         link: Rewrite = partial(rule_links, rule=args.parser)
         if args.parser not in RULES:
             structure = StructureModel.from_pretrained(args.parser)
-            link = partial(parser_links, structure=structure)
+            link = partial(parser_links, structure=structure, workers=args.workers or _usable_cores())
             if args.model:
                 structure, link = _with_model(args, structure, scoring)
             if args.adapt:
-                messages = _adapted(structure, messages, hide, resources)
-        if args.holdout:
-            rows: Rows = _checked(messages, link, hide, holdout, args.overwrite_given)
-        else:
-            rows = link(hide(messages))
-        write_messages(_summarised(rows), file)
+                messages = _adapted(structure, messages, lambda rows: hide(holdout.hide_threads(rows, [])), resources)
+
+        def parse(rows: Rows) -> Rows:
+            return _checked(rows, link, hide, holdout, args.overwrite_given) if args.holdout else link(hide(rows))
+
+        write_messages(_summarised(link_and_report(parse, messages, partial(print, file=sys.stderr))), file)
+
+
+def _usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST_WORKERS)
 
 
 def _summarised(rows: Rows) -> Iterator[Mapping[str, Any]]:
@@ -124,7 +147,8 @@ def _adapted(structure: "StructureModel", messages: Rows, hide: Rewrite, resourc
     write_messages(messages, spool)
     spool.seek(0)
     print("Adapting the parser to this chat...", file=sys.stderr)
-    adapt_to_chat(structure, hide(map(json.loads, spool)))
+    if not adapt_to_chat(structure, hide(map(json.loads, spool))):
+        print("That did not help on held-out messages, so the parser stays as it was.", file=sys.stderr)
     spool.seek(0)
     return map(json.loads, spool)
 
@@ -135,20 +159,22 @@ def _checked(
     """Parse without the links that `hide` takes away, score the held-out ones, and put those back in the output."""
     from transformers_mpdrg.parsing.baselines import rule_links
     from transformers_mpdrg.parsing.network.links import ThreadNamer
-    from transformers_mpdrg.parsing.training.holdout import Tally
+    from transformers_mpdrg.parsing.training.holdout import Tally, thread_report
 
-    originals, copies = tee(messages)
+    excerpts: list[list[Mapping[str, Any]]] = []
+    originals, copies, for_excerpts = tee(messages, 3)
     for_parser, for_baseline = tee(hide(copies))
     parsed, baseline, threads = Tally(), Tally(), ThreadNamer()
-    for original, row, guess in zip(originals, link(for_parser), rule_links(for_baseline, "previous"), strict=True):
+    streams = link(for_parser), rule_links(for_baseline, "previous"), holdout.hide_threads(for_excerpts, excerpts)
+    for original, row, guess, _ in zip(originals, *streams, strict=True):
         if holdout.holds(original):
             parsed.add(row, original)
             baseline.add(guess, original)
             row = row if overwrite_given else original
         yield {**row, "thread": threads.name({**row, "thread": original["thread"]})}
+    report = thread_report(link, excerpts)
     if parsed.total:
-        report = f"Found {parsed} of {parsed.total:,} hidden links; the previous message is right for {baseline}."
-        report += parsed.caveat
-    else:
-        report = "No link was hidden, so there is no accuracy: --holdout needs a chat with enough given links."
-    print(report, file=sys.stderr)
+        links = f"Found {parsed} of {parsed.total:,} hidden links; the previous message is right for {baseline}."
+        report = f"{links}{parsed.caveat}\n{report}".strip()
+    nothing = "No link was hidden, so there is no accuracy: --holdout needs a chat with enough given links or threads."
+    print(report or nothing, file=sys.stderr)

@@ -1,8 +1,9 @@
-"""`mpdrg train-parser`: the discourse parser, trained on a chat's given links."""
+"""`mpdrg train-parser`: the discourse parser, trained on a chat's given links and known threads."""
 
 import argparse
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from transformers_mpdrg.core.errors import InputError
@@ -14,7 +15,7 @@ from .parse import share
 def build_parser() -> argparse.ArgumentParser:
     """The verb's flags."""
     parser = argparse.ArgumentParser(
-        prog="mpdrg train-parser", description="Train the discourse parser on the reply links that a chat has."
+        prog="mpdrg train-parser", description="Train the discourse parser on a chat's reply links or threads."
     )
     add_input_arguments(parser)
     parser.add_argument("--output_dir", required=True, metavar="DIR", help="where to write parser.safetensors")
@@ -25,7 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
         type=share,
         default=0.1,
         metavar="SHARE",
-        help="keep this share of the links out of training, to report accuracy and to calibrate (default: 0.1)",
+        help="keep this share of the links and threads out of training, to score and to calibrate (default: 0.1)",
     )
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same parser (default: 0)")
     parser.add_argument("--overwrite", action="store_true", help="replace the parser in DIR if it has one")
@@ -37,11 +38,12 @@ def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from transformers_mpdrg.parsing.baselines import parser_links, rule_links
-    from transformers_mpdrg.parsing.network.labels import without_link
+    from transformers_mpdrg.parsing.network.labels import Row, without_link
     from transformers_mpdrg.parsing.network.structure import PARSER_FILE, StructureModel
-    from transformers_mpdrg.parsing.training.adaptation import train_structure, training_pieces
+    from transformers_mpdrg.parsing.training.adaptation import as_conversations, train_structure, training_pieces
     from transformers_mpdrg.parsing.training.calibration import calibrate
-    from transformers_mpdrg.parsing.training.holdout import Holdout, accuracy
+    from transformers_mpdrg.parsing.training.examples import has_label
+    from transformers_mpdrg.parsing.training.holdout import Holdout, accuracy, thread_report, thread_scores
 
     target = Path(args.output_dir, PARSER_FILE)
     if target.exists() and not args.overwrite:
@@ -49,26 +51,33 @@ def run(args: argparse.Namespace) -> None:
     if args.holdout == 1 or not 0 < args.epochs < float("inf") or args.seed < 0:
         raise InputError("Give --holdout below 1, --epochs above 0, and --seed of 0 or more.")
     structure = StructureModel.from_pretrained(args.parser)
-    pieces = training_pieces(read_input(args), args.seed)
-    os.makedirs(args.output_dir, exist_ok=True)
-    messages = [{**row, "conversation": number} for number, piece in enumerate(pieces) for row in piece]
+    messages = as_conversations(training_pieces(read_input(args), args.seed))
     holdout = Holdout(args.holdout, args.seed)
+    excerpts: list[list[Row]] = []
+    shown = list(holdout.hide(holdout.hide_threads(messages, excerpts)))
+    if not any(map(has_label, shown)):
+        raise InputError(f"--holdout {args.holdout} leaves no link or thread to train on. Give a smaller share, or 0.")
+    os.makedirs(args.output_dir, exist_ok=True)
     held_out = [row if holdout.holds(row) else without_link(row) for row in messages]
     unlinked = list(map(without_link, messages))
+    link = partial(parser_links, structure=structure)
 
-    before = accuracy(parser_links(unlinked, structure), held_out) if args.holdout else None
+    links_before = accuracy(link(unlinked), held_out) if any(map(holdout.holds, messages)) else None
+    threads_before = thread_scores(link, excerpts)
     with tqdm(total=100, desc="Training", unit="%", disable=None) as bar:
-        train_structure(
-            structure, holdout.hide(messages), args.epochs, args.seed, lambda done: bar.update(int(100 * done) - bar.n)
-        )
-    if before and before.total:
+        train_structure(structure, shown, args.epochs, args.seed, lambda done: bar.update(int(100 * done) - bar.n))
+    if links_before:
         calibrate(structure, held_out)
-        after = accuracy(parser_links(unlinked, structure), held_out)
+        links = accuracy(link(unlinked), held_out)
         baseline = accuracy(rule_links(unlinked, "previous"), held_out)
         print(
-            f"Finds {after} of {after.total:,} held-out links, and found {before} before training; "
-            f"the previous message is right for {baseline}.{after.caveat}",
+            f"Finds {links} of {links.total:,} held-out links, and found {links_before} before training; "
+            f"the previous message is right for {baseline}.{links.caveat}",
             file=sys.stderr,
         )
+    if threads_before:
+        print(thread_report(link, excerpts, threads_before), file=sys.stderr)
+    if args.holdout and not links_before and not threads_before:
+        print("The chat is too small to hold anything out, so there is no score.", file=sys.stderr)
     structure.save_pretrained(args.output_dir)
     print(f"Wrote {target}. Use it with `mpdrg parse INPUT --parser {args.output_dir}`.", file=sys.stderr)

@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from parser_chats import HELP_CHANNEL, help_channel
+from parser_chats import HELP_CHANNEL, help_channel, odd_habit, odd_threads
 
 from mpdrg.cli import main
 from transformers_mpdrg.chat.saving import save_chat
@@ -61,13 +61,35 @@ def test_a_rule_stands_in_for_the_parser(capsys, unlinked):
     assert {row["reply_source"] for row in spoken} == {"previous"}
 
 
-def test_adapting_never_sees_the_links_it_overwrites(capsys, unlinked):
-    plain, adapted = parse(capsys, unlinked)[0], parse(capsys, unlinked, "--adapt")[0]
-    overwritten = parse(capsys, HELP_CHANNEL, "--adapt", "--overwrite_given")[0]
-    confidences = [
-        [row["reply_confidence"] for row in rows if row["kind"] == "message"] for rows in (plain, adapted, overwritten)
-    ]
-    assert confidences[0] != confidences[1] == confidences[2]
+def test_adapting_learns_from_given_links_but_not_from_those_it_overwrites(capsys, tmp_path):
+    rows = odd_habit(500)
+    save_chat([*rows[:-20], *map(without_link, rows[-20:])], tmp_path / "some.jsonl")
+    save_chat(map(without_link, rows), tmp_path / "none.jsonl")
+    assert parse(capsys, tmp_path / "some.jsonl", "--adapt")[0] != parse(capsys, tmp_path / "some.jsonl")[0]
+    overwritten = parse(capsys, tmp_path / "some.jsonl", "--adapt", "--overwrite_given")
+    assert overwritten[0] == parse(capsys, tmp_path / "none.jsonl", "--adapt")[0]
+
+
+def test_adapting_says_when_it_changed_nothing(capsys, tmp_path):
+    save_chat(map(without_link, help_channel()[:50]), tmp_path / "chat.jsonl")
+    rows, said = parse(capsys, tmp_path / "chat.jsonl", "--adapt")
+    assert "stays as it was" in said and rows == parse(capsys, tmp_path / "chat.jsonl")[0]
+
+
+def test_holdout_scores_threads_and_loses_none(capsys, tmp_path):
+    save_chat(odd_threads(400), tmp_path / "chat.jsonl")
+    rows, said = parse(capsys, tmp_path / "chat.jsonl", "--holdout", "0.5")
+    assert 0 < float(re.search(r"of 200 held-out messages score (\S+)", said)[1]) < 100
+    assert rows == parse(capsys, tmp_path / "chat.jsonl")[0]
+
+
+def test_replacing_edited_links_is_reported_with_the_remedy(capsys, unlinked, tmp_path):
+    rows, said = parse(capsys, unlinked)
+    assert "Replaced" not in said
+    for row in [row for row in rows if row["reply_to"]][:3]:
+        row["reply_to"] = []
+    save_chat(rows, tmp_path / "edited.jsonl")
+    assert re.search("Replaced 3 predicted links.*--corrections", parse(capsys, tmp_path / "edited.jsonl")[1])
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import json
 import re
 
-from parser_chats import odd_habit
+from parser_chats import odd_habit, odd_threads
 
 from mpdrg.cli import main
 from transformers_mpdrg.chat.saving import save_chat
@@ -23,6 +23,13 @@ def test_a_trained_parser_is_reported_used_and_not_overwritten(tmp_path, capsys,
 
     assert main(train) == 1
     assert "--overwrite" in capsys.readouterr().err
+
+
+def test_threads_are_labels_and_get_thread_scores(tmp_path, capsys):
+    save_chat(odd_threads(1000), tmp_path / "chat.jsonl")
+    assert main(["train-parser", str(tmp_path / "chat.jsonl"), f"--output_dir={tmp_path}/out", "--holdout=0.3"]) == 0
+    report = re.search(r"of 300 held-out messages score (\S+) .* scored (\S+) before", capsys.readouterr().err)
+    assert float(report[1]) > 90 and float(report[2]) < 75
 
 
 def test_a_chat_without_links_is_refused(tmp_path, capsys):

@@ -1,19 +1,23 @@
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from parser_chats import chat, help_channel, odd_habit
+from parser_chats import chat, help_channel, odd_habit, odd_threads
 
 from transformers_mpdrg.parsing.baselines import parser_links
-from transformers_mpdrg.parsing.network.features import Stretch
+from transformers_mpdrg.parsing.network.features import describe
 from transformers_mpdrg.parsing.network.labels import without_link
-from transformers_mpdrg.parsing.network.layers import log_softmax, score_pairs
-from transformers_mpdrg.parsing.network.structure import Ranking, StructureModel
+from transformers_mpdrg.parsing.network.layers import Network, log_softmax
+from transformers_mpdrg.parsing.network.stretch import Stretch
+from transformers_mpdrg.parsing.network.structure import PARSER_VERSION, Ranking, StructureModel
 from transformers_mpdrg.parsing.training import adaptation
 from transformers_mpdrg.parsing.training.adaptation import adapt_structure, train_structure
 from transformers_mpdrg.parsing.training.evidence import weigh_evidence
-from transformers_mpdrg.parsing.training.holdout import accuracy
+from transformers_mpdrg.parsing.training.examples import agrees_with_label, threads_as_labels
+from transformers_mpdrg.parsing.training.holdout import accuracy, thread_scores
+from transformers_mpdrg.parsing.training.tensors import TorchNetwork
 from transformers_mpdrg.parsing.training.vocabulary import add_words
 
 
@@ -28,12 +32,31 @@ def share_right(model, rows):
 
 
 def test_torch_trains_the_network_that_numpy_runs(model):
-    stretch = Stretch(list(filter(None, model.read(help_channel()))), model.rarity)
-    features = stretch.features(stretch.index, np.zeros(stretch.size, bool))
-    weights = {name: torch.tensor(array) for name, array in model.weights.items()}
-    found = score_pairs(torch, weights, features._make(map(torch.tensor, features)), torch.nn.functional.embedding)
-    for tensor, array in zip(found, score_pairs(np, model.weights, features), strict=True):
-        np.testing.assert_allclose(tensor.numpy(), array, atol=1e-3, rtol=1e-4)
+    stretch = Stretch(list(filter(None, model.read(help_channel()))))
+    yes = np.ones(stretch.size, bool)
+    features = describe(stretch, stretch.index, yes, yes, model.rarity, PARSER_VERSION)
+    network, tensors = TorchNetwork(model, 0, torch.Generator()), features._make(map(torch.tensor, features))
+    found = network.score_pairs(tensors, network.encode(tensors))
+    for tensor, array in zip(found, Network(model.weights).score_stretch(features), strict=True):
+        np.testing.assert_allclose(tensor.detach().numpy(), array, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("learn", [partial(train_structure, epochs=6), partial(adapt_structure, posteriors={})])
+def test_threads_teach_a_new_habit(model, learn):
+    def one_to_one():
+        return thread_scores(partial(parser_links, structure=model), [odd_threads(200, seed=1)])["one_to_one"]
+
+    before = one_to_one()
+    learn(model, odd_threads(1200))
+    assert one_to_one() > before + 15
+
+
+def test_a_message_outside_all_threads_is_unknown():
+    lines = [("ana", "hi"), ("bo", "q", {"thread": "a"}), ("cy", "r", {"thread": "b"}), ("di", "s", {"thread": "a"})]
+    outside, first, other, reply = threads_as_labels(chat(*lines))
+    assert outside == chat(*lines)[0] and reply["thread"] is None
+    assert [agrees_with_label(reply, parent) for parent in (outside, first, other, None)] == [False, True, False, False]
+    assert [agrees_with_label(other, parent) for parent in (outside, first, None)] == [True, False, True]
 
 
 def test_given_links_teach_a_new_habit(model):
@@ -61,17 +84,33 @@ def test_adapting_is_repeatable_and_leaves_global_randomness_alone():
     before, models = states(), [StructureModel.from_pretrained() for _ in range(3)]
     for model, seed in zip(models, (1, 1, 2), strict=True):
         with torch.no_grad():
-            adapt_structure(model, list(map(without_link, help_channel()[:80])), {}, seed=seed)
+            adapt_structure(model, odd_habit(300), {}, seed=seed)
     assert states() == before
     assert all(np.array_equal(models[0].weights[name], array) for name, array in models[1].weights.items())
     assert not np.array_equal(models[0].weights["pair"], models[2].weights["pair"])
 
 
-def test_many_rounds_on_a_tiny_chat_do_no_harm(model):
-    before = share_right(model, help_channel())
-    for seed in range(6):
-        adapt_structure(model, list(map(without_link, help_channel()[:20])), {}, seed=seed)
-    assert share_right(model, help_channel()) > before - 0.03
+def is_as_shipped(model):
+    shipped = StructureModel.from_pretrained()
+    return all(np.array_equal(model.weights[name], array) for name, array in shipped.weights.items())
+
+
+def test_a_chat_too_small_to_check_on_changes_nothing(model):
+    adapt_structure(model, odd_habit(60), {})
+    assert is_as_shipped(model)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_posteriors_that_are_only_noise_change_nothing(model, seed):
+    rng, rows = np.random.default_rng(seed), list(map(without_link, help_channel()))
+    posteriors = {}
+    for row, (ids, log_probs) in zip(rows, model.rank(rows), strict=True):
+        drawn = (log_probs + rng.gumbel(size=len(log_probs))).argmax()
+        posteriors[row["conversation"], row["id"]] = Ranking(
+            ids, np.where(np.arange(len(ids) + 1) == drawn, 0, -np.inf)
+        )
+    adapt_structure(model, rows, posteriors, seed=seed)
+    assert is_as_shipped(model)
 
 
 @pytest.mark.parametrize(
@@ -98,8 +137,7 @@ def test_words_that_answer_each_other_are_found_without_labels():
         question, answer = rng.choice([("ping", "pong"), ("tick", "tock"), ("flip", "flop")])
         lines += [("ana", question), ("bo", rng.choice(["rain", "tea", "ping", "tick", "flip"])), ("cy", answer)]
     unsure = [
-        Ranking([str(at) for at in range(max(i - 2, 0), i)], log_softmax(np, np.zeros(min(i, 2) + 1)))
-        for i in range(600)
+        Ranking([str(at) for at in range(max(i - 2, 0), i)], log_softmax(np.zeros(min(i, 2) + 1))) for i in range(600)
     ]
     evidence = weigh_evidence([chat(*lines)], unsure)
     assert np.mean([option[0] - option[1] for option in evidence[2::3]]) > 0.2

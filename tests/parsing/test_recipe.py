@@ -4,8 +4,9 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from parser_chats import HELP_CHANNEL, chat, help_channel
+from parser_chats import HELP_CHANNEL, chat, help_channel, odd_threads
 
+from transformers_mpdrg.chat.saving import save_chat
 from transformers_mpdrg.parsing import shipped
 from transformers_mpdrg.parsing.baselines import parser_links
 from transformers_mpdrg.parsing.network.labels import without_link
@@ -13,6 +14,7 @@ from transformers_mpdrg.parsing.network.structure import StructureModel
 from transformers_mpdrg.parsing.training.augmentation import Augmentation, split_clauses, variants
 from transformers_mpdrg.parsing.training.examples import conversations_of
 from transformers_mpdrg.parsing.training.holdout import accuracy
+from transformers_mpdrg.parsing.training.simulation import slow_channels, spoken_dialogues, whole_threads
 
 
 @pytest.mark.parametrize("chances", [Augmentation(), shipped.SMALL_GROUP])
@@ -25,6 +27,15 @@ def test_rewritten_chats_keep_unique_ids_and_links_that_point_back(chances):
         places = {row["id"]: place for place, row in enumerate(rows)}
         assert len(places) == len(rows)
         assert all(places.get(parent, -1) < place for place, row in enumerate(rows) for parent in row["reply_to"])
+
+
+@pytest.mark.parametrize("simulate", [slow_channels, spoken_dialogues])
+def test_simulated_chats_have_links_that_point_back(simulate):
+    chats = list(simulate(whole_threads(list(conversations_of(help_channel()))), random.Random(0)))
+    assert sum(map(len, chats)) > 50
+    for rows in chats:
+        places = {row["id"]: place for place, row in enumerate(rows)}
+        assert all(places[parent] < place for place, row in enumerate(rows) for parent in row["reply_to"])
 
 
 def test_an_answer_goes_to_the_clause_that_asks():
@@ -47,6 +58,10 @@ def test_the_recipe_drops_shared_dialogues_and_builds_a_parser(tmp_path, monkeyp
     (tmp_path / "molweni").mkdir()
     for name, dialogues in {**files, "test": [dialogue("d", "hi")]}.items():
         (tmp_path / "molweni" / f"{name}.json").write_text(json.dumps(dialogues))
+    linked = [row for row in help_channel()[:30] if row["kind"] == "message"]
+    pages = [{**row, "reply_to": [linked[0]["id"]] * (row is not linked[0])} for row in linked[:6]]
+    for name, rows in {"gitter": odd_threads(30), "minecraft": linked, "reddit-da": pages}.items():
+        save_chat(rows, tmp_path / name / "train.jsonl")
     assert [rows[0]["conversation"] for rows in shipped.training_corpora(tmp_path)["molweni"]] == ["a"]
 
     monkeypatch.setattr(shipped, "SCHEDULE", replace(shipped.SCHEDULE, epochs=1, batch_size=64))

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from parser_chats import chat, help_channel
 from safetensors.numpy import load_file, save_file
 
-from transformers_mpdrg.parsing.network import decoding as structure_decoding
-from transformers_mpdrg.parsing.network.features import Stretch
+from transformers_mpdrg.parsing.network import decoding
+from transformers_mpdrg.parsing.network.features import describe
 from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.network.links import link_messages
-from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT, PARSER_FILE, StructureModel
+from transformers_mpdrg.parsing.network.stretch import Stretch
+from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT, PARSER_FILE, PARSER_VERSION, StructureModel
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +66,8 @@ def test_any_chat_gets_distributions_over_earlier_messages_of_the_same_thread(mo
 def test_small_blocks_and_one_message_at_a_time_change_nothing(model, unlinked, monkeypatch):
     twice = [{**row, "id": str(number)} for number, row in enumerate(unlinked * 2)]
     expected = list(model.rank(twice))
-    monkeypatch.setattr(structure_decoding, "_BLOCK", 70)
-    monkeypatch.setattr(structure_decoding, "_STEP", 1)
+    monkeypatch.setattr(decoding, "BLOCK", 70)
+    monkeypatch.setattr(decoding, "STEP", 1)
     assert_same(model.rank(twice), expected)
 
 
@@ -135,8 +136,8 @@ def test_an_unwritten_message_shows_neither_its_text_nor_what_follows(model, unl
     spoken = [row for row in unlinked if row["kind"] != "system"]
 
     def described(messages):
-        stretch = Stretch(list(model.read(messages)), model.rarity)
-        return stretch.features(np.array([60]), blind=np.array([True]))[2:]
+        stretch, no = Stretch(list(model.read(messages))), np.array([False])
+        return describe(stretch, np.array([60]), no, no, model.rarity, PARSER_VERSION)[2:]
 
     for whole, cut in zip(described(spoken), described([*spoken[:60], {**spoken[60], "text": ""}]), strict=True):
         np.testing.assert_allclose(whole, cut, atol=1e-6)

@@ -6,8 +6,8 @@ from itertools import groupby, tee
 
 from ..core.errors import InputError
 from ..core.mentions import Roster
-from ..core.schema import GIVEN, PARSED_THREAD
-from ..parsing.network.labels import Row, is_system, known_thread
+from ..core.schema import GIVEN, PARSED_THREAD, known_thread
+from ..parsing.network.labels import Row, is_system
 from ..parsing.network.links import link_messages
 from ..parsing.network.structure import StructureModel
 

@@ -1,7 +1,8 @@
 """Finding the names of a conversation's speakers in a message."""
 
 import re
-from itertools import islice
+from collections import Counter
+from itertools import chain, islice, product, repeat
 from typing import NamedTuple
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul run on without spaces, so each character counts as a word.
@@ -10,6 +11,7 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\ua
 MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"
 _NICK_PUNCTUATION = "_-[]\\`^{}|"
 _WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W{UNSPACED}]|[{MARKS}{re.escape(_NICK_PUNCTUATION)}])+")
+_ASCII_WORD = re.compile(rf"[a-z0-9{re.escape(_NICK_PUNCTUATION)}]+")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _AFTER_ADDRESS = re.compile(r"(?:さん|くん|ちゃん|様|님|씨)?\s*(?:[:：](?![)(/]|[DPp]\b)|[,，、،;>]|-+(?=\s))+")
 _BETWEEN_ADDRESSES = re.compile(r"[\s<@＠\u2068\u2069]*|\s*(?:and|[&+/])\s*[@＠]?")
@@ -40,19 +42,29 @@ class Mention(NamedTuple):
 
 
 class _Alias(NamedTuple):
-    speaker: str
+    """One way to write a speaker's name."""
+
     spelling: str
+    is_whole: bool
+    first_word: str
     offset: int  # of its first word
 
 
 class Roster:
-    """The `capacity` speakers heard most recently in one conversation, and the ways to name them."""
+    """The speakers heard most recently in one conversation, and the ways to name them.
+
+    Args:
+        capacity: How many speakers to remember.
+    """
 
     def __init__(self, capacity: int = 1000) -> None:
         self._capacity = capacity
         self._names: dict[str, tuple[str, ...]] = {}  # oldest speaker first
-        self._aliases: dict[str, list[_Alias]] = {}  # by first word
-        self._last_heard: dict[str, int] = {}
+        self._aliases: dict[str, list[_Alias]] = {}
+        # Many names may share a first word, but few shapes: where that word stands in a name, and how long the name is.
+        self._shapes: dict[str, Counter[tuple[int, int]]] = {}
+        # By spelling, and by whether that is a whole name: who goes by it and when they were heard, the latest last.
+        self._bearers: dict[tuple[str, bool], dict[str, int]] = {}
         self._clock = 0
 
     def add(self, speaker: str, speaker_name: str | None = None) -> None:
@@ -60,25 +72,27 @@ class Roster:
         if not speaker:
             return
         known = self._names.pop(speaker, ())
-        names = tuple(name.strip().casefold() for name in (speaker, speaker_name) if name)
-        if not set(names) <= set(known):
-            self._unindex(speaker, known)
-            known = names
-            for word, alias in _aliases(speaker, known):
-                self._aliases.setdefault(word, []).append(alias)
+        names = [name.strip().casefold() for name in (speaker, speaker_name) if name]
+        if names[0] not in known or names[-1] not in known:
+            self._unindex(speaker)
+            known = tuple(names)
+            self._index(speaker, known)
         self._names[speaker] = known
         self._clock += 1
-        self._last_heard[speaker] = self._clock
+        for alias in self._aliases[speaker]:
+            bearers = self._bearers[alias.spelling, alias.is_whole]
+            del bearers[speaker]
+            bearers[speaker] = self._clock
         if len(self._names) > self._capacity:
             oldest = next(iter(self._names))
-            self._unindex(oldest, self._names.pop(oldest))
-            del self._last_heard[oldest]
+            self._unindex(oldest)
+            del self._names[oldest]
 
     def mentioned(self, text: str) -> list[Mention]:
         """The speakers named in `text`, from left to right."""
         found: list[Mention] = []
         address_end = 0
-        opening = True
+        opening, has_looked_ahead = True, False
         for word in _WORD.finditer(text):
             start = word.start()
             folded = word[0].casefold()
@@ -89,9 +103,11 @@ class Roster:
             tagged = before in "@＠\u2068" and not glued
             first = opening and _BETWEEN_ADDRESSES.fullmatch(text, address_end, start) is not None
             if not first:
-                opening = False
+                if not has_looked_ahead and not self._may_name_anyone(text[max(start - 1, 0) :]):
+                    break
+                opening, has_looked_ahead = False, True
                 in_path_or_email = before in "/@" and not tagged or before == "." and glued
-                if in_path_or_email or not (tagged or folded in self._aliases or not folded.isalpha()):
+                if in_path_or_email or not (tagged or folded in self._shapes or not folded.isalpha()):
                     continue
             mention = self._read(text, word, tagged, first)
             if mention:
@@ -130,20 +146,34 @@ class Roster:
             start -= 1
         return Mention(speaker, start, end, first and stands_out and not text.startswith(("'s", "’s"), end))
 
+    def _may_name_anyone(self, text: str) -> bool:
+        """A quick look at a text that holds no opening address. False is certain."""
+        if not text.isascii() or "@" in text:
+            return True
+        words = _ASCII_WORD.findall(text.lower())
+        bare_words = map(str.strip, words, repeat(_NICK_PUNCTUATION))
+        return not self._shapes.keys().isdisjoint(chain(words, bare_words))
+
     def _whole_name(self, text: str, word: re.Match[str]) -> tuple[str, int, int] | None:
-        folded = word[0].casefold()
-        best = None
-        for alias in self._aliases.get(folded) or self._aliases.get(folded.strip(_NICK_PUNCTUATION)) or []:
-            start, end = word.span()
-            if alias.spelling not in (folded, folded.strip(_NICK_PUNCTUATION)):
-                start -= alias.offset
-                end = _end_of(alias.spelling, text, start)
-                if not end:
-                    continue
-            rank = (end - start, alias.spelling in self._names[alias.speaker], self._last_heard[alias.speaker])
-            if best is None or rank > best[0]:
-                best = (rank, (alias.speaker, start, end))
-        return best[1] if best else None
+        """The speaker, start and end of the longest name around `word`. A whole name beats a part of one."""
+        first_word = word[0].casefold()
+        if first_word not in self._shapes:
+            first_word = first_word.strip(_NICK_PUNCTUATION)
+        if first_word not in self._shapes:
+            return None
+        spans = {first_word: word.span()}
+        for offset, length in self._shapes[first_word]:
+            start = word.start() - offset
+            end = _end_of_words(text, start, length)
+            spelling = text[start:end].casefold()
+            if end and len(spelling) == length and spelling.startswith(first_word, offset):
+                spans.setdefault(spelling, (start, end))
+        matches = []
+        for (spelling, (start, end)), is_whole in product(spans.items(), (True, False)):
+            if bearers := self._bearers.get((spelling, is_whole)):
+                speaker = next(reversed(bearers))
+                matches.append(((end - start, is_whole, bearers[speaker]), (speaker, start, end)))
+        return max(matches)[1] if matches else None
 
     def _shortened(self, prefix: str, longest: int) -> str | None:
         for speaker, names in islice(reversed(self._names.items()), _SHORTENED_AMONG):
@@ -152,11 +182,21 @@ class Roster:
                     return speaker
         return None
 
-    def _unindex(self, speaker: str, names: tuple[str, ...]) -> None:
-        for word, alias in _aliases(speaker, names):
-            self._aliases[word].remove(alias)
-            if not self._aliases[word]:
-                del self._aliases[word]
+    def _index(self, speaker: str, names: tuple[str, ...]) -> None:
+        self._aliases[speaker] = _aliases(names)
+        for alias in self._aliases[speaker]:
+            self._shapes.setdefault(alias.first_word, Counter())[alias.offset, len(alias.spelling)] += 1
+            self._bearers.setdefault((alias.spelling, alias.is_whole), {})[speaker] = self._clock
+
+    def _unindex(self, speaker: str) -> None:
+        for alias in self._aliases.pop(speaker, ()):
+            self._shapes[alias.first_word] -= Counter([(alias.offset, len(alias.spelling))])
+            if not self._shapes[alias.first_word]:
+                del self._shapes[alias.first_word]
+            key = alias.spelling, alias.is_whole
+            del self._bearers[key][speaker]
+            if not self._bearers[key]:
+                del self._bearers[key]
 
 
 def without_address(text: str, mentions: list[Mention]) -> str:
@@ -170,23 +210,23 @@ def _end_of_address(text: str, mention: Mention) -> int:
     return punctuation.end() if punctuation else mention.end
 
 
-def _end_of(spelling: str, text: str, start: int) -> int:
-    """Where `spelling` ends if it stands at `start` as whole words, else 0. Case folding can lengthen a name (ß)."""
+def _end_of_words(text: str, start: int, length: int) -> int:
+    """Where `length` case-folded characters from `start` end (ß folds to two), or 0 if that is inside a word."""
     if start < 0:
         return 0
-    end = min(start + len(spelling), len(text))
-    while len(text[start:end].casefold()) > len(spelling):
+    end = min(start + length, len(text))
+    while len(text[start:end].casefold()) > length:
         end -= 1
     edge = text[end - 1 : end + 1]
     runs_on = len(edge) == 2 and edge.isalnum() and not _IS_UNSPACED.search(edge)
-    return end if text[start:end].casefold() == spelling and not runs_on else 0
+    return 0 if runs_on else end
 
 
-def _aliases(speaker: str, names: tuple[str, ...]) -> list[tuple[str, _Alias]]:
+def _aliases(names: tuple[str, ...]) -> list[_Alias]:
     """Each name in full, without decoration (`_ana_92`), without spaces, and by its first part."""
     spellings = set(names)
     for name in filter(None, names):
         shorter = (name.strip(_NICK_PUNCTUATION + "0123456789"), name.replace(" ", ""), re.split(r"[\s|]", name)[0])
         spellings.update(short for short in shorter if len(short) > 2 and short not in _COMMON)
     words = ((_WORD.search(spelling), spelling) for spelling in sorted(spellings))
-    return [(word[0], _Alias(speaker, spelling, word.start())) for word, spelling in words if word]
+    return [_Alias(spelling, spelling in names, word[0], word.start()) for word, spelling in words if word]

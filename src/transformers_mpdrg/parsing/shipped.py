@@ -2,15 +2,12 @@
 
 import argparse
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
 from ..chat.loading import read_messages
@@ -18,29 +15,33 @@ from .network.labels import Row
 from .network.structure import StructureModel
 from .training.augmentation import Augmentation, as_typed, variants
 from .training.calibration import calibrate
-from .training.examples import WEIGHT, Lesson, conversations_of, labelled_pieces, make_lessons
+from .training.examples import WEIGHT, ExampleBlock, conversations_of, labelled_pieces, make_blocks, threads_as_labels
 from .training.fitting import Schedule, fit, random_weights
+from .training.simulation import forum_pages, slow_channels, spoken_dialogues, whole_threads
 from .training.vocabulary import frequent_words, rarity_by_rank
+
+Conversations = Sequence[list[Row]]
+Rewrite = Callable[[Conversations, random.Random], Iterable[list[Row]]]
+
+# The corpora whose train splits are in the weights. The others have no licence that allows it, or measure transfer.
+CORPORA = ("ubuntu-irc", "molweni", "gitter", "minecraft", "reddit-da")
+_WORDS = 1200
+_LONG_UTTERANCE = 6  # words
 
 
 class Ingredient(NamedTuple):
-    """So many copies of a corpus, each rewritten afresh unless `rewrite` is None."""
+    """So many copies of some conversations, each rewritten afresh. A fraction is a random part of them."""
 
-    corpus: str
-    rewrite: Augmentation | None
-    copies: int
+    conversations: Conversations
+    copies: float
+    rewrite: Rewrite | None = None
 
 
 SMALL_GROUP = Augmentation(few_threads=1, no_names=0.85, clauses=0.6, terse=0.3, chorus=0.6, no_times=0.6, plain=0.3)
-MIX = {
-    "ubuntu": Ingredient("ubuntu", None, 2),
-    "molweni": Ingredient("molweni", None, 1),
-    "any chat": Ingredient("ubuntu", Augmentation(), 3),
-    "small group": Ingredient("ubuntu", SMALL_GROUP, 2),
-    "typed dialogue": Ingredient("typed molweni", Augmentation(clauses=0.5, terse=0.3, chorus=0.3), 1),
-}
+TYPED_DIALOGUE = Augmentation(clauses=0.8, terse=0.4, chorus=0.3)
+TASK_CHAT = Augmentation(few_threads=0, thinned=0, clauses=0, terse=0, chorus=0, foreign=0.15, plain=0.3)
 SCHEDULE = Schedule(
-    epochs=2.5,
+    epochs=2.4,
     learning_rate=4e-3,
     batch_size=384,
     dropout=0.12,
@@ -48,77 +49,99 @@ SCHEDULE = Schedule(
     weight_decay=0.08,
     history_renewed_at=(0.1, 0.5),
 )
-_WORDS = 1200
-_PARTS = 8  # of each copy, described in parallel
 
 
-def training_corpora(data: Path) -> dict[str, list[list[Row]]]:
-    """The training conversations, without the Molweni dialogues that share a long utterance with dev or test."""
+def training_corpora(data: Path) -> dict[str, Conversations]:
+    """The train split of each of CORPORA in the folder `data`.
+
+    The Molweni dialogues that share a long utterance with its dev or test split are left out.
+    """
     logs = conversations_of(read_messages(data / "ubuntu-irc" / "train"))
-    ubuntu: list[list[Row]] = [
-        [{**row, WEIGHT: 1.0} for row in piece] for log in logs for piece in labelled_pieces(log)
-    ]
     held_out = read_messages([data / "molweni" / "dev.json", data / "molweni" / "test.json"])
-    reserved = {row["text"] for row in held_out if len(row["text"].split()) >= 6}
+    reserved = {row["text"] for row in held_out if len(row["text"].split()) >= _LONG_UTTERANCE}
     dialogues = conversations_of(read_messages(sorted((data / "molweni").glob("train*.json"))))
-    molweni = [dialogue for dialogue in dialogues if not any(row["text"] in reserved for row in dialogue)]
-    rng = random.Random(0)
-    return {"ubuntu": ubuntu, "molweni": molweni, "typed molweni": [as_typed(dialogue, rng) for dialogue in molweni]}
+    corpora: dict[str, Conversations] = {
+        "ubuntu-irc": [[{**row, WEIGHT: 1.0} for row in piece] for log in logs for piece in labelled_pieces(log)],
+        "molweni": [dialogue for dialogue in dialogues if not any(row["text"] in reserved for row in dialogue)],
+    }
+    for name in CORPORA:
+        if name not in corpora:
+            corpora[name] = list(conversations_of(read_messages(data / name / "train.jsonl")))
+    return corpora
 
 
-def untrained(corpora: Mapping[str, list[list[Row]]]) -> StructureModel:
+def untrained(corpora: Mapping[str, Conversations]) -> StructureModel:
     """A model with a vocabulary and no weights yet."""
-    words = frequent_words(corpora["ubuntu"] + corpora["typed molweni"][::2])[:_WORDS]
+    english = [*corpora["ubuntu-irc"], *corpora["molweni"][::2], *corpora["gitter"], *corpora["minecraft"][::2]]
+    words = frequent_words(english)[:_WORDS]
     return StructureModel({}, words, rarity_by_rank(len(words)))
 
 
-def jobs(corpora: Mapping[str, list[list[Row]]], mix: Mapping[str, Ingredient]) -> Iterator[tuple]:
-    """The arguments of `describe`. Each has its own seed, so the number of cores changes nothing."""
-    for name, (corpus, rewrite, copies) in mix.items():
-        for copy in range(copies):
-            for part in range(_PARTS):
-                yield corpora[corpus][part::_PARTS], rewrite, f"{name}/{copy}/{part}"
+def mixture(corpora: Mapping[str, Conversations], vocabulary: Sequence[str]) -> dict[str, Ingredient]:
+    """What the network is shown: the corpora as they are, rewritten, and made into other kinds of chat."""
+    ubuntu, molweni, gitter, minecraft, reddit = (corpora[name] for name in CORPORA)
+    rng = random.Random(0)
+    typed_molweni = [as_typed(dialogue, rng) for dialogue in molweni]
+    ubuntu_threads, gitter_threads = whole_threads(ubuntu), whole_threads(gitter)
+    return {
+        "ubuntu": Ingredient(ubuntu, 3),
+        "molweni": Ingredient(molweni, 1),
+        "gitter": Ingredient(gitter, 3),
+        "minecraft": Ingredient(minecraft, 2),
+        "any chat": Ingredient(ubuntu, 2, partial(_rewritten, Augmentation())),
+        "small group": Ingredient(ubuntu, 1.5, partial(_rewritten, SMALL_GROUP)),
+        "typed dialogue": Ingredient(typed_molweni, 0.6, partial(_rewritten, TYPED_DIALOGUE)),
+        "task chat": Ingredient(minecraft, 1, partial(_rewritten, TASK_CHAT)),
+        "slow channel": Ingredient(ubuntu_threads + 2 * gitter_threads, 4, slow_channels),
+        "spoken dialogue": Ingredient(ubuntu_threads, 1, spoken_dialogues),
+        "forum": Ingredient(reddit, 30, lambda pages, rng: forum_pages(pages, vocabulary, rng)),
+    }
 
 
-def describe(
-    structure: StructureModel, conversations: Sequence[list[Row]], rewrite: Augmentation | None, seed: str
-) -> list[Lesson]:
-    """Lessons from one rewrite of some conversations."""
-    rng = random.Random(seed)
-    if rewrite:
-        conversations = [variant for conversation in conversations for variant in variants(conversation, rewrite, rng)]
-    return list(make_lessons(structure, conversations, np.random.default_rng(rng.getrandbits(32))))
+def describe(structure: StructureModel, name: str, ingredient: Ingredient) -> list[ExampleBlock]:
+    """The examples of one ingredient. Its `name` is the seed, so changing one ingredient changes no other."""
+    blocks: list[ExampleBlock] = []
+    for copy in np.arange(ingredient.copies):
+        rng = random.Random(f"{name}/{copy:.0f}")
+        part = [rows for rows in ingredient.conversations if rng.random() < ingredient.copies - copy]
+        rewritten = ingredient.rewrite(part, rng) if ingredient.rewrite else part
+        labelled = (list(threads_as_labels(rows)) for rows in rewritten)
+        blocks += make_blocks(structure, labelled, np.random.default_rng(rng.getrandbits(32)))
+    return blocks
 
 
-def train(structure: StructureModel, lessons: Sequence[Lesson], schedule: Schedule, device: str) -> None:
-    """Train from random weights."""
+def train(structure: StructureModel, blocks: Sequence[ExampleBlock], schedule: Schedule, device: str) -> None:
+    """Train `structure` on `blocks` from random weights."""
     rng = np.random.default_rng(0)
-    structure.weights = random_weights(lessons[0].features, len(structure.rarity), rng)
+    structure.weights = random_weights(blocks[0].features, len(structure.rarity), rng)
     with tqdm(total=100, desc="Training", unit="%", mininterval=5) as bar:
-        fit(structure, lessons, schedule, rng, device, lambda done: bar.update(int(100 * done) - bar.n))
+        fit(structure, blocks, schedule, rng, device, lambda done: bar.update(int(100 * done) - bar.n))
 
 
 def calibration_messages(data: Path) -> list[Row]:
-    """Ubuntu's dev logs, as they are and rewritten."""
-    rng = random.Random(0)
+    """Ubuntu's dev logs in the folder `data`, as they are and rewritten."""
     logs = conversations_of(read_messages(data / "ubuntu-irc" / "dev"))
     pieces = [piece for log in logs for piece in labelled_pieces(log)]
-    rewritten = [variant for piece in pieces for variant in variants(piece, Augmentation(), rng)]
-    return [{**row, "conversation": number} for number, rows in enumerate(pieces + rewritten) for row in rows]
+    rewritten = _rewritten(Augmentation(), pieces, random.Random(0))
+    return [{**row, "conversation": number} for number, rows in enumerate([*pieces, *rewritten]) for row in rows]
+
+
+def _rewritten(chances: Augmentation, conversations: Conversations, rng: random.Random) -> Iterable[list[Row]]:
+    return (variant for conversation in conversations for variant in variants(conversation, chances, rng))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Rebuild the shipped weights."""
     parser = argparse.ArgumentParser(description=main.__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds ubuntu-irc/ and molweni/")
+    parser.add_argument("data", type=Path, help=f"the folder that holds {', '.join(CORPORA)}")
     parser.add_argument("output_dir", help="where to write parser.safetensors")
     parser.add_argument("--device", default="cpu", help="cpu or cuda")
     args = parser.parse_args(argv)
     corpora = training_corpora(args.data)
     structure = untrained(corpora)
-    with ProcessPoolExecutor(torch.get_num_threads()) as pool:
-        lessons = list(chain(*pool.map(partial(describe, structure), *zip(*jobs(corpora, MIX), strict=True))))
-    train(structure, lessons, SCHEDULE, args.device)
+    ingredients = tqdm(mixture(corpora, structure.vocabulary).items(), desc="Describing", unit=" ingredients")
+    blocks = [block for name, ingredient in ingredients for block in describe(structure, name, ingredient)]
+    train(structure, blocks, SCHEDULE, args.device)
     calibrate(structure, calibration_messages(args.data))
     structure.save_pretrained(args.output_dir)
 

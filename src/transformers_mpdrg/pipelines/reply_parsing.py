@@ -10,11 +10,12 @@ from transformers import PreTrainedModel
 from ..core.candidates import Candidates, Example, Prior, SurroundingChat, apply_prior, candidate_mask
 from ..core.errors import InputError
 from ..core.priors import prior_defaults, resolve_likelihood_weight
+from ..core.schema import known_thread
 from ..core.windows import NEW_THREAD, ranking_columns, slide_window
 from ..models.posterior import Scores, log_posterior, worth_scoring
 from ..models.processing import AddresseeProcessor
 from ..models.scoring import score_candidates
-from ..parsing.network.labels import Row, given_parents, known_thread
+from ..parsing.network.labels import Row, given_parents
 from ..parsing.network.links import link_messages
 from ..parsing.network.structure import Ranking, StructureModel
 

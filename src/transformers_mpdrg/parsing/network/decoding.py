@@ -1,19 +1,18 @@
 """Going through a stream of messages in order, a block at a time."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from .events import LOOKAHEAD
-from .features import Features, Stretch
-from .history import Links, choose_links, history_features
-from .layers import IMPOSSIBLE, calibrated, score_pairs, score_with_history
-from .text import WINDOW, Reading
+from .features import Features, describe
+from .history import Links, Options, history_features
+from .layers import IMPOSSIBLE, STEP, Network
+from .stretch import Stretch
+from .text import WINDOW, EncodedMessage
 
-_BLOCK = 768
-_STEP = 96
-_CONTEXT = 2 * WINDOW
+BLOCK = 768
+CONTEXT = 2 * WINDOW  # how many ranked messages the next ones depend on
 
 
 class Ranking(NamedTuple):
@@ -27,49 +26,55 @@ class Ranking(NamedTuple):
 
 
 class Decoder:
-    """Takes readings one by one, and ranks them once a block and its lookahead have arrived."""
+    """Takes readings one by one, and ranks them once a block and its lookahead have arrived.
 
-    def __init__(self, weights: Mapping[str, np.ndarray], rarity: np.ndarray, calibration: tuple[float, float]) -> None:
-        self._weights, self._rarity, self._calibration = weights, rarity, calibration
-        self._readings: list[Reading] = []
-        self._ranked = Links.empty(0)  # of the first readings, which remain as context
-        self._dropped = 0
+    Args:
+        network: Scores the candidates.
+        rarity: How rare each word of the vocabulary is.
+        version: The format version of the network's weights.
+    """
 
-    def add(self, reading: Reading) -> list[Ranking]:
+    def __init__(self, network: Network, rarity: np.ndarray, version: int) -> None:
+        self._network = network
+        self._rarity = rarity
+        self._version = version
+        self._readings: list[EncodedMessage] = []
+        self.context = Links.empty(0)  # the links of the first readings, which are ranked already
+
+    def add(self, reading: EncodedMessage) -> list[Ranking]:
         """The rankings that this reading completes: usually none."""
         self._readings.append(reading)
         ready = len(self._readings) - LOOKAHEAD
-        return self._rank(ready) if ready - len(self._ranked.distance) >= _BLOCK else []
+        return self._rank(ready) if ready - len(self.context.distance) >= BLOCK else []
 
-    def finish(self, last_is_unwritten: bool = False) -> list[Ranking]:
-        """The remaining rankings. An unwritten message is ranked from its speaker and time alone."""
-        return self._rank(len(self._readings), last_is_unwritten) if self._readings else []
+    def finish(self) -> list[Ranking]:
+        """The remaining rankings."""
+        waiting = len(self._readings) - len(self.context.distance)
+        return self._rank(len(self._readings)) if waiting else []
 
-    def _rank(self, stop: int, last_is_unwritten: bool = False) -> list[Ranking]:
-        start = len(self._ranked.distance)
-        rows = np.arange(start, stop)
-        stretch = Stretch(self._readings, self._rarity)
-        features = stretch.features(rows, blind=(rows == stop - 1) & last_is_unwritten)
-        links = Links(
-            *map(np.concatenate, zip(self._ranked, Links.empty(len(rows), start + self._dropped), strict=True))
-        )
-        log_probs = calibrated(np, self._decode(stretch, features, rows, links), *self._calibration)
+    def rank_now(self, reading: EncodedMessage, *, written: bool = True) -> Ranking:
+        """Rank the next message with no lookahead. One that is not `written` has only its speaker and time read."""
+        self._readings.append(reading)
+        return self._rank(len(self._readings), last_is_live=True, last_is_written=written)[-1]
 
-        ids = [reading.id for reading in self._readings]
-        rankings = []
-        for reading, candidates, scores in zip(
-            self._readings[start:stop], features.candidates.tolist(), log_probs, strict=True
-        ):
-            padding = candidates.count(-1) - 1
-            ranking = Ranking([ids[index] for index in candidates[padding:-1]], scores[padding:].copy())
-            if not ranking.ids and reading.last_in_thread is not None:  # a known thread wakes after a long time
-                ranking = Ranking([reading.last_in_thread], np.array([0, IMPOSSIBLE], np.float32))
-            rankings.append(ranking)
+    def skip_to(self, readings: list[EncodedMessage], context: Links) -> None:
+        """Go on after `readings`, as if they had been ranked and given the links `context`."""
+        self._readings, self.context = list(readings), context
 
-        drop = max(stop - _CONTEXT, 0)
-        self._ranked = Links(links.distance[drop:], links.strength[drop:], links.threads()[drop:])
-        self._dropped += drop
-        del self._readings[:drop]
+    def _rank(self, stop: int, *, last_is_live: bool = False, last_is_written: bool = True) -> list[Ranking]:
+        rows = np.arange(len(self.context.distance), stop)
+        written, looks_ahead = np.ones((2, len(rows)), bool)
+        written[-1] = last_is_written
+        looks_ahead[-1] = not last_is_live
+        stretch = Stretch(self._readings)
+        features = describe(stretch, rows, written, looks_ahead, self._rarity, self._version)
+        links = self.context.extended(stop)
+        log_probs = self._network.calibrate(self._decode(stretch, features, rows, links))
+        rankings = self._rankings(rows, features.candidates, log_probs)
+
+        forgotten = max(stop - CONTEXT, 0)
+        self.context = links.part(forgotten, stop)
+        del self._readings[:forgotten]
         return rankings
 
     def _decode(self, stretch: Stretch, features: Features, rows: np.ndarray, links: Links) -> np.ndarray:
@@ -78,18 +83,31 @@ class Decoder:
         A message depends only on the links before it. So rather than step through the messages, guess all their links,
         score many at once, and go on from the first wrong guess: the same result in far fewer array operations.
         """
-        prior, state = score_pairs(np, self._weights, features)
-        shares, log_probs = np.exp(prior), prior.copy()
-        given = stretch.given[rows]
-        links.distance[rows], links.strength[rows] = choose_links(rows, features.candidates, prior, shares, given)
+        prior, state = self._network.score_stretch(features)
+        options = Options(rows, features.candidates, np.exp(prior), features.similarity, stretch.given[rows])
+        links.distance[rows], links.strength[rows] = options.choose(prior)
+
+        log_probs = np.empty_like(prior)
         done = 0
         while done < len(rows):
-            part = slice(done, done + _STEP)
-            step, candidates = rows[part], features.candidates[part]
-            history = history_features(links, stretch.speaker, stretch.own_last, step, candidates, shares[part])
-            log_probs[part] = score_with_history(np, self._weights, prior[part], state[part], history)
-            distance, strength = choose_links(step, candidates, log_probs[part], shares[part], given[part])
-            wrong = np.flatnonzero(distance != links.distance[step])
-            links.distance[step], links.strength[step] = distance, strength
-            done += wrong[0] + 1 if len(wrong) else len(step)
+            part = slice(done, done + STEP)
+            step = Options(*(column[part] for column in options))
+            history = history_features(links, stretch.speaker, stretch.own_last, step)
+            log_probs[part] = self._network.score_history(prior[part], state[part], history)
+            distance, strength = step.choose(log_probs[part])
+            wrong = np.flatnonzero(distance != links.distance[step.rows])
+            links.distance[step.rows], links.strength[step.rows] = distance, strength
+            done += wrong[0] + 1 if len(wrong) else len(step.rows)
         return log_probs
+
+    def _rankings(self, rows: np.ndarray, candidates: np.ndarray, log_probs: np.ndarray) -> list[Ranking]:
+        ids = np.array([reading.id for reading in self._readings], object)[candidates[:, :-1]].tolist()
+        paddings = (candidates[:, :-1] < 0).sum(1).tolist()
+        rankings = []
+        for row, options, scores, padding in zip(rows.tolist(), ids, log_probs, paddings, strict=True):
+            last_in_thread = self._readings[row].last_in_thread
+            if padding == len(options) and last_in_thread is not None:  # a known thread wakes after a long time
+                rankings.append(Ranking([last_in_thread], np.array([0, IMPOSSIBLE], np.float32)))
+            else:
+                rankings.append(Ranking(options[padding:], scores[padding:].copy()))
+        return rankings

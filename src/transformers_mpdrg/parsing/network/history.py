@@ -1,13 +1,14 @@
-"""What the links chosen so far say about each candidate."""
+"""What the links chosen so far say about each candidate. "I" wrote the message, and "they" wrote the candidate."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from .events import Events, amount, nearness, stack
+from .pairs import sum_by_group
 from .text import FAR, WINDOW
 
-HISTORY_FEATURES = 21
+HISTORY_FEATURES = 25
 
 
 class Links(NamedTuple):
@@ -15,12 +16,12 @@ class Links(NamedTuple):
 
     distance: np.ndarray  # [M] back to the parent: 0 for a new thread, FAR for a parent out of reach
     strength: np.ndarray  # [M] 1 for a given link, else its probability before history is consulted
-    seed: np.ndarray  # [M] a number for the thread of a message whose parent is not in the stretch
+    label: np.ndarray  # [M] for a message whose parent is not in the stretch, a number below M for its thread
 
     @classmethod
-    def empty(cls, size: int, first_seed: int = 0) -> "Links":
+    def empty(cls, size: int) -> "Links":
         """Messages that each start a thread."""
-        return cls(np.zeros(size, np.int64), np.zeros(size, np.float32), first_seed + np.arange(size))
+        return cls(np.zeros(size, np.int64), np.zeros(size, np.float32), np.arange(size))
 
     def parents(self) -> np.ndarray:
         """Each parent's index [M], or -1."""
@@ -28,67 +29,110 @@ class Links(NamedTuple):
         return np.where((self.distance > 0) & (self.distance < FAR) & (parents >= 0), parents, -1)
 
     def threads(self) -> np.ndarray:
-        """Each message's thread [M], named by the `seed` of its first message here."""
+        """Each message's thread [M], named by the `label` of its first message here."""
         parents = self.parents()
         roots = np.where(parents >= 0, parents, np.arange(len(parents)))
-        while not np.array_equal(higher := roots[roots], roots):
+        while ((higher := roots[roots]) != roots).any():
             roots = higher
-        return self.seed[roots]
+        return self.label[roots]
+
+    def part(self, start: int, stop: int) -> "Links":
+        """The links of some of the messages, which still know who shares a thread."""
+        _, first, inverse = np.unique(self.threads()[start:stop], return_index=True, return_inverse=True)
+        return Links(self.distance[start:stop], self.strength[start:stop], first[inverse])
+
+    def extended(self, size: int) -> "Links":
+        """These links, and then new threads up to `size` messages."""
+        links = Links.empty(size)
+        for column, known in zip(links, self, strict=True):
+            column[: len(known)] = known
+        return links
 
 
-def choose_links(
-    rows: np.ndarray, candidates: np.ndarray, scores: np.ndarray, prior: np.ndarray, given: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Distance and strength [R] of each row's link: the `given` distance unless that is -1, else the best of [R, C]."""
-    best = np.arange(len(rows)), scores.argmax(1)
-    distance = np.where(candidates[best] >= 0, rows - candidates[best], 0)
-    return np.where(given >= 0, given, distance), np.where(given >= 0, 1, prior[best])
+class Options(NamedTuple):
+    """What R messages may answer, before history is consulted."""
+
+    rows: np.ndarray  # [R] consecutive positions in a stretch
+    candidates: np.ndarray  # [R, C]
+    prior: np.ndarray  # [R, C] probabilities
+    similarity: np.ndarray  # [R, C]
+    given: np.ndarray  # [R] the distance of a given link, else -1
+
+    def choose(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distance and strength [R] of each message's link: the given one, else the best of `scores` [R, C]."""
+        best = np.arange(len(self.rows)), scores.argmax(1)
+        distance = np.where(self.candidates[best] >= 0, self.rows - self.candidates[best], 0)
+        is_given = self.given >= 0
+        return np.where(is_given, self.given, distance), np.where(is_given, 1, self.prior[best])
 
 
-def history_features(
-    links: Links, speaker: np.ndarray, own_last: np.ndarray, rows: np.ndarray, candidates: np.ndarray, prior: np.ndarray
-) -> np.ndarray:
-    """Features [R, C, HISTORY_FEATURES] of the messages `rows` [R], from the links of earlier messages only.
+def history_features(links: Links, speaker: np.ndarray, own_last: np.ndarray, options: Options) -> np.ndarray:
+    """[R, C, HISTORY_FEATURES], from the links of earlier messages only. A new feature goes last.
 
-    `speaker` and `own_last` [M] are a stretch's; `prior` [R, C] is each candidate's probability without history.
+    Args:
+        links: Of a stretch.
+        speaker: [M] of the same stretch.
+        own_last: [M] the position of the same speaker's message before, or -1.
+        options: Of the R messages to describe.
     """
-    size, people = rows[-1] + 1, speaker.max() + 1
-    links, speaker = Links(*(column[:size] for column in links)), speaker[:size]
+    size = options.rows[-1] + 1
+    people = speaker.max() + 1
+    links = Links(*(column[:size] for column in links))
+    speaker = speaker[:size]
     index, parent, thread = np.arange(size), links.parents(), links.threads()
     answered = np.where(parent >= 0, speaker[parent], -1)
-    here, there, real = rows[:, None], np.maximum(candidates, 0), candidates >= 0
-    me, them, its_thread = speaker[here], speaker[there], thread[there]
-    mine, spoke_before = np.maximum(own_last[here], 0), own_last[here] >= 0
+
+    def events(keys: np.ndarray) -> Events:
+        # What lies over a window before the first row counts for nothing, and would only slow each search.
+        recent = slice(max(options.rows[0] - WINDOW, 0), None)
+        return Events(keys[recent], index[recent], size)
+
+    here = options.rows[:, None]
+    is_candidate = options.candidates >= 0
+    there = np.where(is_candidate, options.candidates, here)
+    me, them, its_thread, its_strength = speaker[here], speaker[there], thread[there], links.strength[there]
+    spoke_before = own_last[here] >= 0
+    mine = np.maximum(own_last[here], 0)
     previous = np.maximum(here - 1, 0)
 
-    in_thread = Events(thread, index, size)
-    thread_idle = in_thread.since(its_thread, here)
-    replies = Events(parent, index, size).count(there, there, here)
-    my_replies = Events(np.where(parent >= 0, parent * people + speaker, -1), index, size)
-    exchanges = Events(np.where(parent >= 0, speaker * people + answered, -1), index, size)
+    in_thread = events(thread).seen_from(its_thread, here)
+    thread_idle = in_thread.since()
+    replies = events(parent).seen_from(there, here).count(here - there)
+    my_replies = events(np.where(parent >= 0, parent * people + speaker, -1)).seen_from(there * people + me, here)
+    me_in_thread = events(thread * people + speaker).seen_from(its_thread * people + me, here)
+    exchanges = events(np.where(parent >= 0, speaker * people + answered, -1))
+    starts = events(np.where(links.distance == 0, thread, -1))
+    thread_age = starts.seen_from(its_thread, here).since()
+    starter = np.where(thread_age < FAR, speaker.take(here - thread_age, mode="clip"), -1)
+    answers_me = answered[there] == me
+    previous_answers_it = parent[previous] == there
     in_my_thread = spoke_before & (its_thread == thread[mine])
-    same_thread = (its_thread[:, :, None] == its_thread[:, None, :]).astype(np.float32)
-    columns = [
-        links.distance[there] == 0,
-        links.strength[there],
-        replies == 0,
-        amount(replies),
-        my_replies.since(there * people + me, here) < FAR,
-        answered[there] == me,
-        (answered[there] == me) * links.strength[there],
-        answered[there] == them,
-        spoke_before & (parent[there] == mine),
-        spoke_before & (answered[mine] == them),
-        parent[previous] == there,
-        (parent[previous] == there) * links.strength[previous],
-        in_my_thread,
-        in_my_thread * links.strength[mine],
-        nearness(Events(thread * people + speaker, index, size).since(its_thread * people + me, here)),
-        nearness(exchanges.since(me * people + them, here)),
-        nearness(exchanges.since(them * people + me, here)),
-        thread_idle == here - there,
-        nearness(thread_idle),
-        amount(in_thread.count(its_thread, here - WINDOW, here)),
-        (same_thread @ (prior * real)[..., None])[..., 0],
-    ]
-    return stack(columns, candidates.shape) * real[..., None]
+    columns = {
+        "starts_thread": links.distance[there] == 0,
+        "strength": its_strength,
+        "unanswered": replies == 0,
+        "replies": amount(replies),
+        "i_answered_it": my_replies.since() < FAR,
+        "answers_me": answers_me,
+        "surely_answers_me": answers_me * its_strength,
+        "they_go_on": answered[there] == them,
+        "answers_my_last": spoke_before & (parent[there] == mine),
+        "my_last_answers_them": spoke_before & (answered[mine] == them),
+        "previous_answers_it": previous_answers_it,
+        "previous_surely_answers_it": previous_answers_it * links.strength[previous],
+        "in_my_thread": in_my_thread,
+        "surely_in_my_thread": in_my_thread * links.strength[mine],
+        "i_was_in_thread_lately": nearness(me_in_thread.since()),
+        "i_answered_them_lately": nearness(exchanges.seen_from(me * people + them, here).since()),
+        "they_answered_me_lately": nearness(exchanges.seen_from(them * people + me, here).since()),
+        "last_in_thread": thread_idle == here - there,
+        "thread_was_active_lately": nearness(thread_idle),
+        "thread_size": amount(in_thread.count(WINDOW)),
+        "thread_prior": sum_by_group(options.prior * is_candidate, its_thread),
+        # Version 1 ends here.
+        "thread_similarity": np.log1p(sum_by_group(options.similarity, its_thread)),
+        "thread_began_lately": nearness(thread_age),
+        "i_began_thread": starter == me,
+        "they_began_thread": starter == them,
+    }
+    return stack(columns.values(), there.shape, keep=is_candidate)

@@ -6,7 +6,6 @@ from typing import Any
 from ...core.schema import GIVEN, SYSTEM
 
 Row = Mapping[str, Any]  # a row of the message table, which needs only `id`, `speaker` and `text`
-PARSED_THREAD = "parsed:"  # starts the name of a thread that was predicted
 
 
 def is_system(message: Row) -> bool:
@@ -17,12 +16,6 @@ def is_system(message: Row) -> bool:
 def given_parents(message: Row) -> Sequence[str] | None:
     """The message's links, unless something predicted them. Links that name no source count as given."""
     return message.get("reply_to") if message.get("reply_source") in (None, GIVEN) else None
-
-
-def known_thread(message: Row) -> str | None:
-    """The message's thread if it came with the chat, rather than from an earlier parse."""
-    thread = message.get("thread")
-    return None if thread is None or str(thread).startswith(PARSED_THREAD) else thread
 
 
 def without_link(message: Row) -> dict[str, Any]:

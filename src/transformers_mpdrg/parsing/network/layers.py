@@ -1,74 +1,139 @@
-"""The scoring network. It is written once: `xp` is numpy to parse, which starts at once, and torch to train."""
+"""The scoring network. It runs on numpy, which starts at once; training overrides a few methods to run it on torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
+from typing import NamedTuple
 
-from .features import Features
-from .text import NO_WORD
+import numpy as np
+
+from .features import Array, Features
+from .text import EDGE_WORDS, NO_WORD
 
 IMPOSSIBLE = -1e4  # a log-probability of zero that stays safe to multiply
+STEP = 64  # so many messages are scored together, which keeps their arrays in the processor's cache
 
 
-def log_softmax(xp: ModuleType, scores: Any) -> Any:
-    """Normalize the last axis."""
-    shifted = scores - xp.amax(scores, axis=-1, keepdims=True)
-    return shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))
+def log_softmax(scores: Array, backend: ModuleType = np) -> Array:
+    """Normalize the last axis. `backend` is numpy or torch."""
+    shifted = scores - backend.amax(scores, axis=-1, keepdims=True)
+    return shifted - backend.log(backend.exp(shifted).sum(axis=-1, keepdims=True))
 
 
-def calibrated(xp: ModuleType, log_probs: Any, temperature: float, new_thread_bias: float) -> Any:
-    """Log-probabilities [R, C] as reported."""
-    biased = xp.concatenate([log_probs[:, :-1], log_probs[:, -1:] + new_thread_bias], axis=1)
-    return log_softmax(xp, biased / temperature)
+class MessageVectors(NamedTuple):
+    """Three vectors for each message of a stretch [M + 1, size], after a row of zeros that stands for no message."""
+
+    text: Array
+    as_parent: Array
+    as_candidate: Array
 
 
-def _relu(xp: ModuleType, values: Any) -> Any:
-    return xp.relu(values) if hasattr(xp, "relu") else xp.maximum(values, 0)
+class Network:
+    """Scores each candidate from its features, then again beside its rivals and the links chosen so far.
 
-
-def score_pairs(
-    xp: ModuleType,
-    weights: Mapping[str, Any],
-    features: Features,
-    take: Callable[[Any, Any], Any] = lambda index, table: table[index],
-    drop: Callable[[Any], Any] = lambda values: values,
-) -> tuple[Any, Any]:
-    """Log-probabilities without history [R, C], and the state [R, C, hidden] that `score_with_history` goes on from.
-
-    Training passes its own `take`, which looks rows up in a table, and `drop`, which is dropout.
+    Args:
+        weights: The arrays that `training.fitting.random_weights` lists.
+        temperature: Divides the final scores.
+        new_thread_bias: Is added to the final score of "new thread".
     """
 
-    def linear(name: str, values: Any) -> Any:
+    backend: ModuleType = np
+
+    def __init__(self, weights: Mapping[str, Array], temperature: float = 1.0, new_thread_bias: float = 0.0) -> None:
+        self._weights = weights
+        self._temperature = temperature
+        self._new_thread_bias = new_thread_bias
+
+    def encode(self, features: Features) -> MessageVectors:
+        """What each message says, whichever message it is a candidate of."""
+        words = self._take(self._after_zeros(self._weights["words"][NO_WORD + 1 :]), features.words)
+        bag_size = (features.words[:, EDGE_WORDS:] != NO_WORD).sum(axis=1, keepdims=True, dtype=words.dtype)
+        bag = words[:, EDGE_WORDS:].sum(axis=1) / (bag_size + 1) ** 0.5
+        edges = words[:, :EDGE_WORDS].reshape(len(words), -1)
+        text = self.backend.concatenate([self._dropout(edges), self._dropout(bag), features.traits], axis=1)
+        vectors = self._after_zeros(self._layer("message", text))
+        return MessageVectors(
+            text=vectors,
+            as_parent=self._linear("as_parent", vectors),
+            as_candidate=self._linear("candidate", self._dropout(vectors)),
+        )
+
+    def score_pairs(self, features: Features, messages: MessageVectors) -> tuple[Array, Array]:
+        """Log-probabilities without history [R, C], and the state [R, C, size] that `score_history` goes on from.
+
+        Args:
+            features: Of R messages.
+            messages: From `encode`.
+        """
+        around = self._take(messages.text, features.around + 1)
+        candidates = features.candidates + 1
+        neighbours = self._dropout(around.reshape(len(around), -1))
+        row = self._linear("row", self.backend.concatenate([neighbours, features.situation], axis=1))
+        row += self._weights["row_bias"]
+
+        hidden = self._linear("pair", features.pairs)
+        if "kind" in self._weights:
+            # The kind of chat decides how much each feature counts: an hour's pause means little on a forum.
+            kind = self._layer("kind", features.situation)
+            hidden *= 1 + self._linear("kind_scale", kind)[:, None]
+            row += self._linear("kind_shift", kind)
+        fit = self._linear("as_reply", around[:, :1]) * self._take(messages.as_parent, candidates)
+        hidden += self._linear("fit", self._dropout(fit))
+        hidden += self._take(messages.as_candidate, candidates)
+        hidden += row[:, None]
+        hidden = self._relu(hidden)
+        hidden = hidden + self._layer("deep", self._dropout(hidden))
+        scores = self._linear("first_score", hidden)[..., 0]
+        prior = log_softmax(self.backend.where(features.allowed, scores, IMPOSSIBLE), self.backend)
+
+        # Each candidate is compared with the likely ones among its rivals.
+        share = self.backend.exp(prior)
+        state = self._linear("state", hidden)
+        state += self._linear("rivals", share[:, None] @ hidden) + self._weights["state_bias"]
+        state += share[..., None] * self._weights["share"]
+        return prior, state
+
+    def score_stretch(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        """`encode` and `score_pairs` for any number of messages, on numpy."""
+        features = features.without_unused_messages()
+        messages = self.encode(features)
+        starts = range(0, len(features.pairs), STEP)
+        scored = [self.score_pairs(features.rows(slice(start, start + STEP)), messages) for start in starts]
+        prior, state = map(np.concatenate, zip(*scored, strict=True))
+        return prior, state
+
+    def score_history(self, prior: Array, state: Array, history: Array) -> Array:
+        """Log-probabilities [R, C] from what `score_pairs` gave, and `history` [R, C, features]."""
+        hidden = self._linear("history", history)
+        hidden += state
+        scores = self._linear("last_score", self._relu(hidden))[..., 0]
+        return log_softmax(prior + scores, self.backend)
+
+    def calibrate(self, log_probs: Array) -> Array:
+        """Log-probabilities [R, C] as they are reported."""
+        biased = self.backend.concatenate([log_probs[:, :-1], log_probs[:, -1:] + self._new_thread_bias], axis=1)
+        return log_softmax(biased / self._temperature, self.backend)
+
+    def _linear(self, name: str, values: Array) -> Array:
+        matrix = self._weights[name]
         # As one matrix product: numpy would otherwise loop over the rows.
-        flat = values.reshape(-1, values.shape[-1]) @ weights[name]
-        return flat.reshape(*values.shape[:-1], -1)
+        flat = values.reshape(-1, values.shape[-1])
+        if flat.shape[1] > len(matrix):  # older weights read only the features that there were then
+            flat = flat[:, : len(matrix)]
+        return (flat @ matrix).reshape(*values.shape[:-1], -1)
 
-    def pick(vectors: Any, index: Any) -> Any:
-        return take(index + 1, xp.concatenate([xp.zeros_like(vectors[:1]), vectors]))
+    def _layer(self, name: str, values: Array) -> Array:
+        outputs = self._linear(name, values)
+        outputs += self._weights[f"{name}_bias"]
+        return self._relu(outputs)
 
-    present = features.words != NO_WORD
-    words = pick(weights["words"][NO_WORD + 1 :], features.words - 1)
-    bag = words[:, 3:].sum(axis=1) / (present[:, 3:].sum(axis=1, keepdims=True, dtype=words.dtype) + 1) ** 0.5
-    text = xp.concatenate([drop(words[:, :3].reshape(len(words), -1)), drop(bag), features.traits], axis=1)
-    messages = _relu(xp, linear("message", text) + weights["message_bias"])
+    def _after_zeros(self, table: Array) -> Array:
+        return self.backend.concatenate([self.backend.zeros_like(table[:1]), table])
 
-    around = pick(messages, features.around)
-    row = xp.concatenate([drop(around.reshape(len(around), -1)), features.situation], axis=1)
-    fit = linear("as_reply", around[:, :1]) * pick(linear("as_parent", messages), features.candidates)
-    hidden = linear("pair", features.pairs) + linear("fit", drop(fit))
-    hidden = hidden + pick(linear("candidate", drop(messages)), features.candidates)
-    hidden = _relu(xp, hidden + (linear("row", row) + weights["row_bias"])[:, None])
-    hidden = hidden + _relu(xp, linear("deep", drop(hidden)) + weights["deep_bias"])
-    prior = log_softmax(xp, xp.where(features.allowed, linear("first_score", hidden)[..., 0], IMPOSSIBLE))
+    def _take(self, table: Array, index: Array) -> Array:
+        return table.take(index, axis=0)
 
-    # Each candidate is compared with the likely ones among its rivals.
-    share = xp.exp(prior)
-    rivals = linear("rivals", (share[:, None] @ hidden)) + weights["state_bias"]
-    return prior, linear("state", hidden) + rivals + share[..., None] * weights["share"]
+    def _relu(self, values: Array) -> Array:
+        return np.maximum(values, 0, out=values)
 
-
-def score_with_history(xp: ModuleType, weights: Mapping[str, Any], prior: Any, state: Any, history: Any) -> Any:
-    """Final log-probabilities [R, C], given `history` [R, C, HISTORY_FEATURES]."""
-    evidence = history.reshape(-1, history.shape[-1]) @ weights["history"]
-    hidden = _relu(xp, state.reshape(evidence.shape) + evidence)
-    return log_softmax(xp, prior + (hidden @ weights["last_score"]).reshape(prior.shape))
+    def _dropout(self, values: Array) -> Array:
+        return values

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...core.schema import GIVEN
+from ...core.schema import GIVEN, PARSED_THREAD, known_thread
 from .decoding import Ranking
-from .labels import PARSED_THREAD, Row, given_parents, is_system, known_thread
+from .labels import Row, given_parents, is_system
 from .text import remember
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,14 +13,17 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ...core.errors import InputError
-from ...core.versions import FORMAT_VERSION, check_format_version
+from ...core.files import atomic_write
+from ...core.versions import __version__
 from .decoding import Decoder, Ranking
-from .labels import is_system
-from .text import UNKNOWN_WORD, WINDOW, ConversationReader, Reading
+from .labels import Row, is_system
+from .layers import Network
+from .text import UNKNOWN_WORD, WINDOW, ConversationReader, EncodedMessage
 
 __all__ = ["CHOOSE_CONTEXT", "PARSER_FILE", "Ranking", "StructureModel"]
 
 PARSER_FILE = "parser.safetensors"
+PARSER_VERSION = 2  # of the file. Version 1 has fewer features, and is still read, trained and written
 CHOOSE_CONTEXT = WINDOW  # how many of the latest messages `choose` looks at
 
 
@@ -58,9 +60,9 @@ class StructureModel:
         try:
             with safe_open(path, "numpy") as file:
                 metadata = file.metadata() or {}
-                check_format_version(json.loads(metadata["format_version"]), str(path))
-                config = json.loads(metadata["config"])
                 weights = {name: file.get_tensor(name) for name in sorted(file.keys())}
+            _check_version(json.loads(metadata["format_version"]), weights, path)
+            config = json.loads(metadata["config"])
             rarity = weights.pop("rarity")
             return cls(weights, rarity=rarity, **config)
         except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
@@ -73,51 +75,27 @@ class StructureModel:
         config = {
             name: getattr(self, name) for name in ("vocabulary", "temperature", "new_thread_bias", "rounds_adapted")
         }
-        metadata = {"format_version": str(FORMAT_VERSION), "config": json.dumps(config)}
+        metadata = {"format_version": str(version_of(self.weights)), "config": json.dumps(config)}
         arrays = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
-        os.makedirs(folder, exist_ok=True)
-        draft = Path(folder, f".{PARSER_FILE}.{uuid.uuid4().hex[:8]}.tmp")
-        try:
-            draft.write_bytes(save({**arrays, "rarity": self.rarity}, metadata))
-            draft.replace(Path(folder, PARSER_FILE))
-        finally:
-            draft.unlink(missing_ok=True)
+        with atomic_write(Path(folder, PARSER_FILE), "wb") as file:
+            file.write(save({**arrays, "rarity": self.rarity}, metadata))
 
-    def read(self, messages: Iterable[Mapping[str, Any]]) -> Iterator[Reading | None]:
+    def read(self, messages: Iterable[Row]) -> Iterator[EncodedMessage | None]:
         """Each message as the network sees it, or None for a system line."""
-        numbers = {word: number for number, word in enumerate(self.vocabulary, UNKNOWN_WORD + 1)}
-        reader, conversation = ConversationReader(numbers), None
-        for message in messages:
-            if message.get("conversation") != conversation:
-                reader, conversation = ConversationReader(numbers), message.get("conversation")
-            yield None if is_system(message) else reader.read(message)
+        return map(ChatReader(self).read, messages)
 
-    def rank(self, messages: Iterable[Mapping[str, Any]]) -> Iterator[Ranking]:
+    def rank(self, messages: Iterable[Row]) -> Iterator[Ranking]:
         """One ranking a message, in order, reading up to 800 messages ahead.
 
         Given links of earlier messages replace the model's own choices as history; predicted links are ignored.
         Candidates share the message's known thread, or like it have none. System lines change nothing: they have no
         candidates and are nobody's.
         """
-        decoder = Decoder(self.weights, self.rarity, (self.temperature, self.new_thread_bias))
-        waiting: deque[bool] = deque()  # whether each is a system line
-        ranked: deque[Ranking] = deque()
-
-        def ready() -> Iterator[Ranking]:
-            while waiting and (waiting[0] or ranked):
-                yield Ranking([], np.zeros(1, np.float32)) if waiting.popleft() else ranked.popleft()
-
-        for reading in self.read(messages):
-            waiting.append(reading is None)
-            if reading is not None:
-                ranked.extend(decoder.add(reading))
-            yield from ready()
-        ranked.extend(decoder.finish())
-        yield from ready()
+        return rank_readings(self.read(messages), new_decoder(self))
 
     def choose(
         self,
-        messages: Sequence[Mapping[str, Any]],
+        messages: Sequence[Row],
         speaker: str,
         speaker_name: str | None = None,
         time: float | None = None,
@@ -132,10 +110,91 @@ class StructureModel:
         if time is None:
             time = next((message["time"] for message in reversed(latest) if message.get("time") is not None), None)
         unwritten = {"id": "", "speaker": speaker, "speaker_name": speaker_name, "text": "", "time": time}
-        decoder = Decoder(self.weights, self.rarity, (self.temperature, self.new_thread_bias))
-        for reading in filter(None, self.read([*context, {**unwritten, "conversation": last.get("conversation")}])):
-            decoder.add(reading)
-        return decoder.finish(last_is_unwritten=True)[-1]
+        unwritten["conversation"] = last.get("conversation")
+        *earlier, reading = filter(None, self.read([*context, unwritten]))
+        decoder = new_decoder(self)
+        for each in earlier:
+            decoder.add(each)
+        return decoder.rank_now(reading, written=False)
+
+
+class ChatReader:
+    """Reads a chat's messages in order, with a new `ConversationReader` for each conversation.
+
+    Args:
+        structure: The model that will use the readings.
+    """
+
+    def __init__(self, structure: StructureModel) -> None:
+        self._numbers = {word: number for number, word in enumerate(structure.vocabulary, UNKNOWN_WORD + 1)}
+        self._version = version_of(structure.weights)
+        self._conversation = None
+        self._reader = self.new_conversation()
+
+    def new_conversation(self) -> ConversationReader:
+        """A reader that has seen nothing."""
+        return ConversationReader(self._numbers, self._version)
+
+    def read(self, message: Row) -> EncodedMessage | None:
+        """The next message's reading, or None for a system line."""
+        reader = self._reader_of(message)
+        return None if is_system(message) else reader.read(message)
+
+    def skip(self, message: Row) -> None:
+        """Pass over the next message, and keep only what later ones need of it."""
+        reader = self._reader_of(message)
+        if not is_system(message):
+            reader.skip(message)
+
+    def _reader_of(self, message: Row) -> ConversationReader:
+        if message.get("conversation") != self._conversation:
+            self._conversation = message.get("conversation")
+            self._reader = self.new_conversation()
+        return self._reader
+
+
+def version_of(weights: Mapping[str, np.ndarray]) -> int:
+    """The format version that a network's weights belong to. A network that has none yet will get the newest."""
+    return PARSER_VERSION if "kind" in weights or not weights else 1
+
+
+def new_decoder(structure: StructureModel) -> Decoder:
+    """A decoder that has seen nothing, with the model's weights as they are now."""
+    network = Network(structure.weights, structure.temperature, structure.new_thread_bias)
+    return Decoder(network, structure.rarity, version_of(structure.weights))
+
+
+def system_ranking() -> Ranking:
+    """The ranking of a system line, which answers nothing."""
+    return Ranking([], np.zeros(1, np.float32))
+
+
+def rank_readings(readings: Iterable[EncodedMessage | None], decoder: Decoder) -> Iterator[Ranking]:
+    """One ranking a reading, lazily. None stands for a system line."""
+    waiting: deque[bool] = deque()  # whether each is a system line
+    ranked: deque[Ranking] = deque()
+
+    def ready() -> Iterator[Ranking]:
+        while waiting and (waiting[0] or ranked):
+            yield system_ranking() if waiting.popleft() else ranked.popleft()
+
+    for reading in readings:
+        waiting.append(reading is None)
+        if reading is not None:
+            ranked.extend(decoder.add(reading))
+        if ranked or waiting[0]:
+            yield from ready()
+    ranked.extend(decoder.finish())
+    yield from ready()
+
+
+def _check_version(stated: object, weights: Mapping[str, np.ndarray], path: Path) -> None:
+    """Refuse a file whose version, or whose layout for that version, this release does not know."""
+    if stated != version_of(weights):
+        raise InputError(
+            f"{path} is a parser of format version {stated!r}, in a layout that transformers-mpdrg {__version__} does "
+            "not know. Upgrade transformers-mpdrg to open it."
+        )
 
 
 def _locate(source: str | os.PathLike[str] | None, hub_kwargs: Mapping[str, Any]) -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..network.features import CANDIDATES
+from ..network.candidates import CANDIDATES
 from ..network.labels import Row, given_parents, is_system, without_link
 from ..network.layers import IMPOSSIBLE, log_softmax
 from ..network.structure import StructureModel
@@ -33,10 +33,10 @@ def calibrate(structure: StructureModel, messages: Sequence[Row]) -> None:
     is_new = np.arange(CANDIDATES + 1) == CANDIDATES
     # Explicit replies alone never start a thread, and say nothing of how many do.
     if is_right[:, -1].sum() >= _FEWEST_STARTS:
-        expected = np.array([np.exp(log_softmax(np, table + bias * is_new)[:, -1]).sum() for bias in _BIASES])
+        expected = np.array([np.exp(log_softmax(table + bias * is_new)[:, -1]).sum() for bias in _BIASES])
         bias = float(_BIASES[np.abs(expected - is_right[:, -1].sum()).argmin()])
         table = table + bias * is_new
         structure.new_thread_bias = round(structure.new_thread_bias + bias * structure.temperature, 3)
     right = is_right[np.arange(len(table)), table.argmax(1)]
-    errors = [np.mean((np.exp(log_softmax(np, table / factor).max(1)) - right) ** 2) for factor in _FACTORS]
+    errors = [np.mean((np.exp(log_softmax(table / factor).max(1)) - right) ** 2) for factor in _FACTORS]
     structure.temperature = round(structure.temperature * float(_FACTORS[np.argmin(errors)]), 3)

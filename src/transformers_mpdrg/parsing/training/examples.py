@@ -6,28 +6,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..network.features import Features, Stretch
+from ...core.schema import known_thread
+from ..network.events import LOOKAHEAD
+from ..network.features import Features, describe
 from ..network.labels import Row, given_parents, is_system
-from ..network.structure import Ranking, StructureModel
-from ..network.text import WINDOW
+from ..network.stretch import Stretch
+from ..network.structure import Ranking, StructureModel, version_of
+from ..network.text import WINDOW, remember
 
-POSTERIOR = "_posterior"  # a Ranking to learn for a row that has no given link
-WEIGHT = "_weight"  # how much a row counts, 1 by default
+# Columns that a row has only during training.
+POSTERIOR = "_posterior"  # a Ranking to learn, for a row that has no given link
+THREAD = "_thread"  # a ThreadLabel
+WEIGHT = "_weight"  # how much the row counts, 1 by default
 
-_LESSON_SIZE = 2000
-_UNWRITTEN_SHARE = 0.1  # of labelled messages, shown without their text to teach `choose`
-_PARTLY_GIVEN_SHARE = 0.25  # of conversations, which show some of their labels as history
+_LONGEST_PIECE = 2000
+_BLOCK_SIZE = 1000  # a block is closed once it has this many messages
+_REMEMBERED_THREADS = 100_000
+_UNWRITTEN_SHARE = 0.1  # of the messages with a given link are shown without their text, to teach `choose`
+_LIVE_SHARE = 0.2  # of the messages are shown without those after them, to teach live parsing
+_PARTLY_GIVEN_SHARE = 0.25  # of the conversations show some of their links as history
 
 
-class Lesson(NamedTuple):
-    """M consecutive messages of whole conversations."""
+class ThreadLabel(NamedTuple):
+    """A message's known thread, which the network has to find and does not see."""
+
+    name: str
+    is_first: bool
+
+
+class ExampleBlock(NamedTuple):
+    """M consecutive messages of whole conversations, with what to learn from each."""
 
     features: Features
     speaker: np.ndarray  # [M]
     own_last: np.ndarray  # [M]
     given: np.ndarray  # [M] the distance of a link that is shown as history, else -1
     targets: np.ndarray  # [M, C]
-    any_of: np.ndarray  # [M] the targets are all acceptable, rather than a distribution
+    any_of: np.ndarray  # [M] whether the targets are a set of right answers, rather than a distribution
     weight: np.ndarray  # [M] 0 without a label among the candidates
 
 
@@ -37,69 +52,116 @@ def conversations_of(messages: Iterable[Row]) -> Iterator[list[Row]]:
     return (list(group) for _, group in groupby(written, lambda message: message.get("conversation")))
 
 
+def threads_as_labels(conversation: Iterable[Row]) -> Iterator[Row]:
+    """The messages of one conversation, with each known thread moved from the input to the THREAD column."""
+    seen: dict[str, None] = {}
+    for row in conversation:
+        thread = known_thread(row)
+        if thread is None:
+            yield row
+        else:
+            yield {**row, "thread": None, THREAD: ThreadLabel(thread, is_first=thread not in seen)}
+            remember(seen, thread, None, _REMEMBERED_THREADS)
+
+
+def has_label(row: Row) -> bool:
+    """Whether the chat itself says something about this row's parent: a given link or a known thread."""
+    return given_parents(row) is not None or THREAD in row
+
+
 def is_labelled(row: Row) -> bool:
     """Whether there is anything to learn from this row."""
-    return given_parents(row) is not None or row.get(POSTERIOR) is not None
+    return has_label(row) or row.get(POSTERIOR) is not None
+
+
+def agrees_with_label(row: Row, parent: Row | None) -> bool:
+    """Whether the given link or the thread of `row` allows this `parent`. None is "new thread"."""
+    parents = given_parents(row)
+    if parents is not None:
+        return not parents if parent is None else parent["id"] in parents
+    thread: ThreadLabel = row[THREAD]
+    if parent is None or THREAD not in parent:
+        # A message outside all threads is unknown, so it may well be what a thread's first message answers.
+        return thread.is_first
+    return parent[THREAD].name == thread.name
 
 
 def labelled_pieces(conversation: Sequence[Row]) -> Iterator[list[Row]]:
-    """The labelled stretches of a conversation, each with a window of context, and none much over a lesson long."""
+    """The labelled stretches of a conversation, each with the context that its features depend on."""
     labelled = [index for index, row in enumerate(conversation) if is_labelled(row) and row.get(WEIGHT, 1)]
-    first = 0
-    for place, index in enumerate(labelled):
-        following = labelled[place + 1] if place + 1 < len(labelled) else None
-        if following is None or following - index > WINDOW or index - labelled[first] >= _LESSON_SIZE:
-            start = labelled[first]
-            context = [{**row, WEIGHT: 0.0} for row in conversation[max(start - WINDOW, 0) : start]]
-            after = [{**row, WEIGHT: 0.0} for row in conversation[index + 1 : index + 1 + WINDOW // 4]]
-            yield [*context, *conversation[start : index + 1], *after]
-            first = place + 1
+    start = labelled[0] if labelled else 0
+    for last, following in zip(labelled, [*labelled[1:], None], strict=False):
+        if following is None or following - last > WINDOW or last - start >= _LONGEST_PIECE:
+            before = conversation[max(start - WINDOW, 0) : start]
+            after = conversation[last + 1 : last + 1 + LOOKAHEAD]
+            yield [*_as_context(before), *conversation[start : last + 1], *_as_context(after)]
+            start = following or 0
 
 
-def make_lessons(
+def make_blocks(
     structure: StructureModel, conversations: Iterable[Sequence[Row]], rng: np.random.Generator
-) -> Iterator[Lesson]:
-    """Describe conversations, which hold no system lines, with the model's vocabulary."""
+) -> Iterator[ExampleBlock]:
+    """Describe labelled conversations.
+
+    Args:
+        structure: Gives the vocabulary and the format version.
+        conversations: They hold no system lines.
+        rng: Decides which messages are shown live, unwritten or as history.
+    """
     rows: list[Row] = []
-    shown: list[float] = []
+    shown_share: list[float] = []
     pieces = (piece for conversation in conversations for piece in labelled_pieces(conversation))
     for number, piece in enumerate(pieces):
         rows.extend({**row, "conversation": number} for row in piece)
-        shown.extend([rng.random() if rng.random() < _PARTLY_GIVEN_SHARE else 0] * len(piece))
-        if len(rows) >= _LESSON_SIZE // 2:
-            yield _lesson(structure, rows, np.array(shown), rng)
-            rows, shown = [], []
+        share = rng.random() if rng.random() < _PARTLY_GIVEN_SHARE else 0
+        shown_share.extend([share] * len(piece))
+        if len(rows) >= _BLOCK_SIZE:
+            yield _make_block(structure, rows, np.array(shown_share), rng)
+            rows, shown_share = [], []
     if rows:
-        yield _lesson(structure, rows, np.array(shown), rng)
+        yield _make_block(structure, rows, np.array(shown_share), rng)
 
 
-def _lesson(structure: StructureModel, rows: list[Row], shown: np.ndarray, rng: np.random.Generator) -> Lesson:
-    stretch = Stretch(list(filter(None, structure.read(rows))), structure.rarity)
+def _as_context(rows: Sequence[Row]) -> list[Row]:
+    return [{**row, WEIGHT: 0.0} for row in rows]
+
+
+def _make_block(
+    structure: StructureModel, rows: list[Row], shown_share: np.ndarray, rng: np.random.Generator
+) -> ExampleBlock:
+    stretch = Stretch(list(filter(None, structure.read(rows))))
     unwritten = (stretch.given >= 0) & (rng.random(len(rows)) < _UNWRITTEN_SHARE)
-    features = stretch.features(stretch.index, unwritten)
-    ids = [row["id"] for row in rows] + [None]
+    looks_ahead = ~unwritten & (rng.random(len(rows)) >= _LIVE_SHARE)
+    features = describe(
+        stretch, stretch.index, ~unwritten, looks_ahead, structure.rarity, version_of(structure.weights)
+    )
+
+    weight = np.array([row.get(WEIGHT, 1.0) * is_labelled(row) for row in rows], np.float32)
+    any_of = np.array([row.get(POSTERIOR) is None or given_parents(row) is not None for row in rows])
+    parents = [*rows, None]  # a candidate of -1 is padding or "new thread"
     targets = np.zeros(features.candidates.shape, np.float32)
-    for index, (row, candidates) in enumerate(zip(rows, features.candidates.tolist(), strict=True)):
-        if is_labelled(row):
-            shares = _target_shares(row)
-            targets[index] = [shares.get(ids[candidate], 0) for candidate in candidates]
+    for index in np.flatnonzero(weight).tolist():
+        options = [parents[candidate] for candidate in features.candidates[index].tolist()]
+        if any_of[index]:
+            targets[index] = [agrees_with_label(rows[index], option) for option in options]
+        else:
+            targets[index] = _posterior_shares(rows[index][POSTERIOR], options)
     targets *= features.allowed
-    total, any_of = targets.sum(1), stretch.given >= 0
-    return Lesson(
-        features=features._replace(pairs=features.pairs.astype(np.float16)),
+    total = targets.sum(1)
+    targets[~any_of] /= np.maximum(total[~any_of, None], np.finfo(np.float32).tiny)
+
+    is_shown = unwritten | (rng.random(len(rows)) < shown_share)
+    return ExampleBlock(
+        features=features._replace(pairs=features.pairs.astype(np.float16, order="C")),
         speaker=stretch.speaker,
         own_last=stretch.own_last,
-        given=np.where(unwritten | (rng.random(len(rows)) < shown), stretch.given, -1),
-        targets=targets / np.where(any_of, 1, np.maximum(total, 1e-6))[:, None].astype(np.float32),
+        given=np.where(is_shown, stretch.given, -1),
+        targets=targets,
         any_of=any_of,
-        weight=np.array([row.get(WEIGHT, 1.0) for row in rows], np.float32) * (total > 0.5),
+        weight=weight * (total > 0.5),
     )
 
 
-def _target_shares(row: Row) -> dict[str | None, float]:
-    """The label by parent id; None is "new thread"."""
-    parents = given_parents(row)
-    if parents is not None:
-        return dict.fromkeys(parents, 1.0) if parents else {None: 1.0}
-    posterior: Ranking = row[POSTERIOR]
-    return dict(zip([*posterior.ids, None], np.exp(posterior.log_probs).tolist(), strict=True))
+def _posterior_shares(posterior: Ranking, options: list[Row | None]) -> list[float]:
+    shares = dict(zip([*posterior.ids, None], np.exp(posterior.log_probs).tolist(), strict=True))
+    return [shares.get(None if option is None else option["id"], 0) for option in options]

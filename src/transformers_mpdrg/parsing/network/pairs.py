@@ -1,0 +1,178 @@
+"""The features of a message and one of its candidates. "I" wrote the message, and "they" wrote the candidate."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .candidates import Window
+from .events import amount, duration, nearness, short_duration, stack
+from .stretch import Stretch
+from .text import FAR, WINDOW
+
+Columns = dict[str, np.ndarray]  # each broadcasts to [R, C]
+
+
+class Pairs:
+    """R messages, each with its C slots.
+
+    Args:
+        stretch: The chat.
+        window: What lies before the messages.
+        distance: [R, C] from `pick_candidates`.
+        looks_ahead: [R] whether later messages may be read.
+    """
+
+    def __init__(self, stretch: Stretch, window: Window, distance: np.ndarray, looks_ahead: np.ndarray) -> None:
+        self._stretch = stretch
+        self._window = window
+        self._distance = distance
+        self._looks_ahead = looks_ahead[:, None]
+        self._here = here = window.rows[:, None]
+        self._there = here - distance
+        self._between = np.maximum(distance - 1, 0)  # how many messages
+        self._cells = np.arange(len(here))[:, None] * WINDOW + self._between
+        self._me = me = stretch.speaker[here]
+        self._them = them = stretch.speaker[self._there]
+        self._they_spoke = stretch.spoke.seen_from(them, here)
+        self._they_were_named = stretch.was_named.seen_from(them, here)
+        self._i_addressed_them = stretch.addressed.seen_from(stretch.pair(me, them), here)
+        self._they_addressed_me = stretch.addressed.seen_from(stretch.pair(them, me), here)
+
+    def features(self) -> np.ndarray:
+        """[R, C, features]. Stored weights depend on their order, so a new feature goes last."""
+        version_1 = self._distances() | self._turns() | self._mentions() | self._words() | self._future()
+        columns = version_1 | {"new_thread": np.zeros(1)} | self._pace_and_quotes()
+        features = stack(columns.values(), self._distance.shape, keep=self._distance > 0)
+        features[:, -1, len(version_1)] = 1
+        return features
+
+    @cached_property
+    def similarity(self) -> np.ndarray:
+        """[R, C] the distinctive words in common, allowing for the length of both texts."""
+        sizes = np.sqrt(self._stretch.num_stems + 2, dtype=np.float32)
+        shared = self._at_candidates(self._window.shared.distinctive)
+        return np.log1p(20 * shared / (sizes[self._here] * sizes[self._there]))
+
+    def _at_candidates(self, values: np.ndarray) -> np.ndarray:
+        """From [R, WINDOW] to [R, C]."""
+        return values.take(self._cells) * (self._distance > 0)
+
+    def _distances(self) -> Columns:
+        stretch, distance, there = self._stretch, self._distance, self._there
+        time = short_duration(stretch.seconds_between(there, self._here))
+        pause = short_duration(stretch.pause)
+        pauses_since = pause.take(self._window.earlier + 1, mode="clip")
+        return {
+            "nearness": nearness(distance),
+            "one_back": distance == 1,
+            "two_back": distance == 2,
+            "three_back": distance == 3,
+            "distance": distance / 50,
+            "opens_conversation": stretch.position[there] == 0,
+            "time": time,
+            "first_minutes": np.minimum(time * 3, 1.5),
+            "longest_pause_since": self._at_candidates(np.maximum.accumulate(pauses_since, axis=1)),
+            "pause_before": pause[there],
+        }
+
+    def _turns(self) -> Columns:
+        stretch, there, between, me, them = self._stretch, self._there, self._between, self._me, self._them
+        theirs_since = self._they_spoke.count(between)
+        mine_since = stretch.spoke.seen_from(me, self._here).count(between)
+        their_silence = stretch.silent_for[there]
+        return {
+            "same_speaker": them == me,
+            "their_last": theirs_since == 0,
+            "their_last_but_one": theirs_since == 1,
+            "theirs_since": amount(theirs_since),
+            "after_my_last": mine_since == 0,
+            "mine_since": amount(mine_since),
+            "they_spoke_lately": nearness(self._they_spoke.since()),
+            "they_had_spoken_lately": nearness(their_silence),
+            "their_first": their_silence == FAR,
+            "they_went_on": (stretch.own_next[there] == there + 1) & (between > 0),
+            "follows_mine": (stretch.position[there] > 0) & (stretch.speaker.take(there - 1, mode="clip") == me),
+            "precedes_mine": (between > 0) & (stretch.speaker.take(there + 1, mode="clip") == me),
+            "their_activity": amount(self._they_spoke.count(WINDOW)),
+            "only_us_since": theirs_since + mine_since * (them != me) == between,
+        }
+
+    def _mentions(self) -> Columns:
+        stretch, there, between, me, them = self._stretch, self._there, self._between, self._me, self._them
+        my_addressee, my_second, my_third = self._window.named.T[..., None]
+        their_addressee, their_second, their_third = stretch.mentioned.T[:, there]
+        my_partner = stretch.earlier_partner[self._here]
+        their_partner = stretch.partner[there]
+        return {
+            "i_address_them": my_addressee == them,
+            "i_name_them": (my_second == them) | (my_third == them),
+            "addresses_me": their_addressee == me,
+            "names_me": (their_second == me) | (their_third == me),
+            "same_addressee": (their_addressee >= 0) & (their_addressee == my_addressee),
+            "addresses_my_partner": (their_addressee >= 0) & (their_addressee == my_partner),
+            "they_are_my_partner": my_partner == them,
+            "i_am_their_partner": their_partner == me,
+            "i_address_their_partner": (my_addressee >= 0) & (their_partner == my_addressee),
+            "i_addressed_them_lately": nearness(self._i_addressed_them.since()),
+            "they_addressed_me_lately": nearness(self._they_addressed_me.since()),
+            "i_addressed_them_often": amount(self._i_addressed_them.count(WINDOW)),
+            "they_addressed_me_often": amount(self._they_addressed_me.count(WINDOW)),
+            "i_addressed_them_since": self._i_addressed_them.since() <= between,
+            "they_addressed_me_since": self._they_addressed_me.since() <= between,
+            "they_were_named_since": amount(self._they_were_named.count(between)),
+            "i_was_named_since": amount(stretch.was_named.seen_from(me, self._here).count(between)),
+        }
+
+    def _words(self) -> Columns:
+        shared = self._window.shared
+        weighted = self._at_candidates(shared.weighted)
+        every = self._at_candidates(shared.every)
+        their_length = np.exp(3 * self._stretch.trait("length"))[self._there]
+        return {
+            "shared": np.log1p(weighted),
+            "shared_rare": np.log1p(self._at_candidates(shared.rare)),
+            "shared_count": np.log1p(every) / 2,
+            "shared_against_rivals": weighted / (weighted.max(1, keepdims=True) + 0.2),
+            "shared_with_speaker": np.log1p(sum_by_group(weighted, self._them)),
+            "share_repeated": np.minimum(every / their_length, 1),
+        }
+
+    def _future(self) -> Columns:
+        """What comes next shows who was talking to whom."""
+        they_speak = self._they_spoke.until()
+        they_address_me = self._they_addressed_me.until()
+        columns = {
+            "they_speak_soon": nearness(they_speak),
+            "they_speak_next": they_speak == 1,
+            "they_address_me_soon": nearness(they_address_me),
+            "their_next_is_to_me": (they_address_me == they_speak) & (they_speak < FAR),
+            "i_address_them_soon": nearness(self._i_addressed_them.until()),
+            "they_are_named_soon": nearness(self._they_were_named.until()),
+        }
+        return {name: column * self._looks_ahead for name, column in columns.items()}
+
+    def _pace_and_quotes(self) -> Columns:
+        stretch, here, there = self._stretch, self._here, self._there
+        distinctive = self._at_candidates(self._window.shared.distinctive)
+        similarity = self.similarity
+        they_speak = self._they_spoke.until()
+        will_speak = (they_speak < FAR) & self._looks_ahead
+        their_delay = stretch.seconds_between(here, here + they_speak * will_speak)
+        my_last = stretch.own_last[here]
+        return {
+            "age": duration(stretch.seconds_between(there, here)),
+            "silence_before": duration(stretch.pause)[there],
+            "silence_after": duration(stretch.pause).take(there + 1, mode="clip"),
+            "their_next_comes_fast": (3 - duration(their_delay)) / 2 * will_speak,
+            "soon_after_my_last": nearness(there - my_last) * (my_last >= 0) * (there > my_last),
+            "is_quoted": self._window.quoted[:, None] == self._distance,
+            "shared_distinctive": np.log1p(distinctive),
+            "similarity": similarity,
+            "similarity_against_rivals": similarity / (similarity.max(1, keepdims=True) + 0.2),
+        }
+
+
+def sum_by_group(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each slot of `values` [R, C], the sum over the slots of its row that are in the same one of `groups`."""
+    keys = np.arange(len(groups))[:, None] * (groups.max() + 1) + groups
+    return np.bincount(keys.ravel(), values.ravel())[keys].astype(np.float32)

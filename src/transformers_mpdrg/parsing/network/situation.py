@@ -1,0 +1,93 @@
+"""The features that all of a message's candidates share: its speaker's standing, and the kind of chat."""
+
+import numpy as np
+
+from .candidates import ALWAYS_CANDIDATES, Window
+from .events import LOOKAHEAD, amount, duration, nearness, short_duration, stack
+from .stretch import Stretch
+from .text import FAR, WINDOW
+
+_RECENT = 30
+_STYLE = ("mentions", "length", "few_words", "asks", "unknown_words", "capitalized", "tokenized", "spaced_mark")
+_MINUTE, _HOUR = 60, 3600
+
+
+def situation_features(stretch: Stretch, window: Window, written: np.ndarray, looks_ahead: np.ndarray) -> np.ndarray:
+    """[R, features]. Stored weights depend on their order, so a new feature goes last.
+
+    Args:
+        stretch: The chat.
+        window: What lies before the R messages.
+        written: [R] whether the message's text may be read.
+        looks_ahead: [R] whether later messages may be read.
+    """
+    rows = window.rows
+    behind = np.minimum(stretch.preceding[rows], WINDOW)
+    ahead = stretch.following[rows] * looks_ahead
+
+    def means(columns: list[np.ndarray], after: np.ndarray | int) -> np.ndarray:
+        """Each of `columns` [M], averaged over the window and `after` messages from this one on."""
+        totals = np.zeros((len(columns), stretch.size + 1))
+        np.cumsum(columns, axis=1, dtype=np.float64, out=totals[:, 1:])
+        return (totals[:, rows + after] - totals[:, rows - behind]) / (behind + after + 1)
+
+    silent_for, pause = stretch.silent_for, stretch.pause
+    run_rate, return_rate, usual_pause = means([silent_for == 1, silent_for > _RECENT, short_duration(pause)], 0)
+    style = means([stretch.trait(name) for name in _STYLE], ahead + written)
+    rhythm = _rhythm(stretch)
+    habits = dict(zip(rhythm, means(list(rhythm.values()), ahead + written), strict=True))
+
+    me = stretch.speaker[rows]
+    i_spoke = stretch.spoke.seen_from(me, rows)
+    i_was_named = stretch.was_named.seen_from(me, rows)
+    my_messages = i_spoke.count(WINDOW)
+    my_silence = stretch.seconds_between(np.where(stretch.own_last[rows] >= 0, stretch.own_last[rows], rows), rows)
+    distinctive = window.shared.distinctive
+    columns = {
+        "unwritten": ~written,
+        "near_start": nearness(behind + 1),
+        "second_message": behind == 1,
+        "messages_ahead": ahead / LOOKAHEAD,
+        "latest_speakers": amount(window.is_latest[:, :ALWAYS_CANDIDATES].sum(1)),
+        "recent_speakers": amount(window.is_latest[:, :_RECENT].sum(1)),
+        "speakers": amount(window.is_latest.sum(1)),
+        "run_rate": run_rate,
+        "return_rate": return_rate,
+        **dict(zip(_STYLE, style, strict=True)),
+        "has_time": np.isfinite(stretch.time[rows]),
+        "usual_pause": usual_pause * 2,
+        "pause": short_duration(pause[rows]),
+        "my_pause": short_duration(my_silence),
+        "i_spoke_lately": nearness(silent_for[rows]),
+        "my_first": silent_for[rows] == FAR,
+        "my_activity": amount(my_messages),
+        "my_use_of_names": stretch.addressed_anyone.seen_from(me, rows).count(WINDOW) / (my_messages + 1),
+        "i_was_named_lately": nearness(i_was_named.since()),
+        "addressee_spoke_lately": nearness(stretch.spoke.seen_from(window.named[:, 0], rows).since()),
+        "i_speak_soon": nearness(i_spoke.until()) * looks_ahead,
+        "i_am_named_soon": nearness(i_was_named.until()) * looks_ahead,
+        # Version 1 ends here.
+        "live": ~looks_ahead,
+        **{name: 2 * habit for name, habit in habits.items()},
+        "cast": np.log1p(habits["newcomers"] * (behind + ahead + written + 1)) / 2,
+        "silence": duration(pause[rows]),
+        "my_silence": duration(my_silence),
+        "silence_after": duration(pause.take(rows + 1, mode="clip")) * (ahead > 0),
+        "shared_with_latest": np.log1p(distinctive[:, :ALWAYS_CANDIDATES].sum(1)),
+        "shared_with_older": np.log1p(distinctive[:, ALWAYS_CANDIDATES:].sum(1)),
+    }
+    return stack(columns.values(), rows.shape)
+
+
+def _rhythm(stretch: Stretch) -> dict[str, np.ndarray]:
+    """Columns [M] whose means tell a busy channel from a slow one, a forum and a face-to-face talk."""
+    return {
+        "runs": stretch.silent_for == 1,
+        "alternation": stretch.silent_for == 2,
+        "newcomers": stretch.silent_for == FAR,
+        "usual_silence": duration(stretch.pause) / 2,
+        "breaks": stretch.pause > 10 * _MINUTE,
+        "long_breaks": stretch.pause > 3 * _HOUR,
+        "usual_size": stretch.trait("characters"),
+        "full_stops": stretch.trait("ends_closed"),
+    }

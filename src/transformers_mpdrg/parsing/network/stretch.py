@@ -1,0 +1,90 @@
+"""A stretch of chat as columns, from which the features of many messages are computed at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .events import LOOKAHEAD, Events
+from .text import FAR, MENTION_SLOTS, TRAIT, EncodedMessage
+
+_LONGEST_SILENCE = 30 * 24 * 3600
+
+
+class Stretch:
+    """M consecutive messages, from any number of conversations. People are numbers, and -1 is nobody or no message.
+
+    A message's features depend only on the 2 x WINDOW messages before it and the LOOKAHEAD after it.
+
+    Args:
+        readings: The messages, as `ConversationReader` gives them.
+    """
+
+    def __init__(self, readings: Sequence[EncodedMessage]) -> None:
+        columns = dict(zip(EncodedMessage._fields, zip(*readings, strict=True), strict=True))
+        self.size = len(readings)
+        self.index = np.arange(self.size)
+        self.position = np.minimum(columns["position"], FAR)
+        conversation = np.cumsum(self.position == 0)
+        # How many messages of the same conversation the stretch has before each one, and after it.
+        self.preceding = np.minimum(self.position, self.index)
+        self.following = np.minimum(conversation.searchsorted(conversation, "right") - 1 - self.index, LOOKAHEAD)
+
+        self.words = np.frombuffer(bytearray().join(columns["words"]), np.int64).reshape(self.size, -1)
+        self.traits = np.frombuffer(bytearray().join(columns["traits"]), np.float32).reshape(self.size, -1)
+        self.stems = columns["stems"]
+        self.num_stems = np.array(list(map(len, self.stems))) // np.int64().nbytes
+        self.quoted = np.array(columns["quoted"])
+        self.given = np.array([-1 if given is None else given for given in columns["given"]])
+
+        threads: dict[str | None, int] = {}
+        self.thread = np.array([threads.setdefault(thread, len(threads)) for thread in columns["thread"]])
+        self.continues_thread = np.array([last is not None for last in columns["last_in_thread"]])
+
+        self.time = np.array(columns["time"], np.float64)
+        self.pause = self.seconds_between(np.maximum(self.index - 1, 0), self.index) * (self.position > 0)
+        self._number_people(readings, conversation.tolist())
+        self._index_turns()
+
+    def trait(self, name: str) -> np.ndarray:
+        """One of the `Traits` [M]."""
+        return self.traits[:, TRAIT[name]]
+
+    def pair(self, speaker: np.ndarray, addressee: np.ndarray) -> np.ndarray:
+        """A key of `addressed` for each two people."""
+        return np.where((speaker >= 0) & (addressee >= 0), speaker * self._num_people + addressee, -1)
+
+    def seconds_between(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """The time between messages, or 0 where it is unknown or runs backwards."""
+        seconds = np.fmax(self.time[later] - self.time[earlier], 0)
+        return np.minimum(seconds, _LONGEST_SILENCE).astype(np.float32)
+
+    def _number_people(self, readings: Sequence[EncodedMessage], conversations: list[int]) -> None:
+        numbers: dict[tuple[int, str], int] = {}
+        speakers = []
+        self.mentioned = np.full((self.size, MENTION_SLOTS), -1)
+        for index, (conversation, reading) in enumerate(zip(conversations, readings, strict=True)):
+            speakers.append(numbers.setdefault((conversation, reading.speaker), len(numbers)))
+            for slot, name in enumerate(reading.mentioned):
+                self.mentioned[index, slot] = numbers.setdefault((conversation, name), len(numbers))
+        self._num_people = len(numbers)
+        self.speaker = np.array(speakers)
+        self.addressee = self.mentioned[:, 0]
+
+    def _index_turns(self) -> None:
+        index, size = self.index, self.size
+        self.spoke = Events(self.speaker, index, size)
+        self.was_named = Events(self.mentioned, index[:, None], size)
+        self.addressed = Events(self.pair(self.speaker[:, None], self.mentioned), index[:, None], size)
+        self.addressed_anyone = Events(np.where(self.addressee >= 0, self.speaker, -1), index, size)
+
+        # The same speaker's messages before and after each one.
+        self.silent_for = self.spoke.seen_from(self.speaker, index).since()
+        spoke_before = self.silent_for < FAR
+        self.own_last = np.where(spoke_before, index - self.silent_for, -1)
+        self.own_next = np.full(size, size + FAR)
+        self.own_next[self.own_last[spoke_before]] = index[spoke_before]
+
+        # Whom the speaker named last, with this message and without it.
+        back = self.addressed_anyone.seen_from(self.speaker, index + 1).since()
+        self.partner = np.where(back < FAR, self.addressee[np.maximum(index + 1 - back, 0)], -1)
+        self.earlier_partner = np.where(spoke_before, self.partner[self.own_last], -1)

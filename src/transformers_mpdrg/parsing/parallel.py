@@ -1,0 +1,114 @@
+"""Ranking a long chat on several cores, with the same result as on one.
+
+A message's link depends on the links before it, so a worker cannot know for certain how its chunk begins. It finds out
+by ranking the block before the chunk too. That nearly always ends in the very links that the chunk before ended in.
+When it does not, the chunk is ranked again from the true ones.
+"""
+
+import multiprocessing
+import signal
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from copy import deepcopy
+from itertools import chain, islice, tee
+from typing import NamedTuple
+
+import numpy as np
+
+from .network.decoding import BLOCK, CONTEXT
+from .network.events import LOOKAHEAD
+from .network.history import Links
+from .network.labels import Row, is_system
+from .network.structure import ChatReader, Ranking, StructureModel, new_decoder, system_ranking
+
+_CHUNK = 10 * BLOCK
+_LEAD_IN = CONTEXT + BLOCK
+_COLUMNS = ("conversation", "id", "speaker", "speaker_name", "text", "time", "thread", "reply_to", "reply_source")
+
+
+class _Chunk(NamedTuple):
+    """Some messages to rank, between the `lead_in` before them and the lookahead after them."""
+
+    reader: ChatReader  # it has seen all that comes before `messages`
+    messages: list[Row]
+    lead_in: int
+    size: int
+
+
+class _RankedChunk(NamedTuple):
+    rankings: list[Ranking]
+    links_before: Links
+    links_after: Links
+
+
+def rank_in_parallel(structure: StructureModel, messages: Iterable[Row], workers: int) -> Iterator[Ranking]:
+    """What `structure.rank` yields, in bounded memory. A short chat starts no process.
+
+    Args:
+        structure: The model.
+        messages: The chat, in order.
+        workers: How many processes to rank in.
+    """
+    messages = iter(messages)
+    first = list(islice(messages, 2 * _CHUNK if workers > 1 else 0))
+    if len(first) < 2 * _CHUNK:
+        yield from structure.rank(chain(first, messages))
+        return
+    originals, copies = tee(chain(first, messages))
+    written = ({name: row.get(name) for name in _COLUMNS} for row in copies if not is_system(row))
+    rankings = _rank_chunks(structure, _chunks(structure, written), workers)
+    for message in originals:
+        yield system_ranking() if is_system(message) else next(rankings)
+
+
+def _chunks(structure: StructureModel, messages: Iterator[Row]) -> Iterator[_Chunk]:
+    reader = ChatReader(structure)
+    held = list(islice(messages, _CHUNK + LOOKAHEAD))
+    lead_in = 0
+    while len(held) > lead_in:
+        is_last = len(held) < lead_in + _CHUNK + LOOKAHEAD
+        yield _Chunk(deepcopy(reader), held, lead_in, len(held) - lead_in if is_last else _CHUNK)
+        if is_last:
+            return
+        passed = lead_in + _CHUNK - _LEAD_IN
+        for message in held[:passed]:
+            reader.skip(message)
+        held, lead_in = [*held[passed:], *islice(messages, _CHUNK)], _LEAD_IN
+
+
+def _rank_chunks(structure: StructureModel, chunks: Iterator[_Chunk], workers: int) -> Iterator[Ranking]:
+    ignore_interrupts = (signal.SIGINT, signal.SIG_IGN)  # the main process reports them
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), signal.signal, ignore_interrupts)
+    pending: deque[tuple[_Chunk, Future[_RankedChunk]]] = deque()
+    links = Links.empty(0)
+    try:
+        while True:
+            for chunk in islice(chunks, workers + 1 - len(pending)):
+                pending.append((chunk, pool.submit(_rank_chunk, structure, chunk)))
+            if not pending:
+                return
+            chunk, future = pending.popleft()
+            ranked = future.result()
+            if not all(map(np.array_equal, ranked.links_before, links)):
+                ranked = _rank_chunk(structure, chunk, links)
+            links = ranked.links_after
+            yield from ranked.rankings
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _rank_chunk(structure: StructureModel, chunk: _Chunk, links_before: Links | None = None) -> _RankedChunk:
+    """Rank a chunk after the true `links_before` it, or after those that its lead-in suggests."""
+    readings = list(map(chunk.reader.read, chunk.messages))
+    decoder = new_decoder(structure)
+    if chunk.lead_in and links_before is None:
+        decoder.skip_to(readings[:CONTEXT], Links.empty(CONTEXT))
+        for reading in readings[CONTEXT : chunk.lead_in + LOOKAHEAD]:
+            decoder.add(reading)
+    links_before = links_before or decoder.context
+    decoder.skip_to(readings[max(chunk.lead_in - CONTEXT, 0) : chunk.lead_in], links_before)
+    rankings = [ranking for reading in readings[chunk.lead_in :] for ranking in decoder.add(reading)]
+    if len(rankings) < chunk.size:
+        rankings += decoder.finish()
+    return _RankedChunk(rankings, links_before, decoder.context)

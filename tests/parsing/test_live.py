@@ -1,0 +1,76 @@
+import json
+import pickle
+import subprocess
+import sys
+
+import pytest
+from parser_chats import help_channel
+
+from mpdrg.cli import main
+from transformers_mpdrg.parsing import live as live_module
+from transformers_mpdrg.parsing.live import LiveParser
+from transformers_mpdrg.parsing.network.labels import without_link
+from transformers_mpdrg.parsing.parser import DiscourseParser
+from transformers_mpdrg.parsing.training.holdout import accuracy
+
+
+@pytest.fixture(scope="module")
+def parser():
+    return DiscourseParser.from_pretrained()
+
+
+@pytest.fixture(scope="module")
+def unlinked():
+    return list(map(without_link, help_channel()))
+
+
+def test_live_is_nearly_as_good_as_batch(parser, unlinked):
+    rows = list(map(parser.live().add, unlinked))
+    live, batch = accuracy(rows, help_channel()), accuracy(parser.stream(unlinked), help_channel())
+    assert live.right > batch.right - 0.05 * batch.total
+    threads = {row["id"]: row["thread"] for row in rows}
+    assert all(row["thread"] == threads[parent] for row in rows for parent in row["reply_to"])
+
+
+def test_channels_may_interleave(parser, unlinked):
+    first, second = unlinked[:30], [{**row, "conversation": "other"} for row in unlinked[20:50]]
+    mixed = list(map(parser.live().add, [row for pair in zip(first, second, strict=True) for row in pair]))
+    assert (mixed[::2], mixed[1::2]) == (list(map(parser.live().add, first)), list(map(parser.live().add, second)))
+
+
+def test_memory_stops_growing(parser, monkeypatch):
+    monkeypatch.setattr(live_module, "_REMEMBERED_MESSAGES", 50)
+    live, sizes = LiveParser(parser.structure, max_channels=2), []
+    for number in range(600):
+        live.add({"conversation": "busy", "speaker": "ab"[number % 2], "text": "hi"})
+        if number % 10 == 0:
+            live.add({"conversation": number, "speaker": "c", "text": "hi"})
+        if number in (299, 599):
+            sizes.append(len(pickle.dumps(live)))
+    assert sizes[1] < sizes[0] + 5000
+
+
+def test_a_refused_message_does_not_stop_the_chat(parser):
+    live = parser.live()
+    live.add({"id": 1, "speaker": "ana", "text": "wifi?"})
+    for message, problem in [({"id": 1, "speaker": "bo", "text": "x"}, "Two messages"), ({"text": "x"}, "speaker")]:
+        with pytest.raises(ValueError, match=problem):
+            live.add(message)
+    assert live.add({"id": 2, "speaker": "bo", "text": "ana: yes"})["reply_to"] == ["1"]
+
+
+def test_the_command_answers_each_line_before_the_next_is_sent():
+    command = [sys.executable, "-m", "mpdrg", "parse", "-", "--live"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        for speaker, text, parents in [("ana", "wifi?", []), ("bo", "ana: yes", ["0"])]:
+            print(json.dumps({"speaker": speaker, "text": text}) + "\n", file=process.stdin, flush=True)
+            assert json.loads(process.stdout.readline())["reply_to"] == parents
+        _, said = process.communicate("{oops\n")
+    assert process.returncode == 1 and "line 5 is not JSON" in said
+
+
+@pytest.mark.parametrize("flag", ["--adapt", "--pseudonyms", "--output=x", "--parser=previous", "--format=irc"])
+def test_a_flag_that_live_cannot_honour_is_refused(capsys, flag):
+    assert main(["parse", "-", "--live", flag]) == 1
+    assert "--live" in capsys.readouterr().err

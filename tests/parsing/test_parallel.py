@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from parser_chats import help_channel
+
+from transformers_mpdrg.core.mentions import Roster
+from transformers_mpdrg.parsing import parallel
+from transformers_mpdrg.parsing.network.decoding import BLOCK
+from transformers_mpdrg.parsing.network.labels import without_link
+from transformers_mpdrg.parsing.network.structure import StructureModel
+
+
+@pytest.mark.parametrize("one_long_thread", [False, True])
+def test_workers_give_exactly_what_one_process_gives(monkeypatch, one_long_thread):
+    monkeypatch.setattr(parallel, "_CHUNK", 2 * BLOCK)
+    rows = [{**without_link(row), "id": str(at)} for at, row in enumerate(help_channel() * 13)]
+    if one_long_thread:  # two branches that parted too long ago for a worker to know that they are one thread
+        rows = [row for row in rows if row["kind"] == "message"]
+        for at in range(2, 2000):
+            rows[at]["reply_to"] = [rows[at - 2]["id"]]
+        rows[1]["reply_to"] = [rows[0]["id"]]
+    model = StructureModel.from_pretrained()
+    for found, expected in zip(parallel.rank_in_parallel(model, rows, 2), model.rank(rows), strict=True):
+        assert found.ids == expected.ids and np.array_equal(found.log_probs, expected.log_probs)
+
+
+def test_speakers_who_share_a_first_word_are_told_apart():
+    roster = Roster()
+    for number in range(1000):
+        roster.add(f"User {number}")
+    assert [mention.speaker for mention in roster.mentioned("User 12: ask User 120")] == ["User 12", "User 120"]
