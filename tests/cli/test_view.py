@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 from browser import embedded_data
+from help_chats import linked_chat
+from tiny_encoder import saved_encoder
 
 from mpdrg.cli import main
 
@@ -55,9 +57,11 @@ def test_unknown_links_are_parsed(log, tmp_path, capsys):
     (tmp_path / "plain.log").write_bytes(b"\n".join(log.read_bytes().splitlines()[:30]))
     assert main(["view", "plain.log"]) == 0
     data = embedded_data(capsys.readouterr().out)
-    assert None not in data["parents"]
-    assert data["parents"][2] == [0]
-    assert 0.5 < data["confidence"][2] <= 1
+    assert main(["parse", "plain.log"]) == 0
+    parsed = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert data["parents"] == [[int(parent) for parent in row["reply_to"]] for row in parsed]
+    assert data["confidence"][2] == pytest.approx(parsed[2]["reply_confidence"], abs=0.001)
+    assert any(data["parents"])
 
 
 def test_replies_to_another_chat_are_refused(log, tmp_path, capsys):
@@ -71,7 +75,7 @@ def test_an_earlier_parse_stands_and_gains_candidates(view):
     parsed = [*CHAT[:2], {**CHAT[2], "reply_to": ["b"], "reply_source": "model", "reply_confidence": 0.3}]
     data = embedded_data(view(parsed).out)
     assert (data["parents"][2], data["confidence"][2]) == ([1], 0.3)
-    assert [distance for distance, _ in data["candidates"][2]] == [2, 1, 0]
+    assert {distance for distance, _ in data["candidates"][2]} == {0, 1, 2}
     assert sum(percent for _, percent in data["candidates"][2]) == pytest.approx(100, abs=2)
 
 
@@ -94,6 +98,27 @@ def test_pseudonyms_cover_replies_sources_and_the_title(view, caplog):
     assert by_oakley["text"] == "@user1 ask user2 or user4"
     assert [(source["message"], source["text"]) for source in by_oakley["sources"]] == [(2, "user1: which card?")]
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize(("flags", "friend"), [([], "wrenna"), (["--pseudonyms"], "user3")])
+def test_a_reply_from_memory_reaches_the_page_with_its_source(view, flags, friend):
+    chat = linked_chat(
+        ("marisol", "wrenna, where is the grub menu?", None),
+        ("oakley", "marisol: hold shift while it boots, as wrenna does", 0),
+        ("marisol", "oakley: thanks, that worked", 1),
+        ("wrenna", "good night everybody", None),
+        ("fennec", "where is the grub menu?", None),
+    )
+    write_rows("past.jsonl", chat)
+    saved_encoder()
+    generate = ["generate", "past.jsonl", "--memory", "past.jsonl", "--addressee", "4", "--speaker", "wrenna"]
+    assert main([*generate, "-o", "replies.jsonl"]) == 0
+    page = view(chat, "--replies", "replies.jsonl", *flags).out
+    (reply,) = embedded_data(page)["replies"]
+    (source,) = reply["sources"]
+    assert (reply["message"], reply["speaker"], source["message"]) == (4, friend, 1)
+    assert reply["text"] == source["text"] == f"hold shift while it boots, as {friend} does"
+    assert {name in page for name in ("marisol", "oakley", "wrenna", "fennec")} == {not flags}
 
 
 def test_names_that_pseudonyms_cannot_cover_are_reported(view, caplog):

@@ -83,6 +83,11 @@ def test_names_code_and_directions_are_readable(page):
     assert page.each(".message .text", "getComputedStyle(node).direction") == ["ltr", "rtl", "rtl", "ltr"]
 
 
+def test_a_threads_preview_runs_in_the_direction_of_its_text(page):
+    page.open([message("a", "ana", "@bo שלום, מה נשמע?", []), message("b", "bo", "hi", ["a"])])
+    assert page.each(".preview", "getComputedStyle(node).direction") == ["rtl"]
+
+
 def test_a_name_of_wide_letters_stays_on_one_line(page):
     page.open([message("a", "WOMMOW", "hi", []), message("b", "il", "hi", [])])
     wide, narrow = page.each(".name", "box(node).height")
@@ -116,7 +121,8 @@ def test_markup_stays_text(page):
     page.resize(1280, 2000)
     page.open(messages, title=" ".join(MARKUP), replies=replies)
     assert page.each("title, h1") == [" ".join(MARKUP)] * 2
-    assert page.each(".generated > .text") == page.each(".source > .text") == page.each(".asked .text") == MARKUP
+    assert page.each(".generated > .text") == MARKUP
+    assert page.each(".source .text") == [text for text in MARKUP for _ in ("question", "answer")]
     assert page.each(".generated > small bdi") == MARKUP
     assert page.texts() == page.each(".name") == MARKUP * 2
     assert page.each(".time", "node.title") == [f"Message {text}" for text in MARKUP * 2]
@@ -141,7 +147,7 @@ def test_generated_replies_sit_under_their_addressee(page):
     ]
     page.open(CHAT, replies=replies)
     assert page.each(".generated", "[node.parentNode.id, node.textContent]") == [
-        ["m1", "Generated as Cy Young, probability 40%yes"],
+        ["m1", "Generated as Cy Young, addressee probability 40%yes"],
         ["m5", "Generated as di, to no message in particularhello"],
         ["m5", "Generated, with nothing to say"],
     ]

@@ -77,6 +77,15 @@ def test_any_earlier_message_can_be_picked(page):
     assert page.each("#m4 .jump, #m4 .link") == ["to ana", "corrected"]
 
 
+@pytest.mark.parametrize("device", ["phone"])
+def test_a_phone_shows_enough_of_each_candidate(page):
+    question = predicted("a", "Ottoline Vandenberg", "does the firewall cover docker ports?", {None: 1.0})
+    page.open([question, predicted("b", "bo", "no", {"a": 0.6, None: 0.4})])
+    page.click("#toggle-review")
+    is_whole = "box(node).bottom <= box(node.parentNode).bottom && node.scrollWidth <= node.clientWidth"
+    assert page.each("#candidates .text", is_whole) == [True]
+
+
 def test_unanswered_questions_follow_the_corrections(page):
     page.open(CHAT)
     page.choose("show", "Unanswered questions")

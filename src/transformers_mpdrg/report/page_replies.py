@@ -117,7 +117,7 @@ def hide_names(messages: Sequence[Message], replies: Sequence[Row], title: str) 
     if any("id" not in source for reply in hidden_replies for source in _sources(reply)):
         logger.warning(
             "Some sources are not in this chat, and only this chat's names can be replaced in them. "
-            "To replace all, view the memory's chat with this one, or pass --pseudonyms to `mpdrg generate` too."
+            "To replace all, view the memory's chat with this one, or pass --pseudonyms to `index` and `generate` too."
         )
     return hidden, hidden_replies, pseudonyms.text(title)
 

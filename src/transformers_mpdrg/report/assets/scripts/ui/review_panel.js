@@ -53,6 +53,7 @@ function messageSummary(message) {
     { className: "summary" },
     element("span", { className: "time" }, timeLabel(message)),
     element("bdi", { className: "quoted-name" }, nameOf(message)),
+    " ",
     textNode(chat.text[message]),
   );
 }

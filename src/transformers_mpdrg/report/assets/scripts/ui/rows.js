@@ -39,8 +39,8 @@ export function buildMessageRow(message, list) {
 }
 
 /** A message's conversation and day, as far as the chat has them. */
-export function sectionLabel(message, options) {
-  return [conversationLabel(message), dayLabel(message, options)].filter(Boolean).join(" · ");
+export function sectionLabel(message) {
+  return [conversationLabel(message), dayLabel(message)].filter(Boolean).join(" · ");
 }
 
 /** Each command has a key, so the buttons stay out of the tab order. */
@@ -100,7 +100,7 @@ function generatedNode(reply) {
   const notes = [
     !reply.addressed && "to no message in particular",
     reply.renamed && "written for a conversation of another name",
-    reply.probability !== null && `probability ${percent(reply.probability)}`,
+    reply.probability !== null && `addressee probability ${percent(reply.probability)}`,
     reply.text.trim() === "" && "with nothing to say",
   ];
   const label = element(
@@ -126,6 +126,7 @@ function sourceNode(source) {
     source.confirmed && ", confirmed by the asker",
     source.message !== NONE && commandButton(options, "Show in chat"),
   );
-  const question = source.question && element("div", { className: "asked" }, "Asked:", textNode(source.question));
-  return element("div", { className: "source" }, label, question, textNode(source.text));
+  const question = source.question ? [element("span", {}, "Asked:"), textNode(source.question)] : [];
+  const answer = [element("span", {}, "Answer:"), textNode(source.text)];
+  return element("div", { className: "source" }, label, ...question, ...answer);
 }

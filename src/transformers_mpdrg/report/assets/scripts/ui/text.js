@@ -9,6 +9,7 @@ const CODE = /\n?```(?:[\w+#-]*\n)?(?<block>[^]+?)\n?```\n?|`(?<inline>[^`\n]+)`
 const AT_MENTION = /^@\S+/;
 const NICK_AND_COLON = /^[^\s:]+:(?=\s)/;
 const FIRST_WORDS = /^(?:\S+\s*){1,4}/;
+const PREVIEW_LENGTH = 160;
 
 // Without the number that tells namesakes apart, which nobody types.
 const speakerNames = new Set(chat.speakers.map((name) => fold(name.replace(/ \(\d+\)$/, ""))));
@@ -29,6 +30,14 @@ export function textNode(text) {
   }
   node.append(withHitsMarked(body.slice(copiedTo)));
   return node;
+}
+
+/** The start of a text, with nothing set off, running in the same direction as its `textNode`. */
+export function previewNode(text) {
+  const start = text.slice(0, PREVIEW_LENGTH);
+  const address = openingMentions(start);
+  const mentions = address && element("bdi", { dir: "ltr" }, address);
+  return element("span", { className: "preview", dir: "auto" }, mentions, start.slice(address.length));
 }
 
 /** The names that a text opens with, as in "@Ana Lopez @bo" or "cy:". */

@@ -1,17 +1,16 @@
 // The list of threads: beside the messages, or in a drawer on a phone.
 
-import { NONE, chat, isSystem, nameOf } from "../model/chat.js";
-import { timeLabel } from "../model/dates.js";
+import { NONE, chat, conversationLabel, isSystem, nameOf } from "../model/chat.js";
+import { dayLabel, timeLabel } from "../model/dates.js";
 import { isAlone, messagesInThreadOf, threadOf } from "../model/threads.js";
 import { on, view } from "../model/view.js";
 import { byId, counted, element, numeral, paint } from "./dom.js";
 import { focusList, topMessage } from "./message_list.js";
 import { isThreadOpen, setFilters, toggleThread } from "./navigation.js";
-import { sectionLabel } from "./rows.js";
+import { previewNode } from "./text.js";
 import { VirtualList } from "./virtual_list.js";
 
 const THREAD_HEIGHT = 68;
-const PREVIEW_LENGTH = 160;
 
 const threadList = new VirtualList({
   scroller: byId("threads"),
@@ -64,15 +63,16 @@ function scrollToReader() {
 }
 
 function buildThreadRow(thread) {
-  const when = [sectionLabel(thread, { short: true }), timeLabel(thread)].filter(Boolean).join(" · ");
+  const when = [dayLabel(thread, { short: true }), timeLabel(thread)].filter(Boolean).join(" · ");
+  const where = conversationLabel(thread);
   const size = messagesInThreadOf(thread).length;
   const button = element(
     "button",
     { className: "thread" },
     element("b", {}, nameOf(thread)),
     element("small", { title: counted(size, "message") }, numeral(size)),
-    element("span", { className: "preview", dir: "auto" }, chat.text[thread].slice(0, PREVIEW_LENGTH)),
-    element("span", { className: "when", title: when }, when),
+    previewNode(chat.text[thread]),
+    element("span", { className: "when" }, where, where && when && " · ", element("time", {}, when)),
   );
   button.onclick = () => {
     setDrawerOpen(false);
