@@ -89,15 +89,18 @@ def stock_inputs(processor, rows, padded):
     return {name: tensor.to(DEVICE) for name, tensor in inputs.items()}
 
 
+def clock():
+    """Seconds. On one CPU thread it is processor time, which other work on the machine disturbs less."""
+    if ON_GPU:
+        torch.cuda.synchronize()
+    return time.perf_counter() if ON_GPU or torch.get_num_threads() > 1 else time.process_time()
+
+
 def timed(work):
     """The seconds that `work()` takes, and its result."""
-    if ON_GPU:
-        torch.cuda.synchronize()
-    started = time.perf_counter()
+    started = clock()
     result = work()
-    if ON_GPU:
-        torch.cuda.synchronize()
-    return time.perf_counter() - started, result
+    return clock() - started, result
 
 
 @contextmanager

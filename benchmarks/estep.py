@@ -147,10 +147,6 @@ def main():
         record(name, len(some), seconds, sum(flops))
 
     time_stock("dynamic", sample)
-    kernels = fast_kernels(stock)
-    if not isinstance(kernels, nullcontext):  # what our choice of kernels gains alone, where we make one
-        with kernels:
-            time_stock("dynamic_kernels", sample)
     # Padded rows all have one shape, so a few of them tell the speed.
     time_stock("padded", sample[: max(2, len(sample) // 8)], padded=True)
     for name, mode, settings in (

@@ -2,13 +2,13 @@
 
 import json
 import sys
-import time
 from contextlib import redirect_stdout
 
 import torch
 from common import (
     DEVICE,
     ON_GPU,
+    clock,
     dev_examples,
     hardware,
     load_bart,
@@ -50,22 +50,20 @@ def dynamic_speed(args, sample):
 
 class MStepClock(TrainerCallback):
     def on_epoch_begin(self, *args, **kwargs):
-        self.started = time.perf_counter()
+        self.started = clock()
 
     def on_epoch_end(self, *args, **kwargs):
-        if ON_GPU:
-            torch.cuda.synchronize()
-        self.seconds = time.perf_counter() - self.started
+        self.seconds = clock() - self.started
 
 
 def our_speed(args, examples, mode):
     """One round of the trainer, with its reading and tokenizing. `dynamic_speed` has warmed the kernels up."""
     settings = {"num_em_rounds": 1, "per_device_train_batch_size": BATCH, "bf16": args.bf16}
-    trainer, clock = trainer_for(load_bart(args, mode), args, examples, **settings), MStepClock()
-    trainer.add_callback(clock)
+    trainer, stopwatch = trainer_for(load_bart(args, mode), args, examples, **settings), MStepClock()
+    trainer.add_callback(stopwatch)
     with redirect_stdout(sys.stderr):
         trainer.train()
-    return len(examples) / clock.seconds
+    return len(examples) / stopwatch.seconds
 
 
 def main():

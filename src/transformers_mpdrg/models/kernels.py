@@ -14,7 +14,7 @@ from .compat import has_onednn_linear, onednn_linear
 SMALLEST_WIDTH = 256
 
 
-class _OneDnnLinear(TorchFunctionMode):
+class OneDnnLinear(TorchFunctionMode):
     """Sends the fp32 products of linear layers to oneDNN."""
 
     def __torch_function__(self, func: Callable, types: tuple, args: tuple = (), kwargs: dict | None = None) -> Any:
@@ -53,4 +53,4 @@ def fast_kernels(model: PreTrainedModel) -> AbstractContextManager:
         and torch.backends.mkldnn.enabled
         and has_onednn_linear()
     )
-    return _OneDnnLinear() if applies else nullcontext()
+    return OneDnnLinear() if applies else nullcontext()
