@@ -160,18 +160,19 @@ def test_every_public_name_has_a_docstring():
     assert [name for name, value in public_objects() if not value.__doc__] == []
 
 
-def test_the_reference_lists_every_export_and_verb():
+def test_the_reference_lists_every_export_verb_and_training_option():
     reference = (ROOT / "docs/reference.md").read_text()
-    names = [*mp.__all__, *(f"mpdrg {verb}" for verb in VERBS)]
+    options = [field.name for group in (RunOptions, EMOptions) for field in dataclasses.fields(group)]
+    names = [*mp.__all__, *options, *(f"mpdrg {verb}" for verb in VERBS)]
     assert [name for name in names if not re.search(rf"`{name}\b", reference)] == []
 
 
-def test_the_settings_page_is_what_the_code_says():
-    page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
-    current = run_path(str(ROOT / "docs/write_settings.py"))["current_page"]()
-    assert page == current, "Run `python docs/write_settings.py`."
-    options = [field.name for group in (RunOptions, EMOptions) for field in dataclasses.fields(group)]
-    assert [name for name in options if f"| `{name}` |" not in page] == []
+def test_the_documented_settings_are_what_the_code_says():
+    writer = run_path(str(ROOT / "docs/write_settings.py"))
+    for page in writer["PAGES"]:
+        text = page.read_text(encoding="utf-8")
+        assert text == writer["up_to_date"](text), "Run `python docs/write_settings.py`."
+        assert writer["up_to_date"](text.replace("`lora_rank`", "`stale`")) == text
 
 
 def test_the_oldest_constraints_are_the_floors_of_the_metadata():
