@@ -97,3 +97,27 @@ def test_broken_settings_are_skipped_but_a_chat_cut_short_stops_the_read(samples
     folder({"b.json": (samples / "discord.json").read_bytes()[:-30]})
     with pytest.raises(ChatError, match="b.json, line .* not valid JSON"):
         list(read_messages(export))
+
+
+def test_attachments_are_known_by_the_chat_naming_them(folder):
+    sent = {"id": "1", "author": {"id": "7", "name": "Ana"}, "content": "hi", "attachments": [{"url": "media\\a.csv"}]}
+    export = folder(
+        {
+            "discord.json": {"guild": {}, "messages": [sent]},
+            "media/a.csv": PAY,
+            "whatsapp.txt": "30/01/24, 10:00 - Bo: b.csv (bifogad fil)",
+            "b.csv": PAY,
+        }
+    )
+    assert [(m["speaker"], m["is_target"]) for m in read_messages(export)] == [("7", True), ("Bo", False)]
+
+
+@pytest.mark.parametrize(
+    ("table", "texts"),
+    [
+        ("```csv\nuser,text\nana,hi\n```\n", ["hi"]),
+        ("Context,Utterance,Label\nhi __eou__ __eot__,yo,1\nTotal,,1\n", ["hi", "yo"]),
+    ],
+)
+def test_what_closes_a_table_is_no_message(read, table, texts):
+    assert [message["text"] for message in read(table)] == texts

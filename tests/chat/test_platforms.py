@@ -176,3 +176,31 @@ def test_mattermost(platforms):
         ("ana, bo", "bo", "[file]", "message", None),
     ]
     assert rows(platforms / "mattermost.jsonl", "speaker_name", "time")[0] == ("Ana Lopez", NINE)
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_target"),
+    [
+        ({"content": "Hat mit 😂 auf deine Nachricht reagiert "}, False),
+        ({"content": "Du hast einen Anhang gesendet.", "share": {"link": "https://example.org"}}, False),
+        ({"content": "See example.org.", "share": {"link": "https://example.org/"}}, True),
+        ({"content": "so good 😂 see you"}, True),
+    ],
+)
+def test_instagrams_notices_are_known_by_their_shape(read, fields, is_target):
+    message = {"sender_name": "Bo", "timestamp_ms": NINE * 1000, **fields}
+    assert read({"messages": [message]})[0]["is_target"] is is_target
+
+
+def test_zulips_html_loses_only_the_quoted_parent(read):
+    opening = '<p><span class="user-mention silent">Ana</span> <a href="#narrow/near/1">said</a>:</p>\n'
+    contents = [
+        '<p><a href="/user_uploads/1/a/x.png">x.png</a></p>',
+        f"{opening}<blockquote>a<blockquote>b</blockquote></blockquote><p>It says</p><blockquote>reboot</blockquote>",
+    ]
+    common = {"sender_id": 7, "display_recipient": "help", "content_type": "text/html"}
+    chat = read({"messages": [{**common, "id": id, "content": html} for id, html in enumerate(contents, 1)]})
+    assert [(m["text"], m["reply_to"], m["is_target"]) for m in chat] == [
+        ("[file]", None, False),
+        ("It says\nreboot", ["1"], True),
+    ]

@@ -255,3 +255,42 @@ def test_an_accent_stored_in_two_ways_makes_one_person_and_one_channel(read):
 def test_discords_csv_is_known_after_a_spreadsheet_has_had_it(read):
     table = "authorid; author; date; content; attachments; reactions; note;\n1; ana; 2024-01-30; Joined the server.;;;;"
     assert columns(read(table), "kind") == [("system",)]
+
+
+def android(*texts):
+    return "".join(f"30/01/24, 10:00 - Ana: {text}\n" for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("<Medien ausgeschlossen>\nour cat", "our cat"),
+        ("<Media omitted>\nour cat", "our cat"),
+        ("<html>\nis how it starts", "<html>\nis how it starts"),
+        ("sign it <Your name>", "sign it <Your name>"),
+        ("<已省略>", None),
+        ("EVENT: Picnic\nEvent Start time: 1706605200000\nEvent Cancelled: false", None),
+    ],
+)
+def test_androids_tags_are_known_by_their_shape(read, text, words):
+    assert columns(read(android(text)), "text", "is_target") == [(words or text, bool(words))]
+
+
+def test_a_note_of_editing_is_known_by_its_recurring(read):
+    chat = read(android(*(f"{word} <Ta wiadomość została edytowana>" for word in "abc")))
+    assert [message["text"] for message in chat] == ["a", "b", "c"]
+
+
+def test_hexchats_status_lines_name_no_member(read):
+    starred = ["Willkommen im Netzwerk", "Notify: bo is online", "[Ana] End of WHOIS list.", "Ana waves", "cy nods"]
+    log = "Jan 30 10:00:00 <Ana>\thi\n" + "".join(f"Jan 30 10:00:01 *\t{text}\n" for text in starred)
+    assert columns(read(log)[1:], "speaker", "text") == [
+        *(("", status) for status in starred[:3]),
+        ("Ana", "waves"),
+        ("cy", "nods"),
+    ]
+
+
+def test_an_embed_may_be_only_its_authors_line(read):
+    bot = {"author": {"id": "9", "isBot": True}, "embeds": [{"author": {"name": "Ana starred the project"}}]}
+    assert read(discord(bot))[0]["text"] == "Ana starred the project"

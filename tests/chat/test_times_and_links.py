@@ -144,3 +144,21 @@ def test_a_huge_list_with_no_messages_is_refused(read, monkeypatch, template):
     monkeypatch.setattr(limits, "RECORD_ITEMS", 1000)
     with pytest.raises(ChatError, match="over the limit of .* 1,000 keys, values and brackets"):
         read(template.replace("LIST", json.dumps([[]] * 2_000_000)))
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        "tisdag 30 januari 2024 kl. 21:00:00 UTC",
+        "tirsdag den 30. januar 2024 kl. 21.00.00 UTC",
+        "martes, 30 de enero de 2024, 9:00:00 p. m. UTC",
+    ],
+)
+def test_google_takeouts_dates_in_other_languages(read, stamp):
+    assert column(read([{"user": "ana", "text": "hi", "time": stamp}]), "time") == [NINE + 12 * 3600]
+
+
+def test_hexchat_lines_are_in_the_year_that_the_log_opened(read):
+    log = "**** BEGIN LOGGING AT Sun Dec 31 23:00:00 2023\nDec 31 23:59:00 <ana>\ta\nJan 01 00:01:00 <bo>\tb\n"
+    new_year = 1704067200
+    assert column(read(log)[1:], "time") == [new_year - 60, new_year + 60]

@@ -16,7 +16,7 @@ from .errors import ChatError
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _NAME_COLUMNS: Final = ("conversation", "speaker", "thread")
-_TEXT_COLUMNS: Final = ("conversation", "id", "speaker", "speaker_name", "text", "thread", "reply_source")
+_TEXT_COLUMNS: Final = ("id", "speaker", "speaker_name", "text", "thread", "reply_source")
 
 
 class Cleaner:
@@ -154,7 +154,7 @@ def _check_text(message: Message, location: str) -> None:
         )
     for column in _TEXT_COLUMNS:
         value = message[column]
-        if value and not value.isascii():
+        if value and not value.isascii() and not value.isprintable():
             message[column] = _whole_characters(value)
 
 

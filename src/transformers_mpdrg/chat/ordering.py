@@ -11,7 +11,7 @@ from itertools import pairwise
 from ..core.schema import Message
 from .context import ReadContext
 
-_IN_MEMORY_BYTES = 32 << 20
+_IN_MEMORY_BYTES = 1 << 20
 
 
 class Order(Enum):

@@ -28,7 +28,8 @@ def write_messages(messages: Iterable[Mapping[str, object]], file: IO[str]) -> N
         messages = iter_rows(messages)
     encode = json.JSONEncoder(ensure_ascii=False).encode
     for message in messages:
-        file.write(_UNSAFE.sub(_escaped, encode(message)) + "\n")
+        line = encode(message)
+        file.write((line if line.isprintable() else _UNSAFE.sub(_escaped, line)) + "\n")
 
 
 def save_chat(

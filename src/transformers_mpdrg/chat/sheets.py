@@ -149,6 +149,6 @@ def _widest_row(tops: Mapping[str, list[_NumberedRow]]) -> Iterator[Record]:
 
 
 def _record(names: list[str], cells: list[str], header: Fields, place: str) -> Iterator[Record]:
-    """One record, or none for an empty row or a repeat of the header."""
-    if cells != names and any(map(str.strip, cells)):
+    """One record, or none for an empty row, a repeat of the header, or the fence that ends a pasted table."""
+    if cells not in (names, ["```"]) and any(map(str.strip, cells)):
         yield Record(dict(zip(names, chain(cells, [None] * len(names)), strict=False)), header, place)

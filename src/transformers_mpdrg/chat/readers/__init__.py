@@ -1,7 +1,8 @@
 """One module a format. Where two could claim a record, the earlier in `READERS` has it."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from types import ModuleType
 
 from ...core.schema import Message
 from ..documents import Document
@@ -59,80 +60,14 @@ class Reader:
     has_bridges: bool = False
 
 
-_READERS = (
-    Reader(
-        "slack",
-        slack.read,
-        Order.BY_TIME,
-        slack.knows_record,
-        part_of=slack.channel_of,
-        is_companion=slack.is_companion,
-        attachments=slack.attachments,
-        has_bridges=True,
-    ),
-    Reader(
-        "discord",
-        discord.read,
-        Order.BY_TIME,
-        discord.knows_record,
-        part_of=discord.channel_of,
-        attachments=discord.attachments,
-        has_bridges=True,
-    ),
-    Reader(
-        "telegram",
-        telegram.read,
-        Order.EITHER_WAY,
-        telegram.knows_record,
-        attachments=telegram.attachments,
-        has_bridges=True,
-    ),
-    Reader(
-        "matrix", matrix.read, Order.EITHER_WAY, matrix.knows_record, attachments=matrix.attachments, has_bridges=True
-    ),
-    Reader("whatsapp", whatsapp.read, Order.FINAL, knows_line=whatsapp.knows_line, attachments=whatsapp.attachments),
-    Reader("irc", irc.read, Order.FINAL, knows_line=irc.knows_line, is_companion=irc.is_companion),
-    Reader(
-        "messenger",
-        messenger.read,
-        Order.BY_TIME,
-        messenger.knows_record,
-        part_of=messenger.chat_of,
-        attachments=messenger.attachments,
-    ),
-    # Graph gives a channel in pages, and each thread's replies in pages of their own.
-    Reader("teams", teams.read, Order.BY_TIME, teams.knows_record, part_of=lambda document: "teams"),
-    Reader(
-        "google_chat",
-        google_chat.read,
-        Order.BY_TIME,
-        google_chat.knows_record,
-        is_companion=google_chat.is_companion,
-        attachments=google_chat.attachments,
-    ),
-    Reader(
-        "zulip",
-        zulip.read,
-        Order.BY_TIME,
-        zulip.knows_record,
-        part_of=lambda document: document.folder,
-        is_companion=zulip.is_companion,
-        attachments=zulip.attachments,
-        has_bridges=True,
-    ),
-    Reader(
-        "mattermost",
-        mattermost.read,
-        Order.BY_TIME,
-        mattermost.knows_record,
-        attachments=mattermost.attachments,
-        has_bridges=True,
-    ),
-    Reader("hu", hu.read, Order.FINAL, hu.knows_record),
-    Reader("udc", udc.read, Order.FINAL, udc.knows_record),
-    Reader("molweni", molweni.read, Order.FINAL, molweni.knows_record),
-    Reader("convokit", convokit.read, Order.TREE, convokit.knows_record, is_companion=convokit.is_companion),
-    Reader("jsonl", tables.read, Order.AS_WRITTEN, tables.is_our_own),
-    Reader("table", tables.read, Order.EITHER_WAY),
-)
-READERS = {reader.name: reader for reader in _READERS}
+def _from_module(module: ModuleType) -> Reader:
+    """A module's reader. The module's functions and constants are named after `Reader`'s arguments."""
+    name = module.__name__.rpartition(".")[2]
+    functions = {field.name: getattr(module, field.name) for field in fields(Reader) if hasattr(module, field.name)}
+    return Reader(name, order=module.ORDER, has_bridges=getattr(module, "HAS_BRIDGES", False), **functions)
+
+
+_PLATFORMS = (slack, discord, telegram, matrix, whatsapp, irc, messenger, teams, google_chat, zulip, mattermost)
+_CORPORA = (hu, udc, molweni, convokit)
+_TABLES = (Reader("jsonl", tables.read, Order.AS_WRITTEN, tables.is_our_own), Reader("table", tables.read))
+READERS = {reader.name: reader for reader in (*map(_from_module, _PLATFORMS + _CORPORA), *_TABLES)}

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 from ...core.schema import Message, new_message
 from ..documents import Document
+from ..ordering import Order
 from ..records import Record
 from ..sources import ChatFile
 from .common.fields import as_object, as_text, first_text
 from .common.markers import is_marker
 from .common.times import TimeReader
+
+ORDER = Order.TREE
 
 _UTTERANCE_FILES = ("utterances.jsonl", "utterances.json")
 _METADATA_FILES = ("speakers.json", "users.json", "conversations.json", "corpus.json", "index.json")

@@ -7,12 +7,16 @@ from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..columns import plain_key
 from ..context import NOT_A_REPLY, ReadContext
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from . import tables
 from .common.bridges import speaker_behind
 from .common.fields import as_object, as_text, first_text, object_at, objects_in, placeholder
 from .common.markup import as_lines, attachment_text, poll_text
 from .common.times import TimeReader
+
+ORDER = Order.BY_TIME
+HAS_BRIDGES = True
 
 # Kinds that the exporter has no name for come as numbers. 20 and 23 are a bot's answers to commands.
 _LINKING_TYPES = ("", "Default", "Reply", "0", "19")
@@ -43,15 +47,22 @@ def knows_record(record: Record) -> bool:
     return bool(author) and (in_export or "isBot" in author or "discriminator" in author)
 
 
-def channel_of(document: Document) -> str:
+def part_of(document: Document) -> str:
     """The parts of a channel make one conversation, as replies cross them."""
     record = next(document.records(), None)
     return (record and as_text(as_object(record.header.get("channel")).get("id"))) or document.location
 
 
-def attachments(document: Document) -> list[str]:
-    """The folder that the exporter's `--media` makes."""
-    return [f"{document.file.path.name}_Files", f"{document.file.stem}_Files"] if document.file else []
+def attachments(document: Document) -> Iterator[str]:
+    """The folder that the exporter's `--media` makes, and the files that its `--media-dir` put elsewhere."""
+    if document.file:
+        yield from (f"{document.file.path.name}_Files", f"{document.file.stem}_Files")
+    for fields, _, _ in document.records():
+        if "://" in first_text(object_at(fields, "author"), "avatarUrl"):
+            return  # this export downloaded nothing
+        for file in objects_in(fields.get("attachments")):
+            if (path := first_text(file, "url")) and "://" not in path:
+                yield path.replace("\\", "/")
 
 
 def read(document: Document) -> Iterator[Message]:

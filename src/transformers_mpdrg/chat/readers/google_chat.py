@@ -5,10 +5,13 @@ from collections.abc import Iterator
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from ..sources import ChatFile
 from .common.fields import as_object, as_text, first_text, objects_in, placeholder
 from .common.times import TimeReader
+
+ORDER = Order.BY_TIME
 
 _GROUP_INFO = "group_info.json"
 _EVENT_ANNOTATIONS = ("membership_changed", "room_updated", "group_retention_settings_updated")

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from ...core.schema import Message, new_message
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from .common.fields import as_list, as_text
+
+ORDER = Order.FINAL
 
 
 def knows_record(record: Record) -> bool:

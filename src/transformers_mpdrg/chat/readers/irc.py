@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document, FileDocument
 from ..errors import ChatError
+from ..ordering import Order
 from ..sources import ChatFile
 from .common.bridges import Relays
 from .common.clocks import DAY, Clock, clock_period
 from .common.times import TimeReader, UnreadableTime, day_seconds
+
+ORDER = Order.FINAL
 
 _FORMATTING = re.compile(
     r"\x03(?:\d\d?(?:,\d\d?)?)?|\x04(?:[0-9a-fA-F]{6}(?:,[0-9a-fA-F]{6})?)?|\x1b\[[\d;]*m|[\x02\x0f\x11\x16\x1d-\x1f]"
@@ -54,10 +59,12 @@ _STARRED_STATUS = re.compile(
     r"|You (?:were kicked from|have been kicked from|have left channel|are now known as) |Your nick is now "
     r"|Channel [#&]\S+ (?:modes:|created on|url:)|Users on [#&]|[#&]\S+ :"
 )
+_HEXCHAT_STAR = " *\t"
 _SESSION_LINE = re.compile(r"Session (?:Ident|Close): ")
 _MAY_BE_RELAYED = re.compile(r"[>\t] ?(?:\[[^\]\n]{1,20}\] ?)?[\x02\x03\d,]{0,7}<[^<>\n]{1,50}>")
 _WEECHAT = re.compile(r"\t[~&@%+]?([^\t]{0,64})\t(.*)", re.S)
 _DAY_LINE = re.compile(r"(?:--- (?:Log opened|Day changed)|\*{4} BEGIN LOGGING AT|Session (?:Start|Time):) (.*)")
+_YEARLESS_STAMP = re.compile(r"[A-Z][a-z]{2} +\d\d? [\d:]{5,8}")
 _HAS_DATE = re.compile(r"\d{4}-|\d/\d|\d\.\d\d?\.\d{2,4}\s")
 _DATE_IN_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_/.]?(\d\d)[-_/.]?(\d\d)(?!\d)")
 _ANNOTATION = re.compile(r"(?:\S+:)?([0-9]{1,12})\s+([0-9]{1,12})(?:\s+-)?")
@@ -96,12 +103,15 @@ def read(document: Document) -> Iterator[Message]:
     links = _read_annotation(document)
     times = _LogTimes(document)
     relays = _find_relays(document)
+    members = _Members(document)
     spellings: dict[str, str] = {}
     known_lines = 0
     for number, line in enumerate(document.lines()):
         if not line.strip():
             continue
         stamp, kind, nick, text = _parse(line)
+        if _HEXCHAT_STAR in line and kind == MESSAGE and members.is_start_of_status(nick):
+            kind, nick, text = SYSTEM, "", f"{nick} {text}"
         if not stamp and (day_line := _DAY_LINE.match(line)):
             kind = SYSTEM
             times.start_day(day_line[1], number)
@@ -161,6 +171,29 @@ def _parse(line: str) -> _Line:
     return _Line(stamp, None, "", body.strip())
 
 
+class _Members:
+    """Tells a nick from the first word of a status line, in any language. It reads the log again only when in doubt."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+
+    def is_start_of_status(self, word: str) -> bool:
+        """Whether a starred line opens as a sentence does, with a word that names nobody who spoke or came and went."""
+        return not word[:1].islower() and word.lower() not in self._nicks
+
+    @cached_property
+    def _nicks(self) -> set[str]:
+        nicks = set()
+        for line in self._document.lines():
+            _, kind, nick, text = _parse(line)
+            first_word, _, rest = text.partition(" ")
+            if kind == MESSAGE and not line.partition("\t")[0].endswith("*"):
+                nicks.add(nick.lower())
+            elif kind == SYSTEM and _STARRED_EVENT.match(rest):
+                nicks.add(first_word.lower())
+        return nicks
+
+
 class _LogTimes:
     """Rising times, whether the date is on each line, on a line of its own, in the file's name or nowhere."""
 
@@ -170,11 +203,15 @@ class _LogTimes:
         self._period = clock_period(self._stamps())
         self._clock = Clock(_date_in_path(document), self._period)
         self._day: float | None = None
+        self._opened: float | None = None
         self._last: tuple[str, float | None] = ("", None)
 
     def read(self, stamp: str, number: int) -> float | None:
         if stamp != self._last[0]:
-            time = self._parse(stamp, number)
+            if self._opened is not None and _YEARLESS_STAMP.fullmatch(stamp):
+                time = self._in_year_of_opening(stamp, number, self._opened)
+            else:
+                time = self._parse(stamp, number)
             if time is not None and _HAS_DATE.search(stamp):
                 if time // DAY != self._day:
                     self._day, self._clock = time // DAY, Clock(time // DAY * DAY, self._period)
@@ -185,6 +222,15 @@ class _LogTimes:
     def start_day(self, date: str, number: int) -> None:
         if (time := self._parse(date, number)) is not None:
             self._clock, self._last = Clock(time // DAY * DAY, self._period), ("", None)
+            self._opened = time
+
+    def _in_year_of_opening(self, stamp: str, number: int, opened: float) -> float | None:
+        """HexChat writes the year only where it opens the log, which may then run past New Year."""
+        year = datetime.fromtimestamp(opened, UTC).year
+        time = self._parse(f"{stamp} {year}", number)
+        if time is not None and time < opened - DAY:
+            return self._parse(f"{stamp} {year + 1}", number)
+        return time
 
     def _stamps(self) -> Iterator[str]:
         return filter(None, (_parse(line).stamp for line in self._document.lines()))

@@ -8,9 +8,13 @@ from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
 from ..context import NOT_A_REPLY
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from .common.fields import as_count, as_text, first_text, object_at, objects_in
 from .common.markup import poll_text, texts_under
+
+ORDER = Order.EITHER_WAY
+HAS_BRIDGES = True
 
 _POLL_TYPES = ("m.poll.start", "org.matrix.msc3381.poll.start")
 _SPOKEN_TYPES = ("m.room.message", "m.room.encrypted", "m.sticker", *_POLL_TYPES)

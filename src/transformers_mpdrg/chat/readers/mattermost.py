@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from .common.bridges import speaker_behind
 from .common.fields import as_list, as_object, as_text, first_text, objects_in, placeholder
 from .common.markup import as_lines, attachment_text
 from .common.times import TimeReader
+
+ORDER = Order.BY_TIME
+HAS_BRIDGES = True
 
 _POST_TYPES = ("post", "direct_post")
 _OTHER_TYPES = ("version", "scheme", "role", "emoji", "team", "channel", "user", "bot", "direct_channel")
@@ -70,7 +74,8 @@ def _message(document: Document, post: Fields, conversation: str, names: dict[st
 
 def _channel(post: Fields) -> str:
     members = sorted(map(as_text, as_list(post.get("channel_members"))))
-    return ", ".join(members) or "/".join(filter(None, (first_text(post, "team"), first_text(post, "channel"))))
+    path = (first_text(post, key).strip() for key in ("team", "channel"))
+    return ", ".join(members) or "/".join(filter(None, path))
 
 
 def _id(post: Fields) -> str:

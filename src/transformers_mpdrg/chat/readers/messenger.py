@@ -8,9 +8,12 @@ from contextlib import suppress
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from .common.fields import as_object, as_text, first_text, placeholder
 from .common.times import TimeReader
+
+ORDER = Order.BY_TIME
 
 _PART = re.compile(r"message_\d+")
 _PLACEHOLDERS = {
@@ -26,6 +29,9 @@ _PLACEHOLDERS = {
     "share": "link",
 }
 _EVENT_TYPES = ("Call", "Subscribe", "Unsubscribe")
+# In any language, Instagram writes a reaction as a sentence around an emoji, and leaves a space at its end.
+_REACTION = re.compile(r"(?:\w+ ){1,6}[^\w\s!-~]{1,12}(?: \w+){1,5} ")
+_SHORT_SENTENCE = re.compile(r"[^.\n]{1,60}\.")
 _NOTICE = re.compile(
     r"Liked a message|(?:\S+ ){0,4}[Rr]eacted \S{1,12} to your message|The (?:video|audio) (?:call|chat) ended\."
     r"|You (?:sent an? [a-z ]{1,20}|(?:named|created|left) the group.*|changed the (?:group|chat|theme).*"
@@ -41,7 +47,7 @@ def knows_record(record: Record) -> bool:
     return is_encrypted_chat or ({"sender_name", "timestamp_ms"} <= keys and not has_own_links)
 
 
-def chat_of(document: Document) -> str:
+def part_of(document: Document) -> str:
     """The files `message_1.json`, `message_2.json` and so on of one folder make one chat."""
     return document.folder if document.file and _PART.fullmatch(document.file.stem) else document.location
 
@@ -94,6 +100,7 @@ def _is_by_app(text: str, speaker: str, fields: Fields) -> bool:
     first_name = speaker.partition(" ")[0]
     is_about_sender = bool(first_name) and text.startswith(f"{first_name} ") and text.rstrip().endswith(".")
     # A shared post comes with a sentence from the app. A link that the sender typed is in the text.
-    link = as_text(as_object(fields.get("share")).get("link"))
-    is_shared_post = "original_content_owner" in as_object(fields.get("share")) and link not in text
-    return is_about_sender or is_shared_post or _NOTICE.fullmatch(text.strip()) is not None
+    share = as_object(fields.get("share"))
+    is_post = "original_content_owner" in share or _SHORT_SENTENCE.fullmatch(text) is not None
+    is_shared_post = is_post and as_text(share.get("link")) not in text
+    return is_about_sender or is_shared_post or bool(_NOTICE.fullmatch(text.strip()) or _REACTION.fullmatch(text))

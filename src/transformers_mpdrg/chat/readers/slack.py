@@ -6,11 +6,15 @@ from collections.abc import Iterator, Mapping
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from ..sources import ChatFile
 from .common.bridges import speaker_behind
 from .common.fields import as_count, as_list, as_object, as_text, first_text, object_at, objects_in, placeholder
 from .common.markup import as_lines, attachment_text
+
+ORDER = Order.BY_TIME
+HAS_BRIDGES = True
 
 _LISTS = ("users.json", "org_users.json", "channels.json", "groups.json", "dms.json", "mpims.json")
 _OTHER_FILES = (
@@ -46,7 +50,7 @@ def is_companion(file: ChatFile) -> bool:
     return name in _LISTS + _OTHER_FILES and any(file.neighbour(other) for other in _LISTS if other != name)
 
 
-def channel_of(document: Document) -> str:
+def part_of(document: Document) -> str:
     """The day files of one folder make one channel."""
     if document.file and _DAY.fullmatch(document.file.stem):
         return document.folder

@@ -7,11 +7,14 @@ from contextlib import suppress
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from .common.bridges import speaker_behind
 from .common.fields import as_count, as_object, as_text, first_text, object_at, objects_in
 from .common.markup import as_lines, html_text, texts_under
 from .common.times import TimeReader
+
+ORDER = Order.BY_TIME
 
 _MENTION = re.compile(r'<at id="?(\d{1,9})"?>')
 _QUOTED_REPLY = re.compile(r'<blockquote(?=[^<>]*schema\.skype\.com/Reply)[^<>]*?itemid="(\d+)"[^<>]*>')
@@ -24,6 +27,11 @@ def knows_record(record: Record) -> bool:
     is_chat = not keys.isdisjoint(("messageType", "replyToId", "chatId", "channelIdentity"))
     has_teams_sender = "user" in as_object(record.fields.get("from"))
     return {"createdDateTime", "body"} <= keys and (is_chat or has_teams_sender)
+
+
+def part_of(document: Document) -> str:
+    """Graph gives a channel in pages, and each thread's replies in pages of their own, so all are read together."""
+    return "teams"
 
 
 def read(document: Document) -> Iterator[Message]:

@@ -7,10 +7,14 @@ from string import ascii_lowercase
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..context import NOT_A_REPLY
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from .common.fields import as_text, first_text, joined_parts, object_at, objects_in
 from .common.markup import poll_text
 from .common.times import TimeReader
+
+ORDER = Order.EITHER_WAY
+HAS_BRIDGES = True
 
 _MEDIA = {
     "photo": "photo",

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from ...core.schema import Message, new_message
 from ..columns import is_dialogue_corpus, plain_key
 from ..documents import Document
+from ..ordering import Order
 from ..records import Record
 from .common.fields import as_text, first_text
+
+ORDER = Order.FINAL
 
 _SPEAKERS = ("1", "2")
 
@@ -26,6 +29,9 @@ def read(document: Document) -> Iterator[Message]:
         is_true = _truth(label)
         if is_true is None:
             raise document.error(record.place, f"the label is {label[:40]!r}. It must be 0 or 1.")
+        if "__eo" not in as_text(row["context"]) and not first_text(row, "groundtruthutterance", "utterance"):
+            document.context.count("rows with no dialogue skipped")
+            continue
         turns = as_text(row["context"]).split("__eot__")
         name = f"{document.name}/{number}"
         for turn_number, turn in enumerate(turns):

@@ -9,10 +9,13 @@ from typing import NamedTuple
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from .. import limits
 from ..documents import Document
+from ..ordering import Order
 from . import irc
 from .common.clocks import clock_seconds, without_marks
 from .common.markers import is_marker
 from .common.times import TimeReader
+
+ORDER = Order.FINAL
 
 _MARKS = "\u200e\u200f\u061c\ufeff"
 # iPhones put this invisible mark before any text that the app wrote, and before the whole line if that is for media.
@@ -31,9 +34,10 @@ _LAYOUTS = [
 _SPEAKER = re.compile(r"(.{1,80}?):(?: |$)(.*)|([^:]{1,80}):(?!//|\d)(.*)", re.S)
 _QUOTATION_MARKS = re.compile('["“”„«»]')
 _PLACEHOLDER = re.compile(
-    r"<[^<>]{4,200}>|(?:.{0,200} )?(?:image|video|audio|sticker|GIF|document|card) omitted|null|"
+    r"<[^<>]{4,200}>|<[^<>\0-\u2e7f]{2,3}>|(?:.{0,200} )?(?:image|video|audio|sticker|GIF|document|card) omitted|null|"
     r"|[^\s:]{1,20} ?: https://maps\.google\.com/\?q=\S+"  # a location
     r"|[^\sa-z:]{2,20} ?:(?:\n.*){1,3}?(?:\n[^\sa-z:]{2,20} ?: .*\)){2,}"  # a poll, with each option's votes
+    r"|[^\sa-z:]{2,20} ?: .*(?:\n.*){0,20}?\n[^:\n]{1,40}: \d{13}(?:\n.*){0,20}"  # an event, with its start
 )
 # Android writes a file's name and then "(file attached)" in the phone's language.
 _ANDROID_FILE = re.compile(
@@ -42,6 +46,12 @@ _ANDROID_FILE = re.compile(
     r"|(?P<named>.{1,200}) \((?:file attached|Datei angehängt|archivo adjunto|fichier joint|arquivo anexado"
     r"|ficheiro anexado|file allegato|bestand bijgevoegd|файл добавлен|dosya ekli|file terlampir)\)"
 )
+_MAY_BE_FILE = re.compile(r"(.{1,200}\.\w{1,5}) \([^()]{2,40}\)")
+# The app's own words in any language, as in `<Media omitted>`. HTML and `<file name>` start with a small letter.
+_TAG = r"<[^\W\d_a-z][^\0-\x1f!-&(-,/-@]{1,60}>"
+_TAG_LINE = re.compile(_TAG)
+_LAST_TAG = re.compile(rf" {_TAG}\Z")
+_FEWEST_USES_OF_A_TAG = 3
 _IOS_FILE = re.compile(r"(?:^|\u200e|(?=<attached: ))<[^<>:]{1,30}: (?P<name>[^<>]{1,250}\.\w{1,5}) ?>$")
 _DOCUMENT_TITLE = re.compile(
     r"\S{1,200}\.\w{2,5}|.{1,200}\.(?:pdf|docx?|xlsx?|pptx?|csv|txt|zip|vcf)|.{1,200} • .{1,30}"
@@ -74,8 +84,8 @@ def attachments(document: Document) -> Iterator[str]:
     """Files that were sent lie beside the chat, which names them."""
     for _, header, lines in _entries(document):
         text = _split_speaker(header.rest)[1]
-        if file := _ANDROID_FILE.fullmatch(text) or _IOS_FILE.search(lines[-1]):
-            yield without_marks(file[file.lastgroup or 0])
+        if file := _android_file(text, document) or _IOS_FILE.search(lines[-1]):
+            yield without_marks(file[file.lastindex or 0])
 
 
 def read(document: Document) -> Iterator[Message]:
@@ -93,7 +103,8 @@ def read(document: Document) -> Iterator[Message]:
         is_ios_media = is_ios and lines[0].startswith(_APP_MARK)
         if is_by_app and not is_ios_media and members.is_notice(speaker, text, is_first=position == 0):
             speaker = ""
-        words = "" if is_by_app or not speaker else _own_words(text, is_ios_media=is_ios_media)
+        has_words = speaker and not is_by_app
+        words = _own_words(members.without_edit_note(text), document, is_ios_media=is_ios_media) if has_words else ""
         yield new_message(
             document.name,
             "",
@@ -105,15 +116,22 @@ def read(document: Document) -> Iterator[Message]:
         )
 
 
-def _own_words(text: str, *, is_ios_media: bool) -> str:
+def _android_file(line: str, document: Document) -> re.Match[str] | None:
+    """A file's name and the app's remark. In a language that is not listed, the file must lie beside the chat."""
+    if known := _ANDROID_FILE.fullmatch(line):
+        return known
+    file = _MAY_BE_FILE.fullmatch(line)
+    return file if file and document.neighbour(file[1]) else None
+
+
+def _own_words(text: str, document: Document, *, is_ios_media: bool) -> str:
     """What the person typed: a message or a caption, without what the app added to it."""
-    text = _EDITED.sub("", text)
     first_line, _, later_lines = text.partition("\n")
     if file := _IOS_FILE.search(text):
         caption = text[: file.start()].rstrip()
     elif is_ios_media and _APP_MARK in text:
         caption = text.rpartition(_APP_MARK)[0].rstrip()
-    elif _ANDROID_FILE.fullmatch(first_line) or (first_line.startswith("<") and is_marker(first_line)):
+    elif _android_file(first_line, document) or _TAG_LINE.fullmatch(first_line):
         caption = later_lines
     else:
         return "" if _PLACEHOLDER.fullmatch(without_marks(text)) or is_marker(text) else text
@@ -121,7 +139,7 @@ def _own_words(text: str, *, is_ios_media: bool) -> str:
 
 
 class _Members:
-    """Tells people from notices, which the export lays out alike. It reads the file again only when in doubt."""
+    """Tells people's words from the app's, which look alike. It reads the file again only when in doubt."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -145,6 +163,20 @@ class _Members:
         is_from_group = speaker == self._first_speaker and speaker not in self._writers
         names_someone = any(name in text and _has_word(text, name) for name in (speaker, *self._writers))
         return is_first or is_from_group or names_someone or _EVENT_VERB.search(text) is not None
+
+    def without_edit_note(self, text: str) -> str:
+        """The text without `<This message was edited>`. In a language that is not listed, the note must recur."""
+        tag = _LAST_TAG.search(text)
+        if tag and self._last_tags[tag[0]] >= _FEWEST_USES_OF_A_TAG:
+            return text[: tag.start()]
+        return _EDITED.sub("", text)
+
+    @cached_property
+    def _last_tags(self) -> Counter[str]:
+        """How many messages each tag ends, after words of their own."""
+        entries = _entries(self._document)
+        last_lines = (lines[-1] if lines[1:] else _split_speaker(header.rest)[1] for _, header, lines in entries)
+        return Counter(tag[0] for tag in map(_LAST_TAG.search, last_lines) if tag)
 
     @cached_property
     def _writers(self) -> Counter[str]:

@@ -5,11 +5,15 @@ from collections.abc import Iterator
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
+from ..ordering import Order
 from ..records import Fields, Record
 from ..sources import ChatFile
 from .common.fields import as_text, first_text, objects_in
 from .common.markup import html_text
 from .common.times import TimeReader
+
+ORDER = Order.BY_TIME
+HAS_BRIDGES = True
 
 _DIRECTORIES = ("realm.json", "user.json")
 _OTHER_FILES = ("analytics.json", "attachment.json", "migration_status.json")
@@ -29,6 +33,8 @@ _QUOTE = re.compile(
     re.S,
 )
 _HTML_QUOTE = re.compile(r'<p><span class="user-mention silent"[^\n]*?/near/(?P<id>\d+)"[^\n]*\n(?=<blockquote>)')
+_QUOTE_TAG = re.compile("<(/?)blockquote>")
+_HTML_UPLOAD = re.compile(r'<a href="/user_uploads/[^<>]*>[^<>]*</a>')
 
 
 def knows_record(record: Record) -> bool:
@@ -43,6 +49,11 @@ def knows_record(record: Record) -> bool:
 def is_companion(file: ChatFile) -> bool:
     """Whether this is one of an export's tables that hold no messages."""
     return file.path.name in _DIRECTORIES + _OTHER_FILES and file.neighbour(_FIRST_MESSAGES) is not None
+
+
+def part_of(document: Document) -> str:
+    """An export's numbered files of messages lie in one folder."""
+    return document.folder
 
 
 def attachments(document: Document) -> list[str]:
@@ -62,7 +73,7 @@ def read(document: Document) -> Iterator[Message]:
         speaker = first_text(fields, "sender_id", "sender")
         name = first_text(fields, "sender_full_name", "sender_name") or directory.get(f"user {speaker}", "")
         text, parent = _text(fields)
-        has_words = text not in ("", "[file]", "(deleted)") and not text.startswith("/poll ")
+        has_words = text not in ("", "[file]", "(deleted)") and not text.startswith(("/poll ", "/todo"))
         topic = first_text(fields, "subject", "topic").removeprefix(_RESOLVED)
         yield new_message(
             _conversation(fields, directory) or document.name,
@@ -88,11 +99,23 @@ def _text(fields: Fields) -> tuple[str, str]:
     content = as_text(fields.get("content"))
     if fields.get("content_type") == "text/html":
         quote = _HTML_QUOTE.match(content)
-        text = html_text(content.rpartition("</blockquote>")[2] if quote else content)
+        content = _after_quotation(content) if quote else content
+        has_only_uploads = _HTML_UPLOAD.search(content) and not html_text(_HTML_UPLOAD.sub("", content))
+        text = "[file]" if has_only_uploads else html_text(content)
     else:
         quote = _QUOTE.match(content)
         text = _MENTION.sub(r"@\1", content[quote.end() :] if quote else content)
     return "[file]" if _UPLOADS.fullmatch(text) else text, quote["id"] if quote else ""
+
+
+def _after_quotation(html: str) -> str:
+    """What follows the first quotation, which may hold others. Later ones are the writer's own."""
+    depth = 0
+    for tag in _QUOTE_TAG.finditer(html):
+        depth += -1 if tag[1] else 1
+        if not depth:
+            return html[tag.end() :]
+    return html
 
 
 def _conversation(fields: Fields, directory: dict[str, str]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from html.parser import HTMLParser
 
-from .fields import as_text, first_text, objects_in
+from .fields import as_text, first_text, object_at, objects_in
 
 _BLOCK_TAGS = frozenset(("p", "div", "br", "li", "tr", "pre", "blockquote", "h1", "h2", "h3", "h4", "h5", "h6"))
 _HIDDEN_TAGS = ("script", "style")
@@ -32,7 +32,10 @@ def attachment_text(attachment: Mapping[str, object]) -> str:
     for field in objects_in(attachment.get("fields")):
         label, value = first_text(field, "title", "name"), as_text(field.get("value"))
         parts.append(f"{label}: {value}" if label and value else label or value)
-    return as_lines(parts) or first_text(attachment, "fallback")
+    # Some bots write their whole notice in the author's line or the footer.
+    author = first_text(object_at(attachment, "author"), "name") or first_text(attachment, "author_name")
+    footer = first_text(object_at(attachment, "footer"), "text") or first_text(attachment, "footer")
+    return as_lines(parts) or first_text(attachment, "fallback") or as_lines([author, footer])
 
 
 def texts_under(value: object, keys: tuple[str, ...]) -> Iterator[str]:

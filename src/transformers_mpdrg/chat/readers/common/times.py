@@ -14,6 +14,7 @@ from .clocks import DAY, HOUR, clock_for, clock_seconds, tidy
 
 _NUMERIC_DATE = r"(\d{1,4})(?:[./-]|[年년]) ?(\d{1,2})(?:[./-]|[月월]) ?(\d{1,4})(?!\d)[.日일]?"
 _NUMERIC_STAMP = re.compile(rf"(?:[^\W\d]{{2,9}}\.?,? )?{_NUMERIC_DATE}(.*)", re.S)
+_PLAIN_CLOCK = re.compile(r"([01][0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
 _SERIAL_DATE = re.compile(r"\s*[3-5]\d{4}(?:[.,](\d+))?\s*")
 _SERIAL_OF_EPOCH = 25_569
 _NO_TIME = ("", "nan", "nat", "null", "none", "na", "n/a", "#n/a", "-", "\\n")
@@ -25,6 +26,10 @@ _CLOCK_IN_STAMP = re.compile(
 )
 # JavaScript follows the offset with the zone's name, in the user's language.
 _ZONE_IN_WORDS = re.compile(r"(?<=[+-]\d{4}) \([^()]*\)$")
+# What dateparser does not know: a clock with dots, `p. m.`, and the Nordic words before a day or a time.
+_DOTTED_CLOCK = re.compile(r"(?<=\s)(\d\d?)\.(\d\d)\.(\d\d)(?![\d.])")
+_SPACED_HALF_DAY = re.compile(r"(?<=\d )([ap])\. m\.")
+_NORDIC_FILLER = re.compile(r"\b(?:kl\.?|klo|den) (?=\d)")
 # Other abbreviations, such as IST, stand for several zones. These American ones count as American.
 _CLEAR_ZONE = re.compile(r"|Z|(UTC|GMT)?(\\?[+-].*)?|[ECMP][SD]T|[CEW]ES?T|AE[SD]T|NZ[SD]T|[JK]ST|MSK|HKT|SGT")
 
@@ -97,6 +102,9 @@ class TimeReader:
             stamp: A number, a `datetime`, or a date or time in writing.
             place: Where it stands, for error messages.
         """
+        # Most lines of a log have a time of this shape, which needs none of the slower steps.
+        if isinstance(stamp, str) and (clock := _PLAIN_CLOCK.fullmatch(stamp)):
+            return self._place_clock(int(clock[1]) * HOUR + int(clock[2]) * 60 + float(clock[3] or 0))
         seconds = machine_time(stamp)
         if seconds is None:
             return self._read_written(stamp, place)
@@ -255,6 +263,9 @@ class _SpelledDates:
 
     def read(self, text: str) -> float:
         """Seconds since the epoch. Raises `ValueError`."""
+        text = _DOTTED_CLOCK.sub(r"\1:\2:\3", text)
+        text = _SPACED_HALF_DAY.sub(r"\1m", text)
+        text = _NORDIC_FILLER.sub("", text)
         # dateparser takes milliseconds a call, so it sees only a few clock times a day and the rest is added here.
         offset = 0.0
         if clock := _CLOCK_IN_STAMP.search(text):
