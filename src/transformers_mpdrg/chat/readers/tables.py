@@ -165,7 +165,7 @@ class _Table:
             thread=self._key(values.get("thread"), place),
             is_target=is_target and not placeholder,
         )
-        if message["reply_to"] is not None:
+        if message["reply_to"] is not None and (is_system or "reply_source" in keys or "reply_confidence" in keys):
             self._add_prediction(message, values, place)
         return message
 
@@ -217,7 +217,9 @@ class _Table:
             raise self._lost_digits(rounded, place)
         if rounded:
             self._document.context.count("speakers known by name, as a spreadsheet has rounded their ids")
-        return speaker, name or first_text(fields, *keys.get("speaker_name", ())).strip()
+        if not name and "speaker_name" in keys:
+            name = first_text(fields, *keys["speaker_name"]).strip()
+        return speaker, name
 
     def _is_system(self, record: Record, values: Fields) -> bool:
         fields = record.fields
@@ -255,6 +257,8 @@ class _Table:
         """An id as text, the same whether it was stored as 7, 7.0 or "7"."""
         if value is None:
             return ""
+        if isinstance(value, str) and not self._is_sheet:
+            return value.strip()
         text = as_text(value.get("id", value.get("name")) if isinstance(value, dict) else value)
         text = text.strip()
         if self._is_rounded(value):
