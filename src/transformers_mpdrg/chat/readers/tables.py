@@ -13,6 +13,7 @@ from ..columns import header_splits, is_header, match_columns, plain_key
 from ..documents import Document
 from ..errors import ChatError
 from ..records import NO_HEADER, Fields, Record
+from .common.bridges import speaker_behind
 from .common.fields import as_list, as_object, as_text, first_text, joined_parts
 from .common.markers import is_marker
 from .common.numbering import find_numbering
@@ -33,6 +34,8 @@ _LARGEST_EXACT_FLOAT = 2**53
 _ROWS_SAMPLED = 1000
 _WHOLE_NUMBER = re.compile(r"-?\d+\.00?")
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
+# A spreadsheet keeps 15 digits, so several people may come to share such an id.
+_ZERO_FILLED_NUMBER = re.compile(r"\d{15}00+")
 _PLACEHOLDERS = {"toolcalls": "[tool call]", "functioncall": "[tool call]", "attachments": "[file]", "files": "[file]"}
 _SHAPES_REMEMBERED = 1000
 
@@ -219,6 +222,8 @@ class _Table:
             self._document.context.count("speakers known by name, as a spreadsheet has rounded their ids")
         if not name and "speaker_name" in keys:
             name = first_text(fields, *keys["speaker_name"]).strip()
+        if self._is_sheet and _ZERO_FILLED_NUMBER.fullmatch(speaker):
+            speaker = speaker_behind(speaker, name, self._document.context)
         return speaker, name
 
     def _is_system(self, record: Record, values: Fields) -> bool:
