@@ -68,11 +68,11 @@ def load_stock(args, auto_class):
     return model.to(DEVICE).eval()
 
 
-def trainer_for(model, args, examples, **settings):
+def trainer_for(model, args, examples, processor_options=None, **settings):
     """A trainer with a new processor, so that no timing profits from another's cache of tokens."""
     quiet = {"disable_tqdm": True, "save_strategy": "no", "logging_strategy": "no", "overwrite_output_dir": True}
     arguments = mp.EMTrainingArguments(SCRATCH.name, **quiet | {"prior": "uniform"} | settings)
-    processor = mp.AddresseeProcessor.from_pretrained(args.model)
+    processor = mp.AddresseeProcessor.from_pretrained(args.model, **processor_options or {})
     with redirect_stdout(sys.stderr):  # DeepSpeed, where installed, logs to standard output as it is imported
         return mp.EMTrainer(model, arguments, train_dataset=examples, processing_class=processor)
 

@@ -1,5 +1,6 @@
 """Examples a second that the E-step scores, at 8 candidates, against stock transformers with dynamic padding."""
 
+import argparse
 import json
 from contextlib import nullcontext
 
@@ -21,16 +22,20 @@ from common import (
     timed,
     trainer_for,
 )
-from transformers import AutoModelForSeq2SeqLM
+from transformers import AutoModel, AutoModelForSeq2SeqLM
 
 import transformers_mpdrg as mp
 from transformers_mpdrg.core.candidates import Candidates, apply_prior, candidate_mask
 from transformers_mpdrg.data.corpus import Corpus
 from transformers_mpdrg.em.priors import StructuralPrior
 from transformers_mpdrg.models.kernels import fast_kernels
+from transformers_mpdrg.models.matcher import Matcher
 from transformers_mpdrg.models.posterior import worth_scoring
+from transformers_mpdrg.models.sentence_encoder import DEFAULT_ENCODER
 
 PRUNING = {"prune_top_k": 3, "prune_mass": 0.95}
+# A matcher would be through the generators' sample too soon to time it.
+MATCHER_EXAMPLES = 2048
 # On a CPU one example's 8 rows need no padding at all, which is the best that `dynamic` can do.
 STOCK_BATCH = 32 if ON_GPU else 1
 
@@ -95,6 +100,13 @@ def time_ours(model, args, examples, rows, precision=nullcontext, **settings):
     return seconds, sum(flops), scores[:, :CANDIDATES]
 
 
+def time_matcher(args, examples, rows):
+    """Seconds and FLOPs of the same E-step with a sentence encoder, which reads as much as matcher.yaml lets it."""
+    args = argparse.Namespace(model=args.encoder, random_weights=args.random_weights)
+    matcher = Matcher.from_encoder(load_stock(args, AutoModel)).to(DEVICE).eval()
+    return time_ours(matcher, args, examples, rows, processor_options={"max_response_length": 32})[:2]
+
+
 def try_variants(args, examples, rows, reference):
     """Reduced precision and compilation on the shared model: their speed, and how far they move the scores."""
 
@@ -127,6 +139,7 @@ def try_variants(args, examples, rows, reference):
 def main():
     parser = model_arguments(__doc__, "facebook/bart-base", cpu_examples=48, gpu_examples=2048)
     parser.add_argument("--variants", nargs="*", default=[], choices=["bf16", "int8", "compile"], help="also try these")
+    parser.add_argument("--encoder", default=DEFAULT_ENCODER, help="the matcher's, by Hub name or folder")
     args = parser.parse_args()
     examples, source = dev_examples()
     corpus = Corpus(examples, source)
@@ -156,6 +169,8 @@ def main():
     ):
         seconds, flops, scores[name] = time_ours(load_bart(args, mode), args, examples, rows, **settings)
         record(name, len(rows), seconds, flops)
+    many_rows = sample_rows(corpus, MATCHER_EXAMPLES)
+    record("matcher", len(many_rows), *time_matcher(args, examples, many_rows))
 
     encodings = [processor.encode(example, [0]) for example in sample]
     result = {
@@ -167,6 +182,7 @@ def main():
         "variants": try_variants(args, examples, rows, scores["shared"]),
         "data": source,
         "examples": len(rows),
+        "matcher_examples": len(many_rows),
         "context_tokens": np.mean([len(encoding.context) for encoding in encodings]),
         "response_tokens": np.mean([len(encoding.response) for encoding in encodings]),
         "hardware": hardware(),

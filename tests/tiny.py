@@ -31,6 +31,13 @@ MODELS = {
         "num_attention_heads": 4,
         "num_key_value_heads": 2,
     },
+    "matcher": {
+        "model_type": "bert",
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    },
 }
 
 

@@ -18,15 +18,18 @@ def add_device_argument(parser: argparse._ActionsContainer) -> None:
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     """Add an optional --model, and the flags that `scoring_options` reads."""
-    group = parser.add_argument_group("adding a language model's evidence (default: the model's own settings)")
+    group = parser.add_argument_group("adding a model's evidence from the text (default: the model's own settings)")
     group.add_argument(
-        "--model", metavar="NAME_OR_DIR", help="a run folder, or any causal model, even an untrained one"
+        "--model", metavar="NAME_OR_DIR", help="a run folder, or a stock sentence encoder or causal model"
     )
     group.add_argument("--prior", choices=("structure", "uniform"), help="what its likelihood is combined with")
     group.add_argument("--likelihood_weight", type=float, metavar="X", help="the weight of its log-likelihood")
     group.add_argument("--prune_top_k", type=int, metavar="N", help="score only the parser's N best candidates")
     group.add_argument(
-        "--prune_mass", type=float, metavar="X", help="score the candidates that hold this share of the prior (0.99)"
+        "--prune_mass",
+        type=float,
+        metavar="X",
+        help="score the candidates that hold this share of the prior (0.99; all for a matcher)",
     )
     add_device_argument(group)
 

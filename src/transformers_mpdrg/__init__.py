@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .chat.errors import ChatError
     from .chat.loading import load_chat
     from .chat.saving import save_chat
+    from .core.candidates import Candidates
     from .data.examples import make_examples
     from .data.splitting import split_chat
     from .em.arguments import EMTrainingArguments
@@ -36,6 +37,7 @@ __all__ = [
     "AddresseeBartForConditionalGeneration",
     "AddresseeProcessor",
     "AnswerMemory",
+    "Candidates",
     "ChatError",
     "DiscourseParser",
     "EMTrainer",
@@ -59,6 +61,7 @@ _HOMES = {
     "AddresseeBartForConditionalGeneration": "models.modeling",
     "AddresseeProcessor": "models.processing",
     "AnswerMemory": "answers.memory",
+    "Candidates": "core.candidates",
     "ChatError": "chat.errors",
     "DiscourseParser": "parsing.parser",
     "EMTrainer": "em.trainer",

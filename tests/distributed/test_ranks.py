@@ -20,7 +20,12 @@ from transformers_mpdrg.runs.history import read_history
 DDP = 0
 GENERATING = {"predict_with_generate": True}
 # ZeRO-3 sends messages for every layer of every pass.
-ONE_LAYER = {"input": {"decoder_layers": 1}, "shared": {"decoder_layers": 1}, "llama": {"num_hidden_layers": 1}}
+ONE_LAYER = {
+    "input": {"decoder_layers": 1},
+    "shared": {"decoder_layers": 1},
+    "llama": {"num_hidden_layers": 1},
+    "matcher": {},
+}
 
 
 def engine(stage):
@@ -50,7 +55,8 @@ def train_on_ranks(folder, kind, stage, settings, resume=None):
     folder = Path(str(folder).format(rank=os.environ["RANK"]))
     skip_the_curve()
     model, processor = tiny_model(kind, processor_options={"max_response_length": 6}, **ONE_LAYER[kind])
-    model.generation_config.max_length = 6
+    if model.can_generate():
+        model.generation_config.max_length = 6
     defaults = {"num_em_rounds": 2, "e_step_token_budget": 1500, "max_eval_examples": 5, "save_total_limit": None}
     if settings.get("use_lora"):
         model = load_model(str(folder.parent / "base"))
@@ -132,6 +138,22 @@ def test_two_ranks_resume_in_a_round_and_end_with_the_best_checkpoint(tmp_path, 
     torch.testing.assert_close(final, best, rtol=0, atol=1e-6)
     for name in ("model.encoder.addressee_embeddings.weight", "model.decoder.layers.0.fc1.weight"):
         assert not torch.allclose(best[name], last[name], atol=1e-5)
+
+
+@pytest.mark.parametrize("stage", [DDP, 3])
+def test_a_matcher_on_two_ranks_labels_as_on_one_and_resumes(tmp_path, stage):
+    needs(stage)
+    run, resumed = tmp_path / "run", tmp_path / "resumed"
+    [(_, labels, _), _] = run_ranks(train_on_ranks, run, "matcher", stage, {})
+    after_round_1 = run / f"checkpoint-{STEPS_IN_A_ROUND}"
+    rounds = full_trainer(tmp_path / "alone", model=load(after_round_1)).rounds
+    rounds.state = checkpoints.load_state(after_round_1)
+    rounds.begin(2, None)
+    assert labels.tolist() == rounds.state.labels.tolist() != rounds.corpus.first_labels.tolist()
+
+    interrupted_copy(run, resumed, STEPS_IN_A_ROUND)
+    run_ranks(train_on_ranks, resumed, "matcher", stage, {}, True)
+    assert_same_run(resumed, run)
 
 
 def one_step(folder, kind, stage, ranks):

@@ -97,7 +97,9 @@ def test_a_recurrent_model_trains_through_its_e_step(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("model_type", ["bert", "xlm"])
 def test_a_model_that_reads_ahead_is_refused_before_training_and_before_scoring(model_type, tmp_path):
-    model, processor = tiny_model("llama", model_type=model_type, init_std=0.2)
+    _, processor = tiny_model("llama")
+    encoder = tiny_model("llama", model_type=model_type, init_std=0.2)[0].encoder
+    model = AutoModelForCausalLM.from_config(encoder.config).eval()
     with pytest.raises(InputError, match="sees later tokens"):
         tiny_trainer(tmp_path, model=(model, processor))
     with pytest.raises(InputError, match="sees later tokens"):

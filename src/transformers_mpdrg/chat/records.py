@@ -220,20 +220,16 @@ class _LargeJson:
         if depth > limits.JSON_DEPTH:
             raise _too_deep(self._place)
         if event == "start_map":
-            fields: dict[str, object] = {}
-            for _, key in events:
-                if key is None:
-                    return fields
+            fields = {}
+            while (key := next(events)[1]) is not None:
                 event, value = next(events)
                 fields[key] = value if event in _READY_EVENTS else self._build(event, value, events, depth + 1)
-            raise StopIteration
+            return fields
         if event == "start_array":
-            items: list[object] = []
-            for event, value in events:
-                if event == "end_array":
-                    return items
-                items.append(self._build(event, value, events, depth + 1))
-            raise StopIteration
+            items = []
+            while (item := next(events))[0] != "end_array":
+                items.append(self._build(*item, events, depth + 1))
+            return items
         return value if event in _READY_EVENTS or isinstance(value, int) else float(value)
 
     def _too_large(self) -> ChatError:

@@ -18,7 +18,7 @@ def slide_window(messages: Iterable[Mapping[str, Any]], window: int) -> Iterator
     """Yield a copy of every message with two more keys.
 
     The key `messages` is its context: the earlier messages of its conversation, system lines left out. `response` is
-    its text without the leading names that would give the addressee away.
+    its text without the leading names that would give the addressee away. The messages of a context have that too.
 
     Args:
         messages: In order, with each conversation's messages together.
@@ -35,8 +35,9 @@ def slide_window(messages: Iterable[Mapping[str, Any]], window: int) -> Iterator
         if message.get("kind") == SYSTEM:
             yield {**message, "messages": [], "response": ""}
             continue
-        yield {**message, "messages": list(context), "response": roster.strip_address(message["text"])}
-        context.append(message)
+        with_response = {**message, "response": roster.strip_address(message["text"])}
+        yield {**with_response, "messages": list(context)}
+        context.append(with_response)
         roster.add(message["speaker"], message.get("speaker_name"))
 
 

@@ -36,7 +36,7 @@ EXAMPLE_FEATURES = Features(
         "conversation": Value("string"),
         **MESSAGE_FEATURES,
         "reply_confidence": Value("float64"),
-        "messages": List(MESSAGE_FEATURES),
+        "messages": List({**MESSAGE_FEATURES, "response": Value("string")}),
         "response": Value("string"),
         "addressee": Value("int16"),
         "gold_addressees": List(Value("int16")),

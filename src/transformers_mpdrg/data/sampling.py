@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from .corpus import RowIndices
 
 BATCHES_SORTED_TOGETHER = 32
+NEIGHBOURS_IN_A_RUN = 16
 
 
 def shuffled_runs(pool: RowIndices, size: int, rng: np.random.Generator) -> RowIndices:
@@ -24,6 +25,20 @@ def shard_for_round(pool: RowIndices, size: int, round_number: int, seed: int) -
         return pool
     order = shuffled_runs(pool, size, np.random.default_rng(seed))
     return np.sort(order.take(np.arange(size) + (round_number - 1) * size, mode="wrap"))
+
+
+def order_in_runs(count: int, total: int, rng: np.random.Generator) -> RowIndices:
+    """`total` positions below `count`, each as often as the others, in shuffled runs of neighbours.
+
+    Neighbours share most of their messages, which a matcher then encodes once for all of them.
+    """
+    passes = []
+    for _ in range(-(-total // count)):
+        # The runs start at other places in each pass.
+        positions = np.roll(np.arange(count), rng.integers(NEIGHBOURS_IN_A_RUN))
+        runs = np.split(positions, range(NEIGHBOURS_IN_A_RUN, count, NEIGHBOURS_IN_A_RUN))
+        passes += [runs[number] for number in rng.permutation(len(runs))]
+    return np.concatenate(passes)[:total]
 
 
 def training_order(lengths: NDArray[np.integer], total: int, batch_size: int, rng: np.random.Generator) -> RowIndices:

@@ -120,10 +120,10 @@ class EStep:
         if self.inference.is_zero3 and not keeps_step:
             local = work  # every rank must run the model equally often, which it does on the same examples
         else:
-            # Dealt out by cost, so that all ranks finish together.
+            # Each rank gets a stretch of equal cost: all finish together, and neighbours can share their work.
             cost = corpus.lengths[rows[work]] * wanted[work].sum(axis=1)
-            by_cost = work[np.argsort(cost, kind="stable")]
-            local = np.sort(by_cost[self._rank :: self._world_size])
+            share_before = (np.cumsum(cost) - cost / 2) / max(cost.sum(), 1)
+            local = work[(share_before * self._world_size).astype(int) == self._rank]
 
         scores = np.zeros((0, corpus.window + 2))
         if len(local) or keeps_step:

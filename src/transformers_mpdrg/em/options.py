@@ -55,7 +55,7 @@ class EMOptions:
     )
     e_step_token_budget: int | None = option(None, "Tokens in a scoring batch. By default it suits the device.")
     e_step_part_size: int = option(4096, "Examples between the points from which an E-step can resume.")
-    addressee_learning_rate: float = option(2e-3, "The learning rate of the addressee table, which starts at zero.")
+    addressee_learning_rate: float = option(2e-3, "The learning rate of the addressee table or a matcher's heads.")
     max_eval_examples: int | None = option(None, "Validate on a fixed sample of this size. By default, on all.")
     use_lora: bool = option(False, "Train LoRA adapters and the addressee table, and freeze the rest. Needs peft.")
     lora_rank: int = option(16, "The rank of those adapters.")
@@ -115,7 +115,9 @@ class RunOptions:
     start_from: str | None = option(
         None, "The name of a finished run beside output_dir, whose model replaces model_name_or_path."
     )
-    model_name_or_path: str = option("facebook/bart-base", "BART or any causal model, by Hub name or folder.")
+    model_name_or_path: str = option(
+        "facebook/bart-base", "BART, a causal model or a sentence encoder, by Hub name or folder."
+    )
     scratch_model: str | None = option(
         None, "A configuration as JSON: train a random model of that shape, with a tokenizer learned from the chat."
     )

@@ -10,7 +10,7 @@ from ..core.candidates import Mask
 from ..core.errors import InputError
 from ..core.priors import prior_defaults
 from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
-from ..data.sampling import shard_for_round, shuffled_runs, training_order
+from ..data.sampling import order_in_runs, shard_for_round, shuffled_runs, training_order
 from ..models.posterior import Scores, log_posterior, marginal_log_likelihood
 from ..runs.state import EMState, Record
 from .e_step import EStep, Evidence
@@ -189,6 +189,8 @@ class Rounds:
         if self.args.train_sampling_strategy == "sequential":
             return np.arange(self.m_step_size) % len(selected)
         rng = np.random.default_rng([self._data_seed, len(self.state.rounds), *b"order"])
+        if self.processor.is_matcher:
+            return order_in_runs(len(selected), self.m_step_size, rng)
         return training_order(self.corpus.lengths[selected], self.m_step_size, self.batch_size, rng)
 
     def _hold_out_links(self) -> RowIndices:

@@ -69,6 +69,8 @@ def prepare_model(
 ) -> PreTrainedModel:
     """The model to train: checked, given the settings that its checkpoints carry, and inside any adapter."""
     processor.backbone.prepare_for_training(model, processor.max_response_length)
+    if processor.is_matcher and (args.predict_with_generate or args.generation_config):
+        raise InputError("A matcher cannot generate. Leave out predict_with_generate and generation_config.")
     declare_pipelines(model.config)
     recomputing = args.activation_checkpointing_kwargs or args.gradient_checkpointing_kwargs or {}
     if recomputing.get("use_reentrant") and getattr(model.config, "shares_encoder", False):

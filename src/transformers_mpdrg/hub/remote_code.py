@@ -12,9 +12,10 @@ from .model_card import write_default_card
 from .privacy import require_private
 
 IS_REMOTE_CODE = not __name__.startswith(f"{PACKAGE}.")
-# Stored configurations name these four files, so their names never change.
+# Stored configurations name these files, so their names never change.
 ENTRIES = {
     "models.configuration": f"{PREFIX}configuration",
+    "models.matcher": f"{PREFIX}matcher",
     "models.modeling": f"{PREFIX}modeling",
     "models.processing": f"{PREFIX}processing",
     "pipelines.tasks": f"{PREFIX}pipelines",
@@ -25,12 +26,16 @@ MODEL_AUTO_MAP = {
     "AutoConfig": f"{PREFIX}configuration.AddresseeBartConfig",
     "AutoModelForSeq2SeqLM": f"{PREFIX}modeling.AddresseeBartForConditionalGeneration",
 }
+MATCHER_AUTO_MAP = {"AutoConfig": f"{PREFIX}matcher.MatcherConfig", "AutoModel": f"{PREFIX}matcher.Matcher"}
+MATCHER_TYPE = "addressee_matcher"
 PROCESSOR_AUTO_MAP = {"AutoProcessor": f"{PREFIX}processing.AddresseeProcessor"}
 
 
 def declare_pipelines(config: PreTrainedConfig) -> None:
     """Name the two pipelines in a model's `config`, which is where `pipeline()` looks for remote ones."""
     auto_class = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
+    if config.model_type == MATCHER_TYPE:
+        auto_class = "AutoModel"
     ours = {task: {"impl": f"{PREFIX}pipelines.{name}", "pt": [auto_class]} for task, name in PIPELINE_CLASSES.items()}
     config.custom_pipelines = {**vars(config).get("custom_pipelines", {}), **ours}
 
@@ -57,6 +62,11 @@ def _flat_modules() -> dict[str, str]:
 class SavesCode:
     """For a class with `save_pretrained`: adds the code and a model card to what it saves and uploads."""
 
+    @property
+    def is_matcher(self) -> bool:
+        """Whether this belongs to a model that only finds links, which its card then says."""
+        return False
+
     def push_to_hub(self, repo_id: str, *args: Any, **kwargs: Any) -> str:
         """Upload to `repo_id` as transformers does, but `private=True` refuses a repository that is public."""
         if kwargs.get("private"):
@@ -65,7 +75,7 @@ class SavesCode:
 
     def _save_extras(self, folder: str | os.PathLike[str], name: str | None = None) -> list[str]:
         """Write what transformers does not, and return the files' names."""
-        return [*write_code(folder), *write_default_card(folder, name)]
+        return [*write_code(folder), *write_default_card(folder, name, is_matcher=self.is_matcher)]
 
     def _upload_modified_files(
         self, working_dir: str, repo_id: str, files_timestamps: dict[str, float], *args: Any, **kwargs: Any

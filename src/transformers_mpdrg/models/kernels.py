@@ -46,7 +46,7 @@ def fast_kernels(model: PreTrainedModel) -> AbstractContextManager:
         return attention_for_changing_shapes()
     applies = (
         model.device.type == "cpu"
-        and getattr(model.config, "hidden_size", 0) >= SMALLEST_WIDTH
+        and getattr(model.config.get_text_config(), "hidden_size", 0) >= SMALLEST_WIDTH
         and not torch.is_autocast_enabled("cpu")
         and torch.backends.cpu.get_cpu_capability() == "AVX512"
         and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")

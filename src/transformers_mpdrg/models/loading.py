@@ -5,7 +5,13 @@ from functools import partial
 from typing import Any
 
 from huggingface_hub.errors import StrictDataclassError
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, PreTrainedConfig, PreTrainedModel
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
+    AutoConfig,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 
 from ..core.errors import InputError
 from ..hub.remote_code import declare_pipelines
@@ -13,17 +19,22 @@ from .adapters import adapter_base, hub_options, load_merged, weight_source
 from .backbones.bart import EmbeddingBackbone
 from .backbones.base import Backbone
 from .backbones.causal import PromptBackbone
+from .backbones.encoder import MatchingBackbone
 from .configuration import AddresseeBartConfig
+from .matcher import MatcherConfig
 
-BACKBONES: dict[str, type[Backbone]] = {EmbeddingBackbone.name: EmbeddingBackbone, PromptBackbone.name: PromptBackbone}
+BACKBONES: dict[str, type[Backbone]] = {
+    backbone.name: backbone for backbone in (EmbeddingBackbone, PromptBackbone, MatchingBackbone)
+}
 
 
 def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> PreTrainedModel:
-    """Load BART as `AddresseeBartForConditionalGeneration`, and a causal model as it is.
+    """Load BART with an addressee table, a sentence encoder as a `Matcher`, and a causal model as it is.
 
     ```python
     model = load_model("facebook/bart-base", addressee_mode="shared")
     model = load_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    model = load_model("sentence-transformers/all-MiniLM-L6-v2")
     ```
 
     Args:
@@ -60,6 +71,8 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
     settings = _read_settings(name_or_path, where)
     if AddresseeBartConfig.can_load(settings.get("model_type")):
         return EmbeddingBackbone
+    if settings.get("model_type") == MatcherConfig.model_type:
+        return MatchingBackbone
 
     trust = bool(options.get("trust_remote_code"))
     try:
@@ -67,13 +80,21 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
     except (ValueError, StrictDataclassError) as error:
         raise InputError(f"The configuration of {name_or_path} cannot be used: {one_line(error)}") from error
     is_causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in settings.get("auto_map", {})
-    is_masked = any(name.endswith("ForMaskedLM") for name in config.architectures or [])
-    if config.is_encoder_decoder or is_masked or not is_causal:
+    if is_encoder(config):
+        return MatchingBackbone
+    if config.is_encoder_decoder or not is_causal:
         raise InputError(
-            f"{name_or_path} is a {config.model_type} model, which is not supported. Use BART (facebook/bart-base) "
-            "or a causal model (HuggingFaceTB/SmolLM2-135M-Instruct, openai-community/gpt2)."
+            f"{name_or_path} is a {config.model_type} model, which is not supported. Use BART (facebook/bart-base), "
+            "a causal model (HuggingFaceTB/SmolLM2-135M-Instruct, openai-community/gpt2) "
+            "or a sentence encoder (sentence-transformers/all-MiniLM-L6-v2)."
         )
     return PromptBackbone
+
+
+def is_encoder(config: PreTrainedConfig) -> bool:
+    """Whether `config` is that of BERT or one of its kin. Some of those can be set up as causal models too."""
+    decodes = any(getattr(config, name, False) for name in ("is_encoder_decoder", "is_decoder", "causal"))
+    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not decodes
 
 
 def one_line(error: Exception) -> str:

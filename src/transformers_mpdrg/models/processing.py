@@ -29,7 +29,7 @@ MISTRAL_TOKENIZER_FILE = "tekken.json"
 
 
 class AddresseeProcessor(SavesCode, ProcessorMixin):
-    """Prepares a context, its next speaker and the message they answer, for BART or for a causal model.
+    """Prepares a context, its next speaker and the message they answer, for any backbone.
 
     ```python
     processor = AddresseeProcessor.from_pretrained("facebook/bart-base")
@@ -43,10 +43,10 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
 
     Args:
         tokenizer: The model's tokenizer.
-        backbone_name: How the addressee is said: `"embedding"` for BART, `"prompt"` for causal models.
-            `from_pretrained` tells from the checkpoint.
+        backbone_name: How the addressee is said: `"embedding"` for BART, `"prompt"` for causal models and
+            `"matching"` for sentence encoders. `from_pretrained` tells from the checkpoint.
         max_context_length: Tokens for the context. The longest messages are cut first, and none is dropped.
-        max_response_length: Tokens for the response.
+        max_response_length: Tokens for the response. A matcher reads this many of every message.
         window: How many messages the pipelines show the model. Training sets it from the examples.
         replace_names: Whether mentions of the window's speakers become `Speaker #n` too.
         mark_addressee: False hides the addressee from the model, for a baseline.
@@ -81,6 +81,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
             raise InputError(
                 f"max_response_length is {max_response_length}. A response needs at least {SHORTEST_RESPONSE} tokens."
             )
+        if BACKBONES[backbone_name].reads_messages_apart and (show_links or not mark_addressee):
+            raise InputError("A matcher reads each message alone. Leave show_links and mark_addressee as they are.")
         super().__init__(tokenizer, **kwargs)
         self.backbone_name = backbone_name
         self.max_context_length = max_context_length
@@ -107,11 +109,16 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
     def structure(self, structure: StructureModel) -> None:
         self._structure = structure
 
+    @property
+    def is_matcher(self) -> bool:
+        """Whether the model only finds links, and cannot write."""
+        return self.backbone.reads_messages_apart
+
     @classmethod
     def from_pretrained(
         cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any
     ) -> "AddresseeProcessor":
-        """Load from one of our checkpoints, or from a stock BART or causal one.
+        """Load from one of our checkpoints, or from a stock one.
 
         Args:
             pretrained_model_name_or_path: A model on the Hub, or a folder.
@@ -230,13 +237,18 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
 
     def _dialogue(self, example: Example) -> Dialogue:
         _check_example(example)
-        messages = example["messages"]
+        messages, response = example["messages"], example.get("response")
+        if self.is_matcher:
+            # A context message is read as it was when it was the response, so that one vector serves both roles.
+            texts = [
+                message["text"] if message.get("response") is None else message["response"] for message in messages
+            ]
+            turns = [Turn("", plain_line(text)) for text in texts]
+            return Dialogue(turns, "", None if response is None else plain_line(response))
         labels = SpeakerLabels([*messages, example])
 
         def shown(text: str) -> str:
-            # One line, so that no message can pose as another. Half a surrogate pair would crash the tokenizer.
-            line = " ".join(text.split())
-            line = line.encode(errors="replace").decode()
+            line = plain_line(text)
             return labels.hide_names(line) if self.replace_names else line
 
         turns = []
@@ -248,8 +260,12 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
                 if parents and parents[-1] >= 0:
                     header += f" re [{parents[-1] + 1}]"
             turns.append(Turn(header, shown(message["text"])))
-        response = example.get("response")
         return Dialogue(turns, labels[example["speaker"]], None if response is None else shown(response))
+
+
+def plain_line(text: str) -> str:
+    """`text` on one line, so that no message can pose as another, and without what would crash a tokenizer."""
+    return " ".join(text.split()).encode(errors="replace").decode()  # half a surrogate pair would
 
 
 def _mistral_tokenizer(name_or_path: str, where: dict[str, Any]) -> PreTrainedTokenizerBase | None:

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoProcessor, PreTrainedConfig, PreTrainedModel
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoProcessor, PreTrainedConfig, PreTrainedModel
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from ..hub.remote_code import PARSING_TASK, PIPELINE_CLASSES, RESPONSE_TASK
 from ..models.adapters import hub_options
 from ..models.configuration import AddresseeBartConfig
 from ..models.loading import load_model
+from ..models.matcher import Matcher, MatcherConfig
 from ..models.modeling import AddresseeBartForConditionalGeneration
 from ..models.processing import AddresseeProcessor
 from .no_model import NoModel, NoModelConfig
@@ -62,6 +63,9 @@ AutoConfig.register(AddresseeBartConfig.model_type, AddresseeBartConfig, exist_o
 AutoConfig.register(NoModelConfig.model_type, NoModelConfig, exist_ok=True)
 AutoModelForSeq2SeqLM.register(AddresseeBartConfig, AddresseeBartForConditionalGeneration, exist_ok=True)
 AutoProcessor.register(AddresseeBartConfig, AddresseeProcessor, exist_ok=True)
+AutoConfig.register(MatcherConfig.model_type, MatcherConfig, exist_ok=True)
+AutoModel.register(MatcherConfig, Matcher, exist_ok=True)
+AutoProcessor.register(MatcherConfig, AddresseeProcessor, exist_ok=True)
 PIPELINE_REGISTRY.register_pipeline(
     RESPONSE_TASK, MultiPartyResponsePipeline, PipelineLoader, DEFAULT_MODEL, type="text"
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice, tee
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from transformers import PreTrainedModel
@@ -11,23 +11,16 @@ from ..core.candidates import Candidates, Example, Prior, SurroundingChat, apply
 from ..core.errors import InputError
 from ..core.priors import prior_defaults, resolve_likelihood_weight
 from ..core.schema import known_thread
-from ..core.windows import NEW_THREAD, ranking_columns, slide_window
-from ..models.posterior import Scores, log_posterior, worth_scoring
+from ..core.windows import NEW_THREAD, slide_window
+from ..models.posterior import Scores, log_posterior
 from ..models.processing import AddresseeProcessor
-from ..models.scoring import score_candidates
-from ..parsing.network.labels import Row, given_parents
+from ..parsing.network.labels import Row
 from ..parsing.network.links import link_messages
 from ..parsing.network.structure import Ranking, StructureModel
+from .link_scores import GeneratorScores, MatcherScores, Pruning
 
 DEFAULT_PRUNE_MASS = 0.99
 MESSAGES_AT_A_TIME = 256
-
-
-class Pruning(NamedTuple):
-    """Score at most `top_k` of the prior's best candidates, and no more than hold `mass` of it. None is no limit."""
-
-    top_k: int | None
-    mass: float | None
 
 
 def rank_with_model(
@@ -42,8 +35,9 @@ def rank_with_model(
 ) -> Iterator[Ranking]:
     """One `Ranking` a message, in order and in bounded memory.
 
-    Candidates in the processor's window share out their prior probability by the likelihood of the message. Earlier
-    ones keep theirs, as does "new thread" unless the model has learned it. A message with given links is not scored.
+    The candidates that the model can score share out their prior probability by the likelihood of the message. For a
+    matcher that is all of them, and for a generator those in the processor's window. The rest keep theirs, as does
+    "new thread" unless the model has learned it. A message with given links is not scored.
 
     Args:
         model: A model in eval mode.
@@ -52,16 +46,20 @@ def rank_with_model(
         prior: `"structure"`, `"uniform"`, or a function as for `EMTrainer`. By default, the processor's.
         likelihood_weight: The weight of the log-likelihood. By default the processor's, unless another prior is named.
         prune_top_k: Score at most this many of the prior's best candidates.
-        prune_mass: Score only as many as hold this much of the prior. It is 0.99 by default, and 1 scores all.
+        prune_mass: Score only as many as hold this much of the prior. 1 scores all. By default it is 0.99
+            for a generator, and 1 for a matcher.
     """
     prior = prior or processor.prior
     prior_name = processor.prior if callable(prior) else prior
     can_prune = callable(prior) or prior_defaults(prior_name).is_informative
-    pruning = _pruning(prune_top_k, prune_mass, can_prune=can_prune)
+    is_matcher = processor.is_matcher
+    default_mass = None if is_matcher else DEFAULT_PRUNE_MASS
+    pruning = _pruning(prune_top_k, prune_mass, can_prune=can_prune, default_mass=default_mass)
     weight = resolve_likelihood_weight(prior_name, likelihood_weight, processor)
     if not 0 <= weight < np.inf:
         raise InputError(f"likelihood_weight is {weight}. Give 0 or more.")
-    return _posteriors(model, processor, _priors(processor, messages, prior), weight, pruning)
+    scores = MatcherScores if is_matcher else GeneratorScores
+    return _posteriors(_priors(processor, messages, prior), scores(model, processor, pruning), weight)
 
 
 def model_links(
@@ -87,7 +85,7 @@ def with_parser_links(messages: Iterable[Row], structure: StructureModel) -> Ite
         yield {**message, **guess} if message.get("reply_to") is None else message
 
 
-def _pruning(top_k: int | None, mass: float | None, *, can_prune: bool) -> Pruning:
+def _pruning(top_k: int | None, mass: float | None, *, can_prune: bool, default_mass: float | None) -> Pruning:
     if top_k is not None and top_k < 2:
         raise InputError(f"prune_top_k is {top_k}, which leaves nothing to choose from. Give at least 2.")
     if mass is not None and not 0 < mass <= 1:
@@ -96,7 +94,7 @@ def _pruning(top_k: int | None, mass: float | None, *, can_prune: bool) -> Pruni
         raise InputError("Pruning ranks candidates by the structural model. Drop it, or set prior to 'structure'.")
     if not can_prune or mass == 1:
         return Pruning(top_k, None)
-    return Pruning(top_k, mass or DEFAULT_PRUNE_MASS)
+    return Pruning(top_k, mass or default_mass)
 
 
 def _priors(
@@ -146,36 +144,16 @@ def _rank_windows(processor: AddresseeProcessor, examples: list[Example], prior:
 
 
 def _posteriors(
-    model: PreTrainedModel,
-    processor: AddresseeProcessor,
-    priors: Iterator[tuple[Example, Ranking]],
-    weight: float,
-    pruning: Pruning,
+    priors: Iterator[tuple[Example, Ranking]], score: GeneratorScores | MatcherScores, weight: float
 ) -> Iterator[Ranking]:
     while chunk := list(islice(priors, MESSAGES_AT_A_TIME)):
-        rankings = [ranking for _, ranking in chunk]
-        positions, masks, candidates = [], [], []
-        for position, (example, ranking) in enumerate(chunk):
-            if not (weight and example["messages"] and example["response"].strip() and given_parents(example) is None):
-                continue
-            columns = np.array(ranking_columns(example["messages"], ranking.ids))
-            scorable = (columns >= 0) | ((columns == NEW_THREAD) & processor.new_thread_candidate)
-            wanted = worth_scoring(ranking.log_probs, scorable, pruning.top_k, pruning.mass)
-            if wanted.any():
-                positions.append(position)
-                masks.append(wanted)
-                candidates.append(columns[wanted].tolist())
-
-        scores = score_candidates(model, processor, [chunk[position][0] for position in positions], candidates)
-        for position, wanted, scored in zip(positions, masks, scores, strict=True):
-            example, ranking = chunk[position]
-            if not np.isfinite(scored.log_likelihoods).all():
+        if not weight:
+            yield from (ranking for _, ranking in chunk)
+            continue
+        for (example, ranking), log_likelihood in zip(chunk, score(chunk), strict=True):
+            if np.isinf(log_likelihood).any():
                 raise InputError(
                     f"The model's score for message {example['id']!r} is not finite. "
                     "Load it in float32, or use an earlier checkpoint."
                 )
-            log_likelihood = np.full(len(wanted), np.nan)
-            log_likelihood[wanted] = scored.log_likelihoods
-            posterior = log_posterior(ranking.log_probs, log_likelihood, weight)
-            rankings[position] = Ranking(ranking.ids, posterior.astype(np.float32))
-        yield from rankings
+            yield Ranking(ranking.ids, log_posterior(ranking.log_probs, log_likelihood, weight).astype(np.float32))

@@ -15,6 +15,7 @@ from ..answers.questions import own_run
 from ..answers.threads import Post
 from ..core.errors import InputError
 from ..core.windows import DEFAULT_WINDOW
+from ..models.backbones.encoder import CANNOT_GENERATE
 from ..models.replies import generate_replies, generate_texts
 from .base import AddresseePipeline
 from .planning import Plan, plan_replies
@@ -61,6 +62,8 @@ class MultiPartyResponsePipeline(AddresseePipeline):
         **kwargs: Any,
     ) -> None:
         super().__init__(model, processor, **kwargs)
+        if self.is_matcher:
+            raise InputError(CANNOT_GENERATE)
         if endpoint is not None and self.has_model:
             raise InputError("Give `model` or `endpoint`, not both. The server's model is named by `endpoint_model`.")
         if endpoint is None and (endpoint_model is not None or endpoint_timeout is not None):

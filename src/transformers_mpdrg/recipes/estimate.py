@@ -12,8 +12,8 @@ from ..em.trainer import EMTrainer
 logger = logging.getLogger(__name__)
 
 WARM_UP_STEPS, TIMED_STEPS = 2, 3
-PROBE_EXAMPLES = {"cpu": 8}
-ACCELERATOR_PROBE_EXAMPLES = 512
+# How many examples are scored for the estimate. A generator on a CPU is the slow case.
+SLOW_PROBE, FAST_PROBE = 8, 512
 
 
 class TimeEstimate(TrainerCallback):
@@ -49,7 +49,9 @@ class TimeEstimate(TrainerCallback):
         if not examples:
             return 0.0
         trainer, rounds = self._trainer, self._trainer.rounds
-        size = PROBE_EXAMPLES.get(trainer.args.device.type, ACCELERATOR_PROBE_EXAMPLES) * trainer.args.world_size
+        scoring_processor = getattr(trainer.plugins.scorer, "processor", trainer.processing_class)
+        is_slow = trainer.args.device.type == "cpu" and not scoring_processor.is_matcher
+        size = (SLOW_PROBE if is_slow else FAST_PROBE) * trainer.args.world_size
         rows = rounds.pool[len(rounds.pool) // 2 :][:size]
         started = time.perf_counter()
         trainer.e_step.score(rounds.corpus, rows, rounds.known, prune=prune, description=None)

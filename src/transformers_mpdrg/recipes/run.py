@@ -72,7 +72,7 @@ def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple
     else:
         name, trust = run.model_name_or_path, {"trust_remote_code": True} if run.trust_remote_code else {}
         if mode and find_backbone(name, **trust).name != "embedding":
-            logger.info(f"{name} is a causal model, so the settings for BART do not apply: {', '.join(mode)}.")
+            logger.info(f"{name} is not BART, so these settings do not apply: {', '.join(mode)}.")
             mode = {}
         model = load_model(name, **mode, **trust)
         processor = AddresseeProcessor.from_pretrained(name, **text_options, **trust)
@@ -119,15 +119,18 @@ def build_trainer(run: RunOptions, args: EMTrainingArguments, reader_options: Ma
         raise InputError("The denoising objective has no addressee to infer. Set do_e_step to false.")
     chat, held_out = load_chats(run, args.seed, reader_options)
     model, processor = load_model_and_processor(run, chat, args.seed)
+    is_matcher = processor.is_matcher
+    if is_matcher and (run.forbid_echo or run.objective == "denoising"):
+        raise InputError("A matcher writes nothing, so it takes neither forbid_echo nor the denoising objective.")
     collator = DenoisingCollator(processor, args.seed) if run.objective == "denoising" else None
     train = examples_for(run, chat, processor, run.hide_given_links)
     if len(train) < FEW_EXAMPLES:
-        logger.warning(f"There are only {len(train):,} examples, so expect poor replies.")
+        logger.warning(f"There are only {len(train):,} examples, which is too few to learn much from.")
     # Where training sees no links in its contexts, nor may validation.
     validation = None if held_out is None else examples_for(run, held_out, processor, run.hide_given_links)
     trainer = EMTrainer(model, args, collator, train, validation, processor, scorer=run.scorer)
     trainer.add_callback(TimeEstimate(trainer))
-    if _forbids_echo(run, args):
+    if _forbids_echo(run, args) and not is_matcher:
         forbid_echo(model)
     return trainer
 

@@ -1,12 +1,20 @@
 """A small random model with a tokenizer learned from the chat itself, for runs that download nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    PreTrainedModel,
+    PreTrainedTokenizerFast,
+)
 
 from ..models.configuration import AddresseeBartConfig
+from ..models.loading import is_encoder
+from ..models.matcher import Matcher, MatcherConfig
 from ..models.processing import AddresseeProcessor
 from ..pipelines import registration  # noqa: F401
 
@@ -14,7 +22,7 @@ SPECIAL_TOKENS = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>",
 LAYOUT = [f"Speaker #{number}:" for number in range(1, 10)] * 50
 
 
-def train_tokenizer(texts: Iterable[str], vocab_size: int) -> Any:
+def train_tokenizer(texts: Iterable[str], vocab_size: int) -> PreTrainedTokenizerFast:
     """A byte-level BPE tokenizer of at most `vocab_size` tokens."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -29,15 +37,26 @@ def train_tokenizer(texts: Iterable[str], vocab_size: int) -> Any:
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL_TOKENS)
 
 
-def build_from_scratch(texts: Iterable[str], settings: dict[str, Any], **processor_options: Any) -> tuple[Any, Any]:
-    """A random model and its processor. `settings` is its configuration, with `model_type` if it is not our BART."""
+def build_from_scratch(
+    texts: Iterable[str], settings: Mapping[str, Any], **processor_options: Any
+) -> tuple[PreTrainedModel, AddresseeProcessor]:
+    """A random model and its processor.
+
+    Args:
+        texts: What the tokenizer is learned from.
+        settings: The model's configuration, with `model_type` if it is not our BART.
+        processor_options: As for `AddresseeProcessor`.
+    """
     settings = dict(settings)
     tokenizer = train_tokenizer(texts, settings.pop("vocab_size", 4096))
     ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("bos", "eos", "pad")}
     model_type = settings.pop("model_type", AddresseeBartConfig.model_type)
     config = AutoConfig.for_model(model_type, vocab_size=len(tokenizer), **ids, **settings)
+    if is_encoder(config):
+        tokenizer.cls_token, tokenizer.sep_token = tokenizer.bos_token, tokenizer.eos_token
+        matcher = Matcher(MatcherConfig(text_config=config))
+        return matcher, AddresseeProcessor(tokenizer, "matching", **processor_options)
     if config.is_encoder_decoder:
-        return AutoModelForSeq2SeqLM.from_config(config), AddresseeProcessor(
-            tokenizer, "embedding", **processor_options
-        )
+        bart = AutoModelForSeq2SeqLM.from_config(config)
+        return bart, AddresseeProcessor(tokenizer, "embedding", **processor_options)
     return AutoModelForCausalLM.from_config(config), AddresseeProcessor(tokenizer, "prompt", **processor_options)

@@ -8,7 +8,8 @@ from typing import Any
 from ..core.markdown import markdown_table
 from ..core.speakers import SpeakerLabels
 from ..core.versions import __version__
-from ..hub.model_card import render_card
+from ..hub.model_card import GENERATOR, MATCHER, render_card
+from ..models.backbones.encoder import MatchingBackbone
 from ..report.rounds import rounds_table, verdict
 
 METRICS_NOTE = """\
@@ -19,6 +20,10 @@ LIMITS = """\
 
 The model imitates the chat that it was trained on, and may repeat parts of it. Nothing checks its replies for truth or
 harm. Links that were not given were predicted, and some are wrong."""
+MATCHER_LIMITS = """\
+## Limits
+
+The model knows the chat that it was trained on, and may do worse on another. Some of its links are wrong."""
 
 
 def training_card(
@@ -41,7 +46,7 @@ def training_card(
     Args:
         history: The content of `em_history.json`.
         data, settings, metrics: Names and values, each for a table. Settings that are None are left out.
-        examples: RowIndices of `make_examples`, whose addressee is in the window.
+        examples: Rows of `make_examples`, whose addressee is in the window.
         model_name, finetuned_from, dataset_tags: Names on the Hub.
         dataset: What to call the training data.
     """
@@ -61,7 +66,10 @@ def training_card(
             *map(_example, examples),
         ]
     metadata = {"base_model": finetuned_from, "language": language, "license": license, "tags": _listed(tags)}
-    return render_card(model_name, [*sections, LIMITS], {**metadata, "datasets": _listed(dataset_tags) or None})
+    metadata["datasets"] = _listed(dataset_tags) or None
+    if settings.get("backbone_name") == MatchingBackbone.name:
+        return render_card(model_name, [*sections, MATCHER_LIMITS], metadata, MATCHER)
+    return render_card(model_name, [*sections, LIMITS], metadata, GENERATOR)
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

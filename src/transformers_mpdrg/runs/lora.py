@@ -26,6 +26,8 @@ if TYPE_CHECKING:  # peft is optional
     from peft import PeftConfig, PeftModel
 
 TABLES = ("addressee_embeddings", "addressee_bias")
+# What we add to a stock model. It starts at zero, so it is trained whole beside an adapter.
+ADDED_MODULES = (*TABLES, "addressee_heads")
 TABLE_ROWS = [0, 1]
 
 
@@ -76,8 +78,8 @@ def _add_adapter(model: PreTrainedModel, rank: int, peft_config: PeftConfig | No
     _check_mergeable(config)
     if config.task_type is None and model.can_generate():
         config.task_type = "SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"
-    if tables := _tables(model):
-        config.modules_to_save = list(dict.fromkeys([*(config.modules_to_save or ()), *tables]))
+    if added := _added_modules(model):
+        config.modules_to_save = list(dict.fromkeys([*(config.modules_to_save or ()), *added]))
         config.target_modules = config.target_modules or "all-linear"  # peft has no default for our model type
     try:
         return get_peft_model(model, config)
@@ -85,9 +87,9 @@ def _add_adapter(model: PreTrainedModel, rank: int, peft_config: PeftConfig | No
         raise InputError(f"The adapter does not fit this {model.config.model_type} model: {error}") from error
 
 
-def _tables(model: torch.nn.Module) -> list[str]:
+def _added_modules(model: torch.nn.Module) -> list[str]:
     names = {name.rpartition(".")[2] for name, _ in model.named_modules()}
-    return [table for table in TABLES if table in names]
+    return [name for name in ADDED_MODULES if name in names]
 
 
 def _check_mergeable(config: PeftConfig) -> None:
@@ -98,7 +100,7 @@ def _check_mergeable(config: PeftConfig) -> None:
 def _check_adapter(model: PeftModel) -> None:
     if list(model.peft_config) != ["default"]:
         raise InputError("The PeftModel must have one adapter, named 'default'.")
-    config, tables = model.active_peft_config, _tables(model)
+    config, tables = model.active_peft_config, _added_modules(model)
     _check_mergeable(config)
     # A table that merely has requires_grad set would train, and then be missing from every checkpoint.
     stored = {*(config.modules_to_save or ()), *(getattr(config, "trainable_token_indices", None) or ())}

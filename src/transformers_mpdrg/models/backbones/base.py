@@ -35,14 +35,16 @@ class Encoding(NamedTuple):
 
     Attributes:
         context: What all addressees share.
-        variants: What differs, as a row of integers for each addressee: marks on the context for BART, and the end of
-            the prompt for a causal model.
+        variants: What differs, as a row of integers for each addressee: marks on the context for BART, the end of
+            the prompt for a causal model, and a position in `messages` for a matcher.
         response: Empty if it is not known.
+        messages: Each message on its own and the response last, for a backbone that reads them apart.
     """
 
     context: list[int]
     variants: Sequence[Any]
     response: list[int]
+    messages: Sequence[tuple[int, ...]] = ()
 
 
 class Backbone(ABC):
@@ -54,6 +56,8 @@ class Backbone(ABC):
 
     # What a processor stores as its `backbone_name`.
     name: str
+    # Whether each message is read alone, with no names. Such a model compares messages, and cannot write one.
+    reads_messages_apart = False
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer = tokenizer
