@@ -39,6 +39,16 @@ def test_one_given_link_leaves_the_other_rows_judged_by_their_marginal_likelihoo
     assert len(capped.rows) == 3 and 4 in capped.rows
 
 
+def test_a_round_is_chosen_though_every_validation_parent_is_before_the_window(tmp_path):
+    chat = tiny_chat(9)
+    chat[8]["reply_to"] = ["m0"]
+    last = mp.make_examples(chat, 4, first_labels="previous").select([7])
+    trainer = tiny_trainer(tmp_path, validation=last)
+    trainer.train()
+    losses = [record["eval_loss"] for record in trainer.history["rounds"]]
+    assert trainer.history["returned_round"] == 1 + np.argmin(losses)
+
+
 def pythia():
     """Its output layer is stored under another name than it has in memory."""
     torch.manual_seed(0)

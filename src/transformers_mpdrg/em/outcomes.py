@@ -105,6 +105,8 @@ def _response_outcomes(scored: ScoredExamples) -> Outcomes:
     under_parent = np.where((parents >= 0) & in_window[rows, parents], log_likelihood[rows, parents], np.nan)
     marginal = marginal_log_likelihood(scored.log_prior, log_likelihood)
     explained = np.where(gold.any(axis=1), under_parent, marginal)
+    if np.isnan(explained).all():  # a small set may have no parent in any window, and a round must still be chosen
+        explained = marginal
 
     wrong = in_window & ~gold
     with np.errstate(invalid="ignore", divide="ignore"):
