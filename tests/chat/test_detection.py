@@ -121,3 +121,32 @@ def test_attachments_are_known_by_the_chat_naming_them(folder):
 )
 def test_what_closes_a_table_is_no_message(read, table, texts):
     assert [message["text"] for message in read(table)] == texts
+
+
+def test_a_csv_may_have_a_long_dated_title(read):
+    title = "".join(f"2{day}/01/24, 10:00 - Printed by: Ana\n" for day in range(5))
+    assert [message["speaker"] for message in read(f"{title}user,text\nbo,hi\n", "help.CSV")] == ["bo"]
+
+
+def test_a_short_log_may_end_with_a_pasted_table(read):
+    chat = read("30/01/24, 10:00 - Ana: send it\n30/01/24, 10:01 - Bo: here\nname,comment\ncy,late\n")
+    assert [message["text"] for message in chat] == ["send it", "here\nname,comment\ncy,late"]
+
+
+def test_a_guess_between_a_title_and_a_log_is_announced(read, capsys):
+    read("30/01/24, 10:00 - Ana: see\nname,comment\nbo,late\n")
+    assert "read as a table under a dated title" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("path", ["general/F1-pay.csv", "general/files/pay.csv", "downloads/F1/pay.csv"])
+def test_a_table_anywhere_inside_an_export_is_no_chat(samples, folder, capsys, path):
+    files = {file.relative_to(samples / "slack"): file.read_bytes() for file in (samples / "slack").rglob("*.json")}
+    export = folder({**files, path: PAY})
+    assert list(read_messages(export)) == list(read_messages(samples / "slack"))
+    assert "pay.csv: skipped a table inside an export" in capsys.readouterr().err
+    assert "raise to 90k" in [message["text"] for message in read_messages([export, export / path])]
+
+
+def test_broken_settings_may_have_an_author(folder):
+    export = folder({"a.log": "[10:00] <ana> hi", "package.json": '{"name": "app", "author": "Ana",}'})
+    assert [message["text"] for message in read_messages(export)] == ["hi"]

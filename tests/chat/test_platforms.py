@@ -204,3 +204,8 @@ def test_zulips_html_loses_only_the_quoted_parent(read):
         ("[file]", None, False),
         ("It says\nreboot", ["1"], True),
     ]
+
+
+def test_a_mattermost_post_is_read_however_its_type_is_spelt(samples, read):
+    export = (samples / "platforms" / "mattermost.jsonl").read_text("utf-8")
+    assert read(export.replace('"type": "post"', '"type": "Post "', 1)) == read(export)

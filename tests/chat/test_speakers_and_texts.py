@@ -72,6 +72,10 @@ def test_someone_who_pastes_lines_is_no_bridge(read):
         "bo sets mode +m on #help",
         "ChanServ gives channel operator status to ana",
         "bo was kicked by ana (spam)",
+        "bo was kicked by ana",
+        "bo has invited cy to #help",
+        "No topic is set.",
+        "Cannot join channel (+b)",
         "bo changes topic to 'be kind'",
         "Disconnected (Connection reset by peer)",
     ],
@@ -294,3 +298,23 @@ def test_hexchats_status_lines_name_no_member(read):
 def test_an_embed_may_be_only_its_authors_line(read):
     bot = {"author": {"id": "9", "isBot": True}, "embeds": [{"author": {"name": "Ana starred the project"}}]}
     assert read(discord(bot))[0]["text"] == "Ana starred the project"
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        slack({"user": "USLACKBOT", "text": "This message was deleted."}),
+        discord({"author": {"id": "9", "isBot": True}, "content": "[Original Message Deleted]"}),
+        telegram({"text": "This message couldn't be displayed on your device due to copyright infringement."}),
+        matrix(said("Ana is requesting to verify your key.", msgtype="m.key.verification.request")),
+        android("This message was deleted by admin Bo"),
+        android("Live-Standort wird geteilt"),
+    ],
+)
+def test_an_apps_sentence_in_a_persons_name_is_no_target(read, export):
+    assert columns(read(export), "is_target") == [(False,)]
+
+
+@pytest.mark.parametrize("subtype", ["file_mention", "joiner_notification", "ekm_access_denied"])
+def test_slacks_rarer_notices_are_system_lines(read, subtype):
+    assert columns(read(slack({"user": "U1", "subtype": subtype, "text": "a notice"})), "kind") == [("system",)]

@@ -174,3 +174,11 @@ def test_half_an_emoji_can_be_stored(read):
 def test_a_refusal_names_the_file_and_the_cause(read, content, problem):
     with pytest.raises(ChatError, match=f"chat.txt.*{problem}"):
         read(content)
+
+
+def test_ids_that_stop_being_positions_still_link(read):
+    ids_and_parents = [("0", ""), ("1", "0"), ("x", "1"), ("3", "2"), ("01", "x"), ("1", "01"), ("y", "1")]
+    rows = "".join(f"{id},ana,text {number},{parent}\n" for number, (id, parent) in enumerate(ids_and_parents))
+    chat = read(f"id,user,text,reply_to\n{rows}")
+    assert [message["id"] for message in chat] == ["0", "1", "x", "3", "01", "1~2", "y"]
+    assert [message["reply_to"] for message in chat] == [None, ["0"], ["1"], None, ["x"], ["01"], ["1~2"]]

@@ -80,6 +80,12 @@ def test_rounded_ids_merge_nobody(read):
         read("author_id;text\n1,23457E+18;x\n")
 
 
+def test_ids_cut_to_fifteen_digits_merge_nobody(read):
+    id = "1234567890123450000"
+    table = "author_id,author,text\n" + "".join(f"{id},{name},hi\n" for name in ("ana", "bo", "ana"))
+    assert column(read(table), "speaker") == [id, f"{id}/bo", id]
+
+
 def test_the_summary_names_ignored_columns(read, capsys):
     read("user,text,Topic Area,likes\nana,hi,a,1\n")
     assert "columns ignored (see --column): Topic Area, likes" in capsys.readouterr().err

@@ -15,6 +15,7 @@ from .context import ReadContext
 from .errors import ChatError
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_POSITION = re.compile("0|[1-9][0-9]{0,17}")
 _NAME_COLUMNS: Final = ("conversation", "speaker", "thread")
 _TEXT_COLUMNS: Final = ("id", "speaker", "speaker_name", "text", "thread", "reply_source")
 
@@ -55,12 +56,35 @@ def with_one_spelling(messages: Iterable[Message]) -> Iterator[Message]:
         yield message
 
 
+class _Positions:
+    """Each id's position. Leading ids that are their own position, as a log's line numbers are, take no memory."""
+
+    def __init__(self) -> None:
+        self._numbered = 0
+        self._others: dict[str, int] = {}
+
+    def append(self, id: str) -> None:
+        if self._others or id != str(self._numbered):
+            self._others[id] = self._numbered + len(self._others)
+        else:
+            self._numbered += 1
+
+    def __contains__(self, id: str) -> bool:
+        if id in self._others:
+            return True
+        is_number = self._numbered > 0 and _POSITION.fullmatch(id) is not None
+        return is_number and int(id) < self._numbered
+
+    def __getitem__(self, id: str) -> int:
+        return self._others[id] if id in self._others else int(id)
+
+
 class _Conversation:
     """What cleaning one conversation has to remember of its earlier messages."""
 
     def __init__(self, name: str, context: ReadContext) -> None:
         self._name, self._context = name, context
-        self._positions: dict[str, int] = {}
+        self._positions = _Positions()
         # By position, a hash of the speaker, text and time.
         self._contents = array("q")
         # For an id that the source repeats: what its latest message is now called, and how many there have been.
@@ -89,7 +113,7 @@ class _Conversation:
 
             if id != source_id:
                 self._renamed[source_id] = id
-            self._positions[id] = len(self._contents)
+            self._positions.append(id)
             self._contents.append(content)
             context.totals["messages"] += 1
             yield message

@@ -220,16 +220,20 @@ class _LargeJson:
         if depth > limits.JSON_DEPTH:
             raise _too_deep(self._place)
         if event == "start_map":
-            fields = {}
-            while (key := next(events)[1]) is not None:
+            fields: dict[str, object] = {}
+            for _, key in events:
+                if key is None:
+                    return fields
                 event, value = next(events)
                 fields[key] = value if event in _READY_EVENTS else self._build(event, value, events, depth + 1)
-            return fields
+            raise StopIteration
         if event == "start_array":
-            items = []
-            while (item := next(events))[0] != "end_array":
-                items.append(self._build(*item, events, depth + 1))
-            return items
+            items: list[object] = []
+            for event, value in events:
+                if event == "end_array":
+                    return items
+                items.append(self._build(event, value, events, depth + 1))
+            raise StopIteration
         return value if event in _READY_EVENTS or isinstance(value, int) else float(value)
 
     def _too_large(self) -> ChatError:

@@ -26,7 +26,7 @@ def write_messages(messages: Iterable[Mapping[str, object]], file: IO[str]) -> N
         from .table import iter_rows
 
         messages = iter_rows(messages)
-    encode = json.JSONEncoder(ensure_ascii=False).encode
+    encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
     for message in messages:
         line = encode(message)
         file.write((line if line.isprintable() else _UNSAFE.sub(_escaped, line)) + "\n")

@@ -16,6 +16,7 @@ _RECORDS_THAT_VOTE = 20
 # A log may open with other text, if this share of its first lines is plainly a log's.
 _LOG_LINE_SHARE = 0.1
 _MOST_DATED_TITLE_LINES = 3
+_TABLE_SUFFIXES = frozenset(("csv", "tsv"))
 _JSON_START = re.compile(r'\s*(\[\s*)?(\{\s*"|[\[{]\s*$)')
 _CHAT_KEY = re.compile(r'"(messages?|text|content|body|speaker|sender|author|user|from|ts|edus|context)"\s*:')
 
@@ -61,11 +62,14 @@ def _survey(documents: list[Document], chosen: Reader | None) -> dict[Document, 
                     owners[Path(os.path.abspath(os.path.join(document.folder, path)))] = document
         except ChatError as error:
             found[document] = error  # it does not matter if this turns out to be an attachment
+    exports = {Path(os.path.abspath(document.folder)) for document in documents if _is_export_list(document)}
     readers: dict[Document, Reader | None] = {}
     for document in documents:
         outcome = found.get(document)
         if _is_attachment(document, owners):
             document.context.count("attachments skipped")
+        elif outcome is READERS["table"] and _is_within(document, exports):
+            document.context.warn(f"{document.location}: skipped a table inside an export. To read it, pass its name.")
         elif isinstance(outcome, ChatError):
             if not _is_broken_stranger(document):
                 raise outcome
@@ -84,6 +88,16 @@ def _is_companion(document: Document) -> bool:
     return file is not None and any(reader.is_companion(file) for reader in READERS.values())
 
 
+def _is_export_list(document: Document) -> bool:
+    """Whether this is a list, such as Slack's `users.json`, that marks its folder as an exporter's own."""
+    return document.location.endswith(".json") and _is_companion(document)
+
+
+def _is_within(document: Document, exports: set[Path]) -> bool:
+    """Whether a file lies in a subfolder of one of these."""
+    return not _is_named(document) and not exports.isdisjoint(Path(os.path.abspath(document.folder)).parents)
+
+
 def _is_attachment(document: Document, owners: dict[Path, Document]) -> bool:
     if _is_named(document) or not owners:
         return False
@@ -95,7 +109,11 @@ def _is_broken_stranger(document: Document) -> bool:
     """Settings with comments are no reason to stop. A chat that was cut short is."""
     if _is_named(document) or not isinstance(document, FileDocument):
         return False
-    return document.container == "json" and not _CHAT_KEY.search(document.head())
+    if document.container != "json":
+        return False
+    # Settings often have one such key, as a package has its `author`.
+    keys = _CHAT_KEY.findall(document.head())
+    return len(keys) < 2 and "messages" not in keys
 
 
 def _may_be_chat(document: Document) -> bool:
@@ -129,9 +147,19 @@ def _detect(document: Document) -> Reader | None:
 def _is_title_of_table(document: Document, log_lines: list[str]) -> bool:
     """Whether the lines that look like a log's all stand above a table's header, as a dated title does."""
     header = document.csv_header if isinstance(document, FileDocument) else None
-    if header is None or len(log_lines) > _MOST_DATED_TITLE_LINES:
+    if header is None:
         return False
-    return set(log_lines) <= set(islice(document.lines(), header.line))
+    above = list(islice(document.lines(), header.line))
+    if not set(log_lines) <= set(above):
+        return False
+    if document.file and not _TABLE_SUFFIXES.isdisjoint(document.file.path.name.lower().split(".")[1:]):
+        return True
+    # A short log may end with a pasted table, so in a text file this is a guess.
+    is_set_apart = not above[-1].strip(",;|\t ")
+    is_title = len(log_lines) <= (_MOST_DATED_TITLE_LINES if is_set_apart else 1)
+    if is_title:
+        document.context.warn(f"{document.location}: read as a table under a dated title. For a log, pass --format.")
+    return is_title
 
 
 def _reader_of(record: Record, document: Document) -> Reader | None:

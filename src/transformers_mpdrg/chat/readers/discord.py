@@ -12,6 +12,7 @@ from ..records import Fields, Record
 from . import tables
 from .common.bridges import speaker_behind
 from .common.fields import as_object, as_text, first_text, object_at, objects_in, placeholder
+from .common.markers import is_marker
 from .common.markup import as_lines, attachment_text, poll_text
 from .common.times import TimeReader
 
@@ -117,7 +118,7 @@ def _read_json(document: Document) -> Iterator[Message]:
             kind=MESSAGE if as_text(fields.get("type")) in _SPOKEN_TYPES else SYSTEM,
             reply_to=[parent] if parent else None,
             thread=thread,
-            is_target=bool(text) and not is_forward,
+            is_target=bool(text) and not is_forward and not is_marker(text),
         )
 
 

@@ -47,7 +47,8 @@ _STARRED_EVENT = re.compile(
     r"\(\S+@\S+\) |(?:\(\S+\) )?(?:has (?:joined|left|quit)(?: IRC|(?: the)? channel)?(?: [#&(\[]|\.?\s*$)"
     r"|is now known as "
     r"|sets mode: |sets mode [+-]\S+ (?:on \S+|[#&]\S+)"
-    r"|Quit \(|was kicked (?:by \S+ \(|from [#&])|has kicked \S+ from [#&]|(?:changes|has changed the) topic to\b"
+    r"|Quit \(|was kicked (?:by \S+(?: \(|$)|from [#&])|has kicked \S+ from [#&]"
+    r"|has invited \S+ to [#&]|invites you to join [#&]|(?:changes|has changed the) topic to\b"
     r"|(?:gives|removes) (?:channel (?:half-)?operator status|voice) (?:to|from) \S+$"
     r"|(?:sets|removes) (?:ban|quiet|exempt|invite exempt) on \S+!|(?:sets|removes) (?:channel|user) (?:limit|keyword))"
 )
@@ -58,6 +59,7 @@ _STARRED_STATUS = re.compile(
     r"|Connect(?:ing to \S+ \(|ed\. Now logging in|ion failed| retry #| cancelled)|Looking up \S+$|Loaded log from "
     r"|You (?:were kicked from|have been kicked from|have left channel|are now known as) |Your nick is now "
     r"|Channel [#&]\S+ (?:modes:|created on|url:)|Users on [#&]|[#&]\S+ :"
+    r"|No topic is set|Cannot (?:join|send to) (?:channel|[#&])|Timer \S+ (?:activated|halted)$"
 )
 _HEXCHAT_STAR = " *\t"
 _SESSION_LINE = re.compile(r"Session (?:Ident|Close): ")

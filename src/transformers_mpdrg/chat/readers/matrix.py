@@ -23,6 +23,7 @@ _POLL_TEXT_KEYS = ("body", "m.text", "org.matrix.msc1767.text")
 # Bridges that post through one account name each message's writer under these keys.
 _PROFILE_KEYS = ("m.per_message_profile", "com.beeper.per_message_profile")
 _MEDIA = ("m.image", "m.file", "m.audio", "m.video", "m.location")
+_BY_THE_APP = ("m.bad.encrypted", "m.key.verification.request", "m.server_notice")
 _QUOTED_PARENT = re.compile(r"\A(?:>(?: [^\n]*)?(?:\n|$))++\n?")
 
 
@@ -149,7 +150,7 @@ def _text(event_type: str, content: Fields) -> str:
     if content.get("msgtype") in _MEDIA:
         # `body` is the file's name, unless that has a key of its own; then it is a caption.
         return body if first_text(content, "filename") not in ("", body) else ""
-    return body if event_type == "m.room.message" and content.get("msgtype") != "m.bad.encrypted" else ""
+    return body if event_type == "m.room.message" and content.get("msgtype") not in _BY_THE_APP else ""
 
 
 def _poll(content: Fields) -> str:

@@ -39,11 +39,13 @@ def read(document: Document) -> Iterator[Message]:
     for line, _, place in document.records():
         if "type" not in line:
             raise document.error(place, "this is not a line of a Mattermost export. Remove it, or check --format.")
-        content = as_object(line.get(as_text(line["type"])))
-        if line["type"] == "user":
+        # A line that holds a post is one, however its type is spelt.
+        line_type = next((key for key in _POST_TYPES if key in line), as_text(line["type"]))
+        content = as_object(line.get(line_type))
+        if line_type == "user":
             full_name = f"{first_text(content, 'first_name')} {first_text(content, 'last_name')}"
             names[first_text(content, "username")] = first_text(content, "nickname") or full_name
-        if line["type"] not in _POST_TYPES:
+        if line_type not in _POST_TYPES:
             continue
         conversation = _channel(content) or document.name
         replies = objects_in(content.get("replies"))

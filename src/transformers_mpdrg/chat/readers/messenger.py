@@ -33,7 +33,8 @@ _EVENT_TYPES = ("Call", "Subscribe", "Unsubscribe")
 _REACTION = re.compile(r"(?:\w+ ){1,6}[^\w\s!-~]{1,12}(?: \w+){1,5} ")
 _SHORT_SENTENCE = re.compile(r"[^.\n]{1,60}\.")
 _NOTICE = re.compile(
-    r"Liked a message|(?:\S+ ){0,4}[Rr]eacted \S{1,12} to your message|The (?:video|audio) (?:call|chat) ended\."
+    r"Liked a message|You are now connected on Messenger\.?"
+    r"|(?:\S+ ){0,4}[Rr]eacted \S{1,12} to your message|The (?:video|audio) (?:call|chat) ended\."
     r"|You (?:sent an? [a-z ]{1,20}|(?:named|created|left) the group.*|changed the (?:group|chat|theme).*"
     r"|added .+ to the group|removed .+ from the group|set (?:the|your) nickname .+|unsent a message)\."
 )

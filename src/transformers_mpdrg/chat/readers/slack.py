@@ -11,6 +11,7 @@ from ..records import Fields, Record
 from ..sources import ChatFile
 from .common.bridges import speaker_behind
 from .common.fields import as_count, as_list, as_object, as_text, first_text, object_at, objects_in, placeholder
+from .common.markers import is_marker
 from .common.markup import as_lines, attachment_text
 
 ORDER = Order.BY_TIME
@@ -32,7 +33,8 @@ _UPLOAD_NOTICE = re.compile(r"<@[^<>]+> (?:uploaded|shared) a file: ")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _MARKUP = re.compile(r"<([@#!]|(?=[a-z]{2,9}:))([^<>|]+)(?:\|([^<>]*))?>")
 _SYSTEM_SUBTYPE = re.compile(
-    r"(channel|group|app_conversation|reminder|huddle|sh_room|tabbed_canvas)_|(un)?pinned_item|bot_(add|remove|enable|disable)"
+    r"(channel|group|app_conversation|reminder|huddle|sh_room|tabbed_canvas|joiner|ekm|retention)_|(un)?pinned_item"
+    r"|bot_(add|remove|enable|disable)|file_mention"
 )
 
 
@@ -96,7 +98,7 @@ def read(document: Document) -> Iterator[Message]:
             time=machine_time(stamp),
             kind=SYSTEM if _SYSTEM_SUBTYPE.match(subtype) else MESSAGE,
             thread=thread,
-            is_target=bool(own_text),
+            is_target=bool(own_text) and not is_marker(own_text),
         )
 
 

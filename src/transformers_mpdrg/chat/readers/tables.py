@@ -13,6 +13,7 @@ from ..columns import header_splits, is_header, match_columns, plain_key
 from ..documents import Document
 from ..errors import ChatError
 from ..records import NO_HEADER, Fields, Record
+from .common.bridges import speaker_behind
 from .common.fields import as_list, as_object, as_text, first_text, joined_parts
 from .common.markers import is_marker
 from .common.numbering import find_numbering
@@ -33,6 +34,8 @@ _LARGEST_EXACT_FLOAT = 2**53
 _ROWS_SAMPLED = 1000
 _WHOLE_NUMBER = re.compile(r"-?\d+\.00?")
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
+# A spreadsheet keeps 15 digits, so several people may come to share such an id.
+_ZERO_FILLED_NUMBER = re.compile(r"\d{15}00+")
 _PLACEHOLDERS = {"toolcalls": "[tool call]", "functioncall": "[tool call]", "attachments": "[file]", "files": "[file]"}
 _SHAPES_REMEMBERED = 1000
 
@@ -165,7 +168,7 @@ class _Table:
             thread=self._key(values.get("thread"), place),
             is_target=is_target and not placeholder,
         )
-        if message["reply_to"] is not None:
+        if message["reply_to"] is not None and (is_system or "reply_source" in keys or "reply_confidence" in keys):
             self._add_prediction(message, values, place)
         return message
 
@@ -217,7 +220,11 @@ class _Table:
             raise self._lost_digits(rounded, place)
         if rounded:
             self._document.context.count("speakers known by name, as a spreadsheet has rounded their ids")
-        return speaker, name or first_text(fields, *keys.get("speaker_name", ())).strip()
+        if not name and "speaker_name" in keys:
+            name = first_text(fields, *keys["speaker_name"]).strip()
+        if self._is_sheet and _ZERO_FILLED_NUMBER.fullmatch(speaker):
+            speaker = speaker_behind(speaker, name, self._document.context)
+        return speaker, name
 
     def _is_system(self, record: Record, values: Fields) -> bool:
         fields = record.fields
@@ -255,6 +262,8 @@ class _Table:
         """An id as text, the same whether it was stored as 7, 7.0 or "7"."""
         if value is None:
             return ""
+        if isinstance(value, str) and not self._is_sheet:
+            return value.strip()
         text = as_text(value.get("id", value.get("name")) if isinstance(value, dict) else value)
         text = text.strip()
         if self._is_rounded(value):

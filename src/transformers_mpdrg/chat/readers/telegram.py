@@ -10,6 +10,7 @@ from ..documents import Document
 from ..ordering import Order
 from ..records import Fields, Record
 from .common.fields import as_text, first_text, joined_parts, object_at, objects_in
+from .common.markers import is_marker
 from .common.markup import poll_text
 from .common.times import TimeReader
 
@@ -77,7 +78,7 @@ def _read_chat(document: Document, name: str, records: Iterable[Record], times: 
             kind=MESSAGE if is_spoken else SYSTEM,
             reply_to=[parent] if parent and parent != topic else None,
             thread=topic or None,
-            is_target=bool(text) and "forwarded_from" not in fields,
+            is_target=bool(text) and "forwarded_from" not in fields and not is_marker(text),
         )
 
 

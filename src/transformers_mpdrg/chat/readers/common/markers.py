@@ -5,6 +5,8 @@ import re
 # A deletion has no shape of its own on Android, so these are WhatsApp's sentences, without the full stop.
 _DELETIONS = """
 this message was deleted|you deleted this message|waiting for this message|live location shared
+live-standort wird geteilt|warte auf diese nachricht|ubicación en tiempo real compartida|esperando este mensaje
+waiting for this message. this may take a while|localização em tempo real compartilhada|usunięto wiadomość
 missed voice call|missed video call|missed group voice call|missed group video call
 diese nachricht wurde gelöscht|du hast diese nachricht gelöscht|verpasster sprachanruf|verpasster videoanruf
 se eliminó este mensaje|este mensaje fue eliminado|eliminaste este mensaje|llamada perdida|videollamada perdida
@@ -24,6 +26,8 @@ tämä viesti poistettiin|acest mesaj a fost șters|ezt az üzenetet törölték
 _SENTENCES = frozenset(re.split(r"[|\n]", _DELETIONS.strip()))
 _MARKER = re.compile(
     r"\[(?:deleted|removed|redacted|photo|image|video|audio|sticker|gif|file|attachment|media)\]"
+    r"|\[original message deleted\]|view once (?:photo|video|voice message) omitted"
+    r"|this message (?:was deleted by admin\b.*|(?:couldn.t|can.t) be displayed (?:on your device|because it) .+)"
     r"|<(?:[^<>]{0,30} omitted|attached: [^<>]+)>|(?:image|video|audio|sticker|gif|document) omitted"
 )
 _LONGEST_MARKER = 100
