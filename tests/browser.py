@@ -61,7 +61,11 @@ class Page:
     """A page at `path`, used with a "mouse", with "keys" alone, or by touch on a "phone"."""
 
     def __init__(self, driver, path, downloads, device="mouse"):
-        self.driver, self.path, self.downloads, self.device = driver, path, downloads, device
+        self.driver, self.path, self.downloads = driver, path, downloads
+        self.use(device)
+
+    def use(self, device):
+        self.device = device
         self.resize(*SCREENS[device])
 
     def resize(self, width, height):

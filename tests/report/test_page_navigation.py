@@ -182,6 +182,15 @@ def test_keys_act_on_what_is_in_view(page):
     assert page.selected() == [["n520. grub", True]]
 
 
+def test_page_down_reads_on_after_a_choice_in_a_menu(page):
+    page.open(busy_chat())
+    page.choose("conversation", "general")
+    page.each("#conversation", "node.focus()")
+    page.press(PAGE_DOWN)
+    assert page.chips() == ["In general"]
+    assert page.top() > 0
+
+
 def test_a_long_chat_draws_only_what_is_near(page):
     size = 20_000
     texts = [f"n{index}." + " word" * (index % 7 * 6) for index in range(size)]

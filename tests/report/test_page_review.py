@@ -82,7 +82,7 @@ def test_a_phone_shows_enough_of_each_candidate(page):
     question = predicted("a", "Ottoline Vandenberg", "does the firewall cover docker ports?", {None: 1.0})
     page.open([question, predicted("b", "bo", "no", {"a": 0.6, None: 0.4})])
     page.click("#toggle-review")
-    is_whole = "box(node).bottom <= box(node.parentNode).bottom && node.scrollWidth <= node.clientWidth"
+    is_whole = "box(node).bottom <= box(node.parentNode).bottom && box(node).right <= box(node.parentNode).right"
     assert page.each("#candidates .text", is_whole) == [True]
 
 
@@ -153,8 +153,14 @@ def test_corrections_train_a_better_parser(page, tmp_path):
     chat, parser = tmp_path / "chat.jsonl", tmp_path / "parser"
     chat.write_text("\n".join(json.dumps({**row, "reply_to": None}) for row in truth))
     assert main(["view", str(chat), "-o", str(page.path)]) == 0
-    page.load()
-    page.press("jjje" + f"jakkk{ENTER}" * num_corrected)
+    # One link by touch, one with the mouse, and the rest by keys.
+    for position, device in [(3, "phone"), (4, "mouse")]:
+        page.use(device)
+        page.load()
+        page.click(f"#m{position} .link")
+        page.click("#pick")
+        page.click(f"#m{position - 3} .text")
+    page.press(f"jakkk{ENTER}" * (num_corrected - 2))
     corrections = page.download()
     assert links(corrections) == {row["id"]: row["reply_to"] for row in truth[3 : 3 + num_corrected]}
 

@@ -102,9 +102,11 @@ function handleKey(event) {
 
 /** A field keeps its keys, but for those that leave it. */
 function fieldCommand({ key, target }) {
+  // A menu has the focus after a choice, and would take these keys as another choice.
+  if (key === "PageDown" || key === "PageUp") return KEYS.get(key);
   if (target !== byId("search")) return key === "Escape" ? focusList : null;
   if (key === "Escape") return () => view.filters.search !== "" && removeFilters("search");
-  return { Enter: KEYS.get("Home"), PageDown: KEYS.get("PageDown"), PageUp: KEYS.get("PageUp") }[key];
+  return key === "Enter" ? KEYS.get("Home") : null;
 }
 
 function listCommand({ key, target }) {
