@@ -123,6 +123,15 @@ def test_the_table_has_every_published_row_and_both_baselines(paper):
     assert "cannot be compared" in paper.table
 
 
+def test_a_copy_of_the_addressee_echoes_and_the_constant_reply_does_not(paper):
+    responses = json.loads((paper.folder / "runs/results.json").read_text())["responses"]
+    copy, constant = (
+        responses["scores"][name]["echo"]["value"] for name in ("copy of the addressee", "constant reply")
+    )
+    assert copy > 50 and constant == 0
+    assert responses["differences"]["copy of the addressee"]["echo"]["value"] == pytest.approx(copy)
+
+
 def test_fine_tuning_marks_the_given_parent_in_the_whole_context(paper):
     assert marked_turns(paper, "fo") == marked_turns(paper, "pf") == {(5, 3)}
 

@@ -1,4 +1,3 @@
-# The shipped parser's labels, never changed. It was trained on these logs' links.
-extends: _base.yaml
-first_labels: parser
+# The shipped parser's labels, never changed. It was trained on some of these logs' links.
+extends: default.yaml
 do_e_step: false

@@ -1,3 +1,3 @@
 # Previous-message labels, never changed.
-extends: _base.yaml
+extends: previous-em.yaml
 do_e_step: false

@@ -11,6 +11,7 @@ from ..core.versions import FORMAT_VERSION
 from ..metrics.bootstrap import Interval, mean_interval, ratio_interval, response_intervals, statistic_interval
 from ..metrics.confidence import TOP_SHARE, top_share_accuracy
 from ..metrics.inputs import read_json_rows
+from ..metrics.responses import is_echo
 from .plan import Recipe
 from .published import PUBLISHED
 from .records import CONTEXTS_FILE, OUTCOMES_FILE, PREDICTIONS_FILE, read_record
@@ -101,7 +102,14 @@ def _responses(recipes: Sequence[Recipe], size: int, baseline: str | None, const
         systems[recipe.name] = [row["response"] for row in _rows(recipe.folder / PREDICTIONS_FILE, size)]
     against = baseline if baseline in systems else CONSTANT
     references = [row["response"] for row in contexts]
-    return {"baseline": against, **response_intervals(systems, references, baseline=against, num_samples=NUM_SAMPLES)}
+    results = response_intervals(systems, references, baseline=against, num_samples=NUM_SAMPLES)
+
+    echoes = {name: 100 * np.array(list(map(is_echo, replies, systems[COPY]))) for name, replies in systems.items()}
+    for name, scores in results["scores"].items():
+        scores["echo"] = mean_interval(echoes[name], num_samples=NUM_SAMPLES)
+    for name, differences in results["differences"].items():
+        differences["echo"] = mean_interval(echoes[name], baseline=echoes[against], num_samples=NUM_SAMPLES)
+    return {"baseline": against, **results}
 
 
 def _addressees(outcomes: Mapping[str, Outcomes], baseline: str | None) -> dict[str, Any]:

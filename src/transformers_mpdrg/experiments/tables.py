@@ -52,7 +52,7 @@ def _cell(scores: Scores, metric: str, *, signed: bool = False) -> str:
 
 
 def _table(systems: Mapping[str, Scores], *, signed: bool = False) -> str:
-    titles = RESPONSE_METRICS | _ADDRESSEE_MEASURES
+    titles = RESPONSE_METRICS | {"echo": "Echo, %"} | _ADDRESSEE_MEASURES
     metrics = [metric for metric in titles if any(metric in scores for scores in systems.values())]
     rows = []
     for name, scores in systems.items():

@@ -1,7 +1,9 @@
 """Scores for generated responses, equal to those of pycocoevalcap, which the paper uses."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -49,6 +51,13 @@ def response_metrics(predictions: Iterable[str], references: Iterable[str], *, m
         **({"meteor_unavailable": f"To get METEOR, {remedy}."} if remedy else {}),
         "signature": signature(java),
     }
+
+
+def is_echo(reply: str, addressed: str) -> bool:
+    """Whether at least half of the word pairs in `reply` come from the `addressed` message."""
+    pairs, original = (list(pairwise(re.findall(r"\w+", text.lower()))) for text in (reply, addressed))
+    copied = sum(pair in original for pair in pairs)
+    return bool(pairs) and 2 * copied >= len(pairs)
 
 
 def signature(java: bool) -> str:
