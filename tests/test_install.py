@@ -1,4 +1,4 @@
-"""Installed outside the checkout, from a built wheel and from a git URL, the package trains, parses, views and replies."""
+"""Installed outside the checkout, from a wheel and from a git URL, the package trains, parses, views and replies."""
 
 import json
 import os
