@@ -58,6 +58,9 @@ def run(args: argparse.Namespace) -> None:
         try:
             room.obey(line)
         except (InputError, OSError) as error:
+            # A person can try again, but a script must learn from the exit status that the server failed.
+            if isinstance(error, OSError) and not sys.stdin.isatty():
+                raise
             print(printable(error), file=sys.stderr)
         sys.stdout.flush()
 

@@ -1,5 +1,6 @@
 """The response pipeline with a memory, a system prompt or an endpoint."""
 
+import io
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +12,7 @@ from tiny import tiny_model
 from tiny_encoder import saved_encoder
 from transformers import pipeline
 
+from mpdrg.cli import main
 from transformers_mpdrg import AnswerMemory, load_model
 from transformers_mpdrg.models.replies import COPIED_TOKENS, forbid_echo, generate_replies
 
@@ -204,3 +206,24 @@ def test_an_endpoints_failure_names_the_remedy_and_not_the_key(server, monkeypat
     with pytest.raises(OSError, match=message) as error:
         pipeline(TASK, endpoint=server.url, endpoint_timeout=30 if status else 0.5)(REQUEST)
     assert "made-up" not in str(error.value)
+
+
+def test_a_piped_chat_fails_with_its_endpoint(server, monkeypatch, capsys):
+    server.status = 500
+    monkeypatch.setattr("sys.stdin", io.StringIO("where is the grub menu?\nanyone?"))
+    assert main(["chat", "--endpoint", server.url]) == 1
+    assert "answered 500" in capsys.readouterr().err and len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (r'"run \"tar xf\"\nthen ls"', 'run "tar xf"\nthen ls'),
+        ('"ls" or "dir"', '"ls" or "dir"'),
+        ('"cut off in the mid', '"cut off in the mid'),
+        ("755", "755"),
+    ],
+)
+def test_a_copied_answer_loses_its_quotation_marks(server, memory, written, expected):
+    server.body["choices"][0]["message"]["content"] = written
+    assert pipeline(TASK, endpoint=server.url, memory=memory)(REQUEST)["response"] == expected

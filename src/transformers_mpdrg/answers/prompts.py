@@ -60,3 +60,15 @@ def chat_turns(
         quotations = [f"- {json.dumps(text, ensure_ascii=False)}" for text in source_texts]
         turns[-1]["content"] += "\n".join(["\n", SOURCES_INTRODUCTION, *quotations, "", SOURCES_INSTRUCTION])
     return [{"role": "system", "content": system_prompt}, *turns] if system_prompt else turns
+
+
+def unquoted(reply: str) -> str:
+    """A reply without the quotation marks and escapes that a small model copies along with a past answer.
+
+    Args:
+        reply: What a model wrote after `chat_turns`. It is changed only if the whole of it is one quotation.
+    """
+    try:
+        return json.loads(reply) if reply.startswith('"') else reply
+    except json.JSONDecodeError:
+        return reply

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 from ..answers.cues import is_question
 from ..answers.endpoint import TIMEOUT_SECONDS, Endpoint
 from ..answers.memory import AnswerMemory, Chat, Source, open_memory
-from ..answers.prompts import SYSTEM_PROMPT, chat_turns
+from ..answers.prompts import SYSTEM_PROMPT, chat_turns, unquoted
 from ..answers.questions import own_run
 from ..answers.threads import Post
 from ..core.errors import InputError
@@ -172,12 +172,15 @@ class MultiPartyResponsePipeline(AddresseePipeline):
             for result, post in zip(plan.results, plan.posts(), strict=True)
         ]
         if self.endpoint:
-            return [_lines_kept(self.endpoint.reply(turns, **options), multiline) for turns in chats]
+            texts = [self.endpoint.reply(turns, **options) for turns in chats]
+        else:
+            backbone = self.processor.backbone
+            encodings = [backbone.encode_chat(turns) for turns in chats]
+            options = self._with_one_limit(options if self.memory is None else FREE_TO_QUOTE | options)
+            texts = generate_texts(self.model, backbone, encodings, multiline=True, **options)
         if self.memory is not None:
-            options = {**FREE_TO_QUOTE, **options}
-        backbone = self.processor.backbone
-        encodings = [backbone.encode_chat(turns) for turns in chats]
-        return generate_texts(self.model, backbone, encodings, multiline=multiline, **self._with_one_limit(options))
+            texts = list(map(unquoted, texts))
+        return [_lines_kept(text, multiline) for text in texts]
 
     def _write_from_windows(self, plans: list[Plan], options: Options) -> list[str]:
         """A model reads the window, as in training. It cannot read past answers, so the best one replaces its reply."""
