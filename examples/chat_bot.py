@@ -4,6 +4,7 @@ MEMORY is a folder written by `mpdrg index`, or a chat export. With an instruct 
 its own words. For a real platform, call `Bot.on_message` from its client's handler, and post what comes back.
 """
 
+import argparse
 import sys
 import time
 from collections import defaultdict, deque
@@ -18,7 +19,9 @@ LEARN_EVERY = 20  # messages
 
 class Bot:
     def __init__(self, memory, model=None, name="bot"):
-        self.respond = pipeline("multi-party-response", model=model, memory=memory)
+        self.look_up = pipeline("multi-party-response", memory=memory)
+        self.memory = self.look_up.memory
+        self.reword = pipeline("multi-party-response", model=model, memory=self.memory) if model else None
         self.parser = DiscourseParser.from_pretrained().live()
         self.name = name
         self.channels = defaultdict(lambda: deque(maxlen=HISTORY))
@@ -32,10 +35,13 @@ class Bot:
         if row["speaker"] != self.name:  # it must not learn from itself
             self.unlearned.append(row)
         if len(self.unlearned) == LEARN_EVERY:
-            self.respond.memory.add(self.unlearned)
+            self.memory.add(self.unlearned)
             self.unlearned = []
-        reply = self.respond({"messages": history, "speaker": self.name, "addressee": "open"})
-        return reply if reply and reply["sources"] else None
+        request = {"messages": history, "speaker": self.name, "addressee": "open"}
+        reply = self.look_up(request)
+        if not reply or not reply["sources"]:
+            return None
+        return self.reword(request) if self.reword else reply  # the slow model runs only when the bot will speak
 
 
 def main(memory, model=None):
@@ -52,4 +58,7 @@ def main(memory, model=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("memory")
+    arguments.add_argument("model", nargs="?")
+    main(**vars(arguments.parse_args()))

@@ -1,4 +1,4 @@
-"""`make demo`: train on the bundled chat with its links hidden, then thread it and reply to it.
+"""`make demo`: train on the bundled chat with its links hidden, then thread it and answer new questions.
 
 Flags go to `mpdrg train`, so `python examples/demo.py --num_em_rounds 4` trains longer.
 """
@@ -13,11 +13,16 @@ from mpdrg.cli import main as mpdrg
 
 EXAMPLES = Path(__file__).parent
 CHAT = EXAMPLES / "data" / "help-channel.log"
-LAST_OF_CONTEXT = "20"
+LINES_SHOWN = 21
+NEW_MESSAGES = [
+    {"speaker": "ana", "text": "my wifi keeps dropping every hour or so"},
+    {"speaker": "bo", "text": "how can I record the screen with audio?"},
+    {"speaker": "cy", "text": "docker says permission denied unless I use sudo"},
+    {"speaker": "dee", "text": "how do I unpack a tar.xz file?"},
+]
 CAVEAT = """\
 The links are mostly the work of the parser that ships with the package, and this tidy, model-written chat flatters it.
-Two hundred examples teach BART the shape of a chat message and little else, so expect replies that echo the context
-and differ little between addressees. docs/results.md shows what longer runs on real logs learn."""
+The new questions were chosen because the chat has answered their like. docs/results.md has figures from real logs."""
 
 
 def run(*words):
@@ -27,12 +32,23 @@ def run(*words):
 
 def show_links(parsed):
     by_id = {message["id"]: message for message in parsed}
-    for message in parsed.select(range(int(LAST_OF_CONTEXT) + 1)):
+    for message in parsed.select(range(LINES_SHOWN)):
         if message["kind"] != "system":
             parent = by_id[message["reply_to"][-1]] if message["reply_to"] else None
             link = f"-> {parent['id']:>2} {parent['speaker']}" if parent else "new thread"
             said = f"{message['speaker']}: {message['text']}"
             print(f"{message['id']:>3}  {said:<62.62}  {link:<16}{message['reply_confidence']:4.0%}")
+
+
+def show_replies(path, writer):
+    """Print each reply under the message that it answers, with the past message or else the `writer` behind it."""
+    for message, line in zip(NEW_MESSAGES, path.read_text(encoding="utf-8").splitlines(), strict=True):
+        reply = json.loads(line)
+        origin = writer
+        if reply.get("sources"):
+            source = reply["sources"][0]
+            origin = f"past answer, line {source['id']}, similarity {source['similarity']:.2f}"
+        print(f"{message['speaker']}: {message['text']}\n    bot: {reply['response']!r}  [{origin}]")
 
 
 def main():
@@ -41,7 +57,8 @@ def main():
     args, train_flags = parser.parse_known_args()
     folder = args.output_dir
     model, page = folder / "model", folder / "threads.html"
-    unlinked, parsed, baseline, replies = (folder / f"{n}.jsonl" for n in ("chat", "parsed", "previous", "replies"))
+    unlinked, parsed, baseline = (folder / f"{name}.jsonl" for name in ("chat", "parsed", "previous"))
+    questions, written, replies = (folder / f"{name}.jsonl" for name in ("questions", "written", "replies"))
     if model.exists():
         print(f"Replacing the earlier demo in {folder}.")
 
@@ -58,14 +75,17 @@ def main():
     ours, previous = (mp.link_metrics(chat, truth)["link_f1"] for chat in predictions)
     print(f"\nLink F1 on all {len(truth)} lines: {ours:.1f}. Always answering the previous message: {previous:.1f}.")
 
-    print("\n3. A reply to each of the last messages\n", flush=True)
-    request = ["--after", LAST_OF_CONTEXT, "--addressee", "all", "--speaker", "oakley"]
-    run("generate", parsed, "--model", model, *request, "-o", replies, "--overwrite")
-    for reply in map(json.loads, replies.read_text(encoding="utf-8").splitlines()):
-        print(f"{reply['speaker']}, to {reply['addressee_id']:>2}: {reply['response']!r}")
+    print("\n3. What the model writes to new messages. So few examples teach it a tone, and no facts\n", flush=True)
+    next_day = mp.load_chat([{**message, "conversation": "next-day"} for message in NEW_MESSAGES], quiet=True)
+    mp.save_chat(next_day, questions, overwrite=True)
+    run("generate", questions, "--addressee", "all", "--model", model, "-o", written, "--overwrite")
+    show_replies(written, "written by the trained BART")
 
-    print(f"\n{CAVEAT}\n", flush=True)
-    run("view", parsed, "--replies", replies, "--title", CHAT.name, "-o", page, "--overwrite")
+    print("\n4. What the threads of step 2 answer to the same messages\n", flush=True)
+    run("generate", questions, "--addressee", "all", "--memory", parsed, "-o", replies, "--overwrite")
+    run("view", parsed, questions, "--replies", replies, "--title", CHAT.name, "-o", page, "--overwrite")
+    print(f"\n{CAVEAT}\n")
+    show_replies(replies, "no past answer is close")
 
 
 if __name__ == "__main__":

@@ -77,8 +77,10 @@ def test_links_lead_somewhere(page):
 def test_the_demo_ends_with_a_page_of_threads_and_replies(checkout, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["demo.py", "--shard_size=16", "--max_eval_examples=8"])
     run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
-    ours, previous = map(float, re.search(r"lines: (\d+\.\d).*message: (\d+\.\d)", capsys.readouterr().out).groups())
+    printed = capsys.readouterr().out
+    ours, previous = map(float, re.search(r"lines: (\d+\.\d).*message: (\d+\.\d)", printed).groups())
     assert ours > previous + 30
     replies = [json.loads(line) for line in Path("runs/demo/replies.jsonl").read_text().splitlines()]
-    assert len({reply["addressee_id"] for reply in replies}) == 6
+    assert len({reply["addressee_id"] for reply in replies}) == printed.count("[written by the trained BART]") == 4
+    assert printed.count("[past answer, line") == sum(bool(reply["sources"]) for reply in replies) > 0
     assert "wifi drops about once an hour" in Path("runs/demo/threads.html").read_text()
