@@ -203,3 +203,11 @@ def test_openai_messages(samples):
         ("openai", "assistant", "a café", "message"),
         ("openai/2", "user", "hi", "message"),
     ]
+
+
+@pytest.mark.parametrize("padding", [0, 3000])
+def test_telegrams_hex_escapes_read_in_small_and_large_files(read, padding):
+    message = '{"type": "message", "from_id": "user1", "id": %d, "text": "%s"}'
+    texts = ["x" * 500] * padding + [r"a\x0Cb in C:\\x64"]
+    export = '{"messages": [' + ",".join(message % pair for pair in enumerate(texts)) + "]}"
+    assert read(export)[-1]["text"] == "a\fb in C:\\x64"

@@ -12,6 +12,8 @@ from ..core.schema import Message
 from .context import ReadContext
 
 _IN_MEMORY_BYTES = 1 << 20
+# Later versions look for shared objects, which takes time and finds none.
+_MARSHAL_VERSION = 2
 
 
 class Order(Enum):
@@ -36,7 +38,7 @@ class Spool:
 
     def append(self, message: Message) -> None:
         """Add a message. Every call comes before the first `read`."""
-        size = self._file.write(marshal.dumps(message))  # type: ignore[arg-type]
+        size = self._file.write(marshal.dumps(message, _MARSHAL_VERSION))  # type: ignore[arg-type]
         self._offsets.append(self._offsets[-1] + size)
 
     def read(self, positions: Iterable[int]) -> Iterator[Message]:

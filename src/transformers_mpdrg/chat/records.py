@@ -27,7 +27,7 @@ _WHOLE_EVENTS = 100_000
 _STREAMED_CHARACTERS = 1 << 14
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 # Telegram writes control characters as \x0C, which is not JSON. The first branch steps over an escaped backslash.
-_HEX_ESCAPE = re.compile(r"(\\\\)|\\x(?=[0-9A-Fa-f]{2})")
+_HEX_ESCAPE = re.compile(r"\\(?:(\\)|x(?=[0-9A-Fa-f]{2}))")
 # What Python writes and reads but ijson refuses: half of an emoji, and NaN.
 _HALF_EMOJI = re.compile(r"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..)|u[dD][89a-fA-F]..)")
 _NOT_A_NUMBER = re.compile(r'":(?<!\\":) ?(?:NaN|-?Infinity)\b')
@@ -53,7 +53,7 @@ def unnest(value: object, header: Fields, place: str) -> Iterator[Record]:
         place: Where it stands, for error messages.
     """
     if isinstance(value, (dict, Mapping)):
-        holders = [] if _HOLDER_KEYS.isdisjoint(value) else [key for key in value if _is_holder(key, value)]
+        holders = () if _HOLDER_KEYS.isdisjoint(value) else [key for key in value if _is_holder(key, value)]
         for key in holders:
             yield from unnest(value[key], value, place)
         if not holders:
@@ -87,7 +87,7 @@ def read_json_records(chunks: Iterable[str], location: str) -> Iterator[Record]:
         location: The file, for error messages.
     """
     decode = json.JSONDecoder(strict=False).raw_decode
-    pieces = _pieces(chunks)
+    pieces: Iterator[str] = map(_without_hex_escapes, _pieces(chunks))
     # `text` is the buffer. What lies before `start` has been read, and `line` is the line that `start` is on.
     text, start, line = "", 0, 1
     has_ended = False
@@ -135,7 +135,11 @@ def _pieces(chunks: Iterable[str], size: int = _WHOLE_CHARACTERS) -> Iterator[st
             rest += part
             continue
         piece, rest = rest + part[:cut], part[cut:]
-        yield _HEX_ESCAPE.sub(lambda match: match[1] or "\\u00", piece) if "\\x" in piece else piece
+        yield piece
+
+
+def _without_hex_escapes(piece: str) -> str:
+    return _HEX_ESCAPE.sub(lambda match: match[0] if match[1] else "\\u00", piece)
 
 
 class _LargeJson:

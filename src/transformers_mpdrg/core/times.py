@@ -14,6 +14,9 @@ def machine_time(value: Any) -> float | None:
     try:
         if isinstance(value, str):
             value = value.strip()
+            if ":" in value:  # the usual case, and no number
+                moment = datetime.fromisoformat(value)
+                return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
             if compact := _COMPACT_DATE.fullmatch(value):
                 value = f"{compact[1]}T{compact[2] or '00'}"
             is_number = _NUMBER.fullmatch(value)

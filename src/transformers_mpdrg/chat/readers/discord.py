@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..columns import plain_key
@@ -37,6 +38,12 @@ _NOTICE = re.compile(
     r"|Started a call(?: that lasted .+)?|(?:Added|Removed) (?:a recipient|\S+ (?:to|from) the group))\."
     r"|Changed the channel name(?:: .+|\.)"
 )
+
+
+class _Channel(NamedTuple):
+    id: str = ""
+    name: str = ""
+    is_thread: bool = False
 
 
 def knows_record(record: Record) -> bool:
@@ -91,12 +98,15 @@ def _read_csv(document: Document) -> Iterator[Message]:
 
 def _read_json(document: Document) -> Iterator[Message]:
     times, context = TimeReader.for_field(document, "timestamp"), document.context
+    last_header, channel = None, _Channel()
     for fields, header, place in document.records():
         if "author" not in fields and "content" not in fields and "timestamp" not in fields:
             raise document.error(place, "this is not a Discord message. Remove it, or check --format.")
-        channel, author = as_object(header.get("channel")), as_object(fields.get("author"))
-        channel_id = first_text(channel, "id") or first_text(fields, "channel_id")
-        thread = channel_id if "Thread" in as_text(channel.get("type")) else None
+        if header is not last_header:
+            last_header, channel = header, _channel(header)
+        author = as_object(fields.get("author"))
+        channel_id = channel.id or first_text(fields, "channel_id")
+        thread = channel_id if channel.is_thread else None
         if thread:
             context.replies_found[thread] += 1
         reference = as_object(fields.get("reference") or fields.get("message_reference"))
@@ -109,7 +119,7 @@ def _read_json(document: Document) -> Iterator[Message]:
             if as_text(author.get("discriminator")) == _WEBHOOK_DISCRIMINATOR or "webhook_id" in fields:
                 speaker = speaker_behind(speaker, first_text(author, "name", "username") or name, context)
         yield new_message(
-            first_text(channel, "name") or channel_id or document.name,
+            channel.name or channel_id or document.name,
             as_text(fields.get("id")),
             speaker,
             text or _stand_in(fields),
@@ -120,6 +130,11 @@ def _read_json(document: Document) -> Iterator[Message]:
             thread=thread,
             is_target=bool(text) and not is_forward and not is_marker(text),
         )
+
+
+def _channel(header: Fields) -> _Channel:
+    channel = object_at(header, "channel")
+    return _Channel(first_text(channel, "id"), first_text(channel, "name"), "Thread" in first_text(channel, "type"))
 
 
 def _parent(fields: Fields, reference: Fields, channel_id: str, context: ReadContext, *, is_forward: bool) -> str:

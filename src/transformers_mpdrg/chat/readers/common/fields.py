@@ -54,7 +54,8 @@ def object_at(fields: Fields, *path: str) -> Fields:
 def first_text(fields: Fields, *keys: str) -> str:
     """The first of these fields that is not empty."""
     for key in keys:
-        if (value := fields.get(key)) is not None and (text := as_text(value)):
+        value = fields.get(key)
+        if value is not None and (text := value if isinstance(value, str) else as_text(value)):
             return text
     return ""
 
