@@ -23,7 +23,6 @@ from transformers_mpdrg.answers.cues import asks_back, offers_no_help
 from transformers_mpdrg.answers.prompts import SYSTEM_PROMPT
 from transformers_mpdrg.answers.questions import find_questions
 from transformers_mpdrg.answers.threads import find_threads
-from transformers_mpdrg.models.replies import forbid_echo
 
 TASK = "multi-party-response"
 CONSTANT_REPLY = "what version of ubuntu are you using?"
@@ -138,9 +137,7 @@ def main():
     questions = list({question["key"]: question for question in sample + sourced}.values())
     ways = {"constant": {question["key"]: CONSTANT_REPLY for question in questions}}
     if args.trained:
-        respond = pipeline(TASK, model=args.trained)
-        forbid_echo(respond.model)
-        ways["trained"] = replies_of(respond, questions, folder / "trained.json")
+        ways["trained"] = replies_of(pipeline(TASK, model=args.trained), questions, folder / "trained.json")
     ways["past-answer"] = replies_of(pipeline(TASK, memory=memory), questions, folder / "past-answer.json")
     if args.instruct:
         options = {"system_prompt": SYSTEM_PROMPT, "max_new_tokens": MAX_NEW_TOKENS, "do_sample": False}

@@ -9,6 +9,7 @@ from itertools import chain, groupby
 from typing import Any, TypedDict, cast
 
 import numpy as np
+import torch
 
 from ..core.errors import InputError
 from ..core.messages import as_row
@@ -178,23 +179,31 @@ class AnswerMemory:
         now = Moment(None, None) if before is None else self._contents.timeline.find(as_row(before, 0))
 
         best: dict[str, tuple[float, Source]] = {}  # by text, since helpers and bots repeat themselves
+        score_to_beat = -np.inf
+
+        def is_good_enough(similarity: float, doubt: float) -> bool:
+            return similarity >= min_similarity + doubt * (1 - min_similarity) and similarity - doubt > score_to_beat
+
         for similarity, answer in self._closest_first(text, min_similarity):
-            if len(best) == num_sources and similarity <= min(score for score, _ in best.values()):
+            if similarity <= score_to_beat:
                 break  # no answer scores above its similarity
-            if not answer.is_available(now):
+            # Reading an answer's wording is the slow part, and most answers fail without it.
+            if not is_good_enough(similarity, answer.least_doubt(now)) or not answer.is_available(now):
                 continue
             doubt = answer.doubt(text, now)
             score = similarity - doubt
-            is_close_enough = similarity >= min_similarity + doubt * (1 - min_similarity)
-            if is_close_enough and (answer.text not in best or score > best[answer.text][0]):
+            if is_good_enough(similarity, doubt) and (answer.text not in best or score > best[answer.text][0]):
                 best[answer.text] = (score, _source(answer, similarity, now))
                 best = dict(sorted(best.items(), key=lambda entry: -entry[1][0])[:num_sources])
+                if len(best) == num_sources:
+                    score_to_beat = min(score for score, _ in best.values())
         return [source for _, source in best.values()]
 
     def _closest_first(self, text: str, min_similarity: float) -> Iterator[tuple[float, PastAnswer]]:
         contents = self._contents
         (vector,) = self.encoder.encode([text])
-        similarities = contents.vectors @ vector
+        # NumPy has threads of its own, which would fight the encoder's for the cores.
+        similarities = (torch.from_numpy(contents.vectors) @ torch.from_numpy(vector)).numpy()
         close = np.flatnonzero(similarities >= min_similarity)
         for row in close[np.argsort(-similarities[close], kind="stable")]:
             for answer in contents.answers[contents.questions[row]]:

@@ -69,6 +69,13 @@ class PastAnswer:
         is_rejected = self.rejected is not None and self.rejected.is_before(now)
         return self.written.is_before(now) and (self.is_confirmed(now) or not is_rejected)
 
+    def least_doubt(self, now: Moment) -> float:
+        """The part of `doubt` that comes from its place in the thread. It is quick, since it reads no text."""
+        doubt = UNSURE_LINK * (1 - self.link_confidence) + EACH_FOLLOW_UP * min(self.follow_ups, MOST_FOLLOW_UPS)
+        if self.is_confirmed(now):
+            return doubt
+        return doubt + UNCONFIRMED + EACH_EARLIER_ANSWER * min(self.earlier_answers, MOST_EARLIER_ANSWERS)
+
     def doubt(self, new_question: str, now: Moment) -> float:
         """From 0 to below 1. It is 0 for a command that came straight after the question and was confirmed.
 
@@ -82,10 +89,9 @@ class PastAnswer:
             wording += NO_ADVICE
         if carries_on(self.text):
             wording += CARRIES_ON
-        doubt = UNSURE_LINK * (1 - self.link_confidence) + EACH_FOLLOW_UP * min(self.follow_ups, MOST_FOLLOW_UPS)
         if self.is_confirmed(now):
-            return doubt + wording / 2
-        doubt += wording + UNCONFIRMED + EACH_EARLIER_ANSWER * min(self.earlier_answers, MOST_EARLIER_ANSWERS)
+            return self.least_doubt(now) + wording / 2
+        doubt = self.least_doubt(now) + wording
         return doubt if share_a_topic(new_question, self.text) else doubt + OTHER_WORDS
 
 
