@@ -8,11 +8,14 @@ With no section named it runs them all. Links and threads are hidden from whatev
 import argparse
 import os
 import random
+import time
 from functools import cache, partial
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import mean
 
 from transformers_mpdrg.chat.loading import read_messages
+from transformers_mpdrg.core.schema import known_thread
 from transformers_mpdrg.metrics.links import link_metrics
 from transformers_mpdrg.parsing.baselines import rule_links, silence_links
 from transformers_mpdrg.parsing.network.labels import without_labels, without_link
@@ -40,6 +43,7 @@ CHATS = {
     "linux-irc": "link_f1",
 }
 SILENCES = (2, 5, 10, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440)  # minutes
+LIVE_MESSAGES = 12_000
 DETAILS = ("link_f1", "vi", "one_to_one", "exact_f1", "calibration_error")
 
 
@@ -53,8 +57,8 @@ def hidden(rows):
 
 
 def score(link, rows):
-    """Link and thread scores, or thread scores alone for a chat with no links. Also the mean confidence."""
-    if not any(row["reply_to"] for row in rows):
+    """Link and thread scores, and the mean confidence. A chat with known threads gets thread scores alone."""
+    if any(map(known_thread, rows)):
         return thread_scores(link, [rows])
     predictions = list(link(hidden(rows)))
     confidences = [row["reply_confidence"] for row in predictions if row.get("reply_confidence") is not None]
@@ -89,6 +93,8 @@ def live_links(parser, rows):
 
 def shipped(load):
     """Every chat: the parser, live and not, beside each rule. The silence rule gets its best setting on that chat."""
+    print(f"The shipped weights were trained on the train splits of {', '.join(CORPORA)}.")
+    print("The parser looks 30 messages ahead. Live parsing and the rules look at none.")
     names = "messages", "parser", "live", "previous", "mention", "first", "silence", "minutes", "mean conf", "ECE"
     header(*names, first="(* its train split is in the shipped weights)")
     for path, measure in CHATS.items():
@@ -102,6 +108,21 @@ def shipped(load):
         name = f"{path}{' *' * (path.split('/')[0] in CORPORA)}, {measure}"
         figures = cells(found[measure], *others, *silence, found.get("confidence"), found.get("calibration_error"))
         print(f"{name:<52}{found['num_messages']:>10}{figures}", flush=True)
+
+
+def live(load):
+    """What `live.add` costs, early and late in one long conversation."""
+    rows = [row for log in conversations_of(hidden(corpus("ubuntu-irc/dev"))) for row in log]
+    add = load().live().add
+    costs = []
+    for number, row in enumerate(islice(cycle(rows), LIVE_MESSAGES)):
+        started = time.process_time()
+        add({**row, "conversation": "long", "id": str(number), "time": 10.0 * number})
+        costs.append(1000 * (time.process_time() - started))
+    header("mean", "99th pct", first="(ms of processor time for one live message)")
+    for start in (1000, LIVE_MESSAGES - 1000):
+        part = sorted(costs[start : start + 1000])
+        print(f"{f'messages {start:,} to {start + 1000:,}':<52}{mean(part):10.2f}{part[989]:10.2f}")
 
 
 def threads(load):
@@ -186,7 +207,7 @@ def trained(load):
 
 
 def main():
-    sections = {section.__name__: section for section in (shipped, threads, degraded, choose, adapted, trained)}
+    sections = {each.__name__: each for each in (shipped, live, threads, degraded, choose, adapted, trained)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--parser", help="a folder, in place of the shipped parser")

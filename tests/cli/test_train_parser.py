@@ -12,7 +12,7 @@ def test_a_trained_parser_is_reported_used_and_not_overwritten(tmp_path, capsys,
     monkeypatch.chdir(tmp_path)
     save_chat(odd_habit(600), "labelled.jsonl")
     save_chat(map(without_link, odd_habit(50, seed=1)), "new.jsonl")
-    train = ["train-parser", "labelled.jsonl", "--output_dir", "mine", "--holdout", "0.2"]
+    train = ["train-parser", "labelled.jsonl", "--output_dir", "mine", "--holdout", "0.2", "--epochs", "10"]
     assert main(train) == 0
     after, before, baseline = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().err))
     assert after > 80 and before < 30 and baseline < 5

@@ -13,7 +13,7 @@ from transformers_mpdrg.parsing.network.layers import Network, log_softmax
 from transformers_mpdrg.parsing.network.stretch import Stretch
 from transformers_mpdrg.parsing.network.structure import PARSER_VERSION, Ranking, StructureModel
 from transformers_mpdrg.parsing.training import adaptation
-from transformers_mpdrg.parsing.training.adaptation import adapt_structure, train_structure
+from transformers_mpdrg.parsing.training.adaptation import adapt_structure, adapt_to_chat, train_structure
 from transformers_mpdrg.parsing.training.evidence import weigh_evidence
 from transformers_mpdrg.parsing.training.examples import agrees_with_label, threads_as_labels
 from transformers_mpdrg.parsing.training.holdout import accuracy, thread_scores
@@ -41,7 +41,7 @@ def test_torch_trains_the_network_that_numpy_runs(model):
         np.testing.assert_allclose(tensor.detach().numpy(), array, atol=1e-3, rtol=1e-4)
 
 
-@pytest.mark.parametrize("learn", [partial(train_structure, epochs=6), partial(adapt_structure, posteriors={})])
+@pytest.mark.parametrize("learn", [partial(train_structure, epochs=6), adapt_to_chat])
 def test_threads_teach_a_new_habit(model, learn):
     def one_to_one():
         return thread_scores(partial(parser_links, structure=model), [odd_threads(200, seed=1)])["one_to_one"]
