@@ -11,10 +11,10 @@ from transformers_mpdrg.parsing import shipped
 from transformers_mpdrg.parsing.baselines import parser_links
 from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.network.structure import StructureModel
-from transformers_mpdrg.parsing.training.augmentation import Augmentation, split_clauses, variants
+from transformers_mpdrg.parsing.training.augmentation import Augmentation, add_names, split_clauses, variants
 from transformers_mpdrg.parsing.training.examples import conversations_of
 from transformers_mpdrg.parsing.training.holdout import accuracy
-from transformers_mpdrg.parsing.training.simulation import slow_channels, spoken_dialogues, whole_threads
+from transformers_mpdrg.parsing.training.simulation import help_streams, slow_channels, spoken_dialogues, whole_threads
 
 
 @pytest.mark.parametrize("chances", [Augmentation(), shipped.SMALL_GROUP])
@@ -29,7 +29,7 @@ def test_rewritten_chats_keep_unique_ids_and_links_that_point_back(chances):
         assert all(places.get(parent, -1) < place for place, row in enumerate(rows) for parent in row["reply_to"])
 
 
-@pytest.mark.parametrize("simulate", [slow_channels, spoken_dialogues])
+@pytest.mark.parametrize("simulate", [slow_channels, help_streams, spoken_dialogues])
 def test_simulated_chats_have_links_that_point_back(simulate):
     chats = list(simulate(whole_threads(list(conversations_of(help_channel()))), random.Random(0)))
     assert sum(map(len, chats)) > 50
@@ -43,6 +43,11 @@ def test_an_answer_goes_to_the_clause_that_asks():
     clauses = split_clauses(rows, 1, random.Random(0))
     assert [row["text"] for row in clauses] == ["it broke.", "any idea?", "thanks", "reboot"]
     assert [row["reply_to"] for row in clauses] == [[], ["0"], ["0+1"], ["0+1"]]
+
+
+def test_only_a_reply_to_someone_else_gets_a_name():
+    rows = chat(("ana", "a", {"reply_to": []}), ("ana", "b", {"reply_to": ["0"]}), ("bo", "c", {"reply_to": ["1"]}))
+    assert [row["text"] for row in add_names(rows, 1, random.Random(0))] == ["a", "b", "@ana c"]
 
 
 def dialogue(name, text):

@@ -19,6 +19,7 @@ from transformers import pipeline
 import transformers_mpdrg as mp
 from mpdrg.cli import main
 from transformers_mpdrg.core.versions import FORMAT_VERSION
+from transformers_mpdrg.parsing.network.structure import PARSER_VERSION
 from transformers_mpdrg.runs.history import read_history
 
 HERE = Path(__file__).parent
@@ -79,7 +80,7 @@ def from_the_future(path):
     if path.suffix == ".safetensors":
         with safe_open(path, "numpy") as file:
             metadata = file.metadata()
-        save_file(load_file(path), path, metadata | {"format_version": str(FORMAT_VERSION + 1)})
+        save_file(load_file(path), path, metadata | {"format_version": str(PARSER_VERSION + 1)})
     else:
         rows = path.read_text().splitlines() if path.suffix == ".jsonl" else [path.read_text()]
         path.write_text("\n".join(json.dumps(json.loads(row) | {"format_version": FORMAT_VERSION + 1}) for row in rows))

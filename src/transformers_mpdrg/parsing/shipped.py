@@ -3,6 +3,7 @@
 import argparse
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +14,11 @@ from tqdm import tqdm
 from ..chat.loading import read_messages
 from .network.labels import Row
 from .network.structure import StructureModel
-from .training.augmentation import Augmentation, as_typed, variants
+from .training.augmentation import Augmentation, add_names, as_typed, variants
 from .training.calibration import calibrate
 from .training.examples import WEIGHT, ExampleBlock, conversations_of, labelled_pieces, make_blocks, threads_as_labels
 from .training.fitting import Schedule, fit, random_weights
-from .training.simulation import forum_pages, slow_channels, spoken_dialogues, whole_threads
+from .training.simulation import forum_pages, help_streams, slow_channels, spoken_dialogues, whole_threads
 from .training.vocabulary import frequent_words, rarity_by_rank
 
 Conversations = Sequence[list[Row]]
@@ -40,6 +41,8 @@ class Ingredient(NamedTuple):
 SMALL_GROUP = Augmentation(few_threads=1, no_names=0.85, clauses=0.6, terse=0.3, chorus=0.6, no_times=0.6, plain=0.3)
 TYPED_DIALOGUE = Augmentation(clauses=0.8, terse=0.4, chorus=0.3)
 TASK_CHAT = Augmentation(few_threads=0, thinned=0, clauses=0, terse=0, chorus=0, foreign=0.15, plain=0.3)
+NAMED_GROUP = Augmentation(few_threads=1, no_names=0, small_cast=0, terse=0.4, chorus=0, no_times=0.8, foreign=0.4)
+NAMED_DIALOGUE = Augmentation(no_names=0, clauses=0.2, terse=0.4, chorus=0, foreign=0.4)
 SCHEDULE = Schedule(
     epochs=2.4,
     learning_rate=4e-3,
@@ -49,6 +52,8 @@ SCHEDULE = Schedule(
     weight_decay=0.08,
     history_renewed_at=(0.1, 0.5),
 )
+FINISH = replace(SCHEDULE, epochs=1.0, learning_rate=1.2e-3, history_renewed_at=(0.0,))
+_KEPT_FOR_FINISH = 3  # one block in so many
 
 
 def training_corpora(data: Path) -> dict[str, Conversations]:
@@ -98,6 +103,20 @@ def mixture(corpora: Mapping[str, Conversations], vocabulary: Sequence[str]) -> 
     }
 
 
+def finishing_mixture(corpora: Mapping[str, Conversations]) -> dict[str, Ingredient]:
+    """What a second, short stage adds: the chats in which a cue that `mixture` teaches would mislead."""
+    ubuntu, molweni, gitter, *_ = (corpora[name] for name in CORPORA)
+    rng = random.Random(0)
+    named_molweni = [add_names(as_typed(dialogue, rng), 0.4, rng) for dialogue in molweni]
+    return {
+        # Without times, the message before is not always the parent: a name still outweighs it.
+        "named group": Ingredient(ubuntu, 0.4, partial(_rewritten, NAMED_GROUP)),
+        "named dialogue": Ingredient(named_molweni, 0.15, partial(_rewritten, NAMED_DIALOGUE)),
+        # Long posts have words in common by chance.
+        "help stream": Ingredient(whole_threads(ubuntu) + 2 * whole_threads(gitter), 2, help_streams),
+    }
+
+
 def describe(structure: StructureModel, name: str, ingredient: Ingredient) -> list[ExampleBlock]:
     """The examples of one ingredient. Its `name` is the seed, so changing one ingredient changes no other."""
     blocks: list[ExampleBlock] = []
@@ -111,9 +130,9 @@ def describe(structure: StructureModel, name: str, ingredient: Ingredient) -> li
 
 
 def train(structure: StructureModel, blocks: Sequence[ExampleBlock], schedule: Schedule, device: str) -> None:
-    """Train `structure` on `blocks` from random weights."""
+    """Train `structure` on `blocks`, from random weights if it has none."""
     rng = np.random.default_rng(0)
-    structure.weights = random_weights(blocks[0].features, len(structure.rarity), rng)
+    structure.weights = structure.weights or random_weights(blocks[0].features, len(structure.rarity), rng)
     with tqdm(total=100, desc="Training", unit="%", mininterval=5) as bar:
         fit(structure, blocks, schedule, rng, device, lambda done: bar.update(int(100 * done) - bar.n))
 
@@ -124,6 +143,11 @@ def calibration_messages(data: Path) -> list[Row]:
     pieces = [piece for log in logs for piece in labelled_pieces(log)]
     rewritten = _rewritten(Augmentation(), pieces, random.Random(0))
     return [{**row, "conversation": number} for number, rows in enumerate([*pieces, *rewritten]) for row in rows]
+
+
+def _describe_all(structure: StructureModel, ingredients: Mapping[str, Ingredient]) -> list[ExampleBlock]:
+    named = tqdm(ingredients.items(), desc="Describing", unit=" ingredients")
+    return [block for name, ingredient in named for block in describe(structure, name, ingredient)]
 
 
 def _rewritten(chances: Augmentation, conversations: Conversations, rng: random.Random) -> Iterable[list[Row]]:
@@ -139,9 +163,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     corpora = training_corpora(args.data)
     structure = untrained(corpora)
-    ingredients = tqdm(mixture(corpora, structure.vocabulary).items(), desc="Describing", unit=" ingredients")
-    blocks = [block for name, ingredient in ingredients for block in describe(structure, name, ingredient)]
+    blocks = _describe_all(structure, mixture(corpora, structure.vocabulary))
     train(structure, blocks, SCHEDULE, args.device)
+    blocks = blocks[::_KEPT_FOR_FINISH] + _describe_all(structure, finishing_mixture(corpora))
+    train(structure, blocks, FINISH, args.device)
     calibrate(structure, calibration_messages(args.data))
     structure.save_pretrained(args.output_dir)
 

@@ -78,6 +78,17 @@ def drop_names(rows: Sequence[Row], share: float, rng: random.Random) -> list[Ro
     return rewritten
 
 
+def add_names(rows: Sequence[Row], share: float, rng: random.Random) -> list[Row]:
+    """Open a `share` of the replies to someone else with that person's name."""
+    speakers = {row["id"]: row["speaker"] for row in rows}
+    rewritten: list[Row] = []
+    for row in rows:
+        addressee = speakers.get((given_parents(row) or [""])[-1], row["speaker"])
+        is_named = addressee != row["speaker"] and rng.random() < share
+        rewritten.append({**row, "text": f"@{addressee} {row['text']}"} if is_named else row)
+    return rewritten
+
+
 def threads_of(rows: Sequence[Row]) -> list[list[int]]:
     """The positions in each thread, in order of beginning. Unlabelled messages that nobody answers are left out."""
     members: dict[str, list[int]] = {}

@@ -33,11 +33,20 @@ def whole_threads(conversations: Sequence[Sequence[Row]]) -> list[list[Row]]:
 
 def slow_channels(threads: Sequence[list[Row]], rng: random.Random) -> Iterator[list[Row]]:
     """Channels where a topic comes up every few hours or days, answers come late, and hardly anyone uses names."""
+    return _channels(_SlowChannel, threads, rng)
+
+
+def help_streams(threads: Sequence[list[Row]], rng: random.Random) -> Iterator[list[Row]]:
+    """Slow channels about one subject, with long posts that share its jargon whatever their thread."""
+    return _channels(_HelpStream, threads, rng)
+
+
+def _channels(kind: type["_SlowChannel"], threads: Sequence[list[Row]], rng: random.Random) -> Iterator[list[Row]]:
     # Most lone lines and brief exchanges of a busy channel are greetings and noise.
     kept = [thread for thread in threads if len(thread) > 3 or ("?" in thread[0]["text"] and rng.random() < 0.3)]
     rng.shuffle(kept)
     for start in range(0, len(kept), _THREADS_IN_CHANNEL):
-        channel = _SlowChannel(rng).lay_out(kept[start : start + _THREADS_IN_CHANNEL])
+        channel = kind(rng).lay_out(kept[start : start + _THREADS_IN_CHANNEL])
         yield scramble(channel, rng) if rng.random() < _FOREIGN_SHARE else channel
 
 
@@ -120,6 +129,55 @@ class _SlowChannel:
                 elif self._rng.random() < self._quotes:
                     text = f"> {parent['text'][:80]}\n{text}"
             yield {**post, "text": text}
+
+
+class _HelpStream(_SlowChannel):
+    """A slow channel where words in common prove little, and where someone who was helped soon asks again."""
+
+    def __init__(self, rng: random.Random) -> None:
+        super().__init__(rng)
+        self._topic_gap = 10 ** rng.uniform(3.7, 5.2)
+        self._answer_delay = min(10 ** rng.uniform(2.3, 3.5), self._topic_gap / 12)
+        self._wordiness = rng.uniform(0, 1)
+        self._pastes_code = rng.choice([0, 0.5, 1])
+        self._asks_again = rng.uniform(0.05, 0.3)
+        self._sentences: list[str] = []
+        self._jargon: list[str] = []
+        self._last_asker: str | None = None
+
+    def lay_out(self, threads: Sequence[list[Row]]) -> list[Row]:
+        texts = [row["text"] for thread in threads for row in thread]
+        self._sentences = [text for text in self._rng.choices(texts, k=150) if "?" not in text] or texts
+        self._jargon = self._rng.choices(_long_words(texts), k=60)
+        return super().lay_out(threads)
+
+    def _as_posts(self, thread: Sequence[Row], name: str) -> list[Row]:
+        own_words = self._rng.choices(_long_words([row["text"] for row in thread]), k=12)
+        posts = super()._as_posts(thread, name)
+        return [{**post, "text": self._lengthened(post["text"], own_words, post is posts[0])} for post in posts]
+
+    def _lengthened(self, text: str, own_words: list[str], is_question: bool) -> str:
+        """A question is written out at greater length than its answers are."""
+        rng = self._rng
+        if rng.random() < self._pastes_code * (0.45 if is_question else 0.15):
+            words = rng.choices(self._jargon + own_words, k=int(rng.lognormvariate(2.5, 0.8)) + 1)
+            text += f"\n```\n{' '.join(words)}\n```"
+        while rng.random() < self._wordiness * (0.75 if is_question else 0.45):
+            text += rng.choice("  \n") + as_sentence(rng.choice(self._sentences))
+        return text
+
+    def _recast(self, posts: Sequence[Row]) -> list[Row]:
+        posts = super()._recast(posts)
+        asker = posts[0]["speaker"]
+        if self._last_asker and self._rng.random() < self._asks_again:
+            swap = {asker: self._last_asker, self._last_asker: asker}
+            posts = [{**post, "speaker": swap.get(post["speaker"], post["speaker"])} for post in posts]
+        self._last_asker = posts[0]["speaker"]
+        return posts
+
+
+def _long_words(texts: Sequence[str]) -> list[str]:
+    return [word for text in texts for word in _WORD.findall(text) if len(word) > 4] or ["example"]
 
 
 def spoken_dialogues(threads: Sequence[list[Row]], rng: random.Random) -> Iterator[list[Row]]:
