@@ -12,6 +12,8 @@ import random
 import sys
 from collections import Counter
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +41,7 @@ CHATS = {
     "linux": ("linux-irc", "linux-irc"),
 }
 TRAININGS = {"no-e-step": ["--do_e_step", "false"], "em": []}
+LABELLED_BY_THREAD = ("zulip-en", "slack")
 WINDOW = 6
 
 
@@ -49,7 +52,8 @@ def corpus(path):
 
 def labelled_part(rows):
     """Of a log that is labelled in part, that part and its lead-in."""
-    return [row for log in conversations_of(rows) for row in log[max(first_linked(log) - 100, 0) :]]
+    logs = (list(log) for _, log in groupby(rows, itemgetter("conversation")))
+    return [row for log in logs for row in log[max(first_linked(log) - 100, 0) :]]
 
 
 def first_linked(log):
@@ -109,7 +113,7 @@ def parsing_rows(name, rows, systems):
     hidden = [without_labels(row) for row in rows]
     outputs = [list(mp.DiscourseParser.from_pretrained().stream(hidden))]
     outputs += [list(model_links(model, processor, hidden)) for model, processor in systems]
-    if not any(row["reply_to"] for row in rows):
+    if name.startswith(LABELLED_BY_THREAD):
         return [compared(f"{name}: one-to-one", [one_to_one_parts(linked, rows) for linked in outputs])]
     errors = [mp.link_metrics(linked, rows)["calibration_error"] / 100 for linked in outputs]
     return [
@@ -159,7 +163,8 @@ def main():
             dev = labelled_part(corpus("ubuntu-irc/dev"))
             table.append(picking_row(dev, systems))
             table += parsing_rows("Ubuntu dev, no names", without_names(dev), systems)
-        table += parsing_rows(target, labelled_part(corpus(target)), systems)
+        scored = corpus(target) if name in LABELLED_BY_THREAD else labelled_part(corpus(target))
+        table += parsing_rows(target, scored, systems)
     header = ["Measure", "Items", "Baseline", "Untrained", "No E-step", "EM", "EM over no E-step"]
     print(markdown_table(header, table))
 

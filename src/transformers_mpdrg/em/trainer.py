@@ -21,7 +21,7 @@ from ..core.errors import InputError
 from ..core.priors import resolve_likelihood_weight
 from ..data.batches import ExampleCollator, RoundView
 from ..data.corpus import Corpus
-from ..models.kernels import attention_for_changing_shapes
+from ..models.kernels import training_kernels
 from ..models.loading import load_model
 from ..models.processing import AddresseeProcessor
 from ..report.curve import plot_history
@@ -227,8 +227,8 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         return model
 
     def training_step(self, *args: object, **kwargs: object) -> Tensor:
-        """Trainer's forward and backward pass, with kernels that suit batches of changing length."""
-        with attention_for_changing_shapes():
+        """Trainer's forward and backward pass, with kernels that suit our batches."""
+        with training_kernels(self.args.device, short_texts=self.processing_class.is_matcher):
             return super().training_step(*args, **kwargs)
 
     def compute_loss(

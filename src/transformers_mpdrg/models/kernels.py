@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel
 
@@ -34,6 +35,13 @@ def attention_for_changing_shapes() -> Iterator[None]:
         yield
     finally:
         torch.backends.cuda.enable_cudnn_sdp(enabled)
+
+
+def training_kernels(device: torch.device, *, short_texts: bool) -> AbstractContextManager:
+    """The kernels to train with. On a CPU in bf16, fused attention is slower than the plain one on `short_texts`."""
+    if device.type == "cpu" and short_texts:
+        return sdpa_kernel(SDPBackend.MATH)
+    return attention_for_changing_shapes()
 
 
 def fast_kernels(model: PreTrainedModel) -> AbstractContextManager:
