@@ -46,7 +46,9 @@ def run(args: argparse.Namespace) -> None:
         with open_output(args, args.replies) as file:
             replies = check_replies(read_json_rows(args.replies).values() if args.replies else [])
             # The replies need the same pseudonyms as the chat, so the chat is read with its real names.
-            messages = list(read_messages(args.input, **reader_options(args) | {"pseudonyms": False}))
+            options = reader_options(args)
+            options["pseudonyms"] = False
+            messages = list(read_messages(args.input, **options))
             title = args.title or _default_title(args.input)
             if args.pseudonyms:
                 messages, replies, title = hide_names(messages, replies, title)

@@ -269,7 +269,7 @@ def _read(chat: Chat, options: dict[str, Any]) -> Iterator[Row]:
     if not isinstance(chat, Iterable):
         raise InputError(f"Cannot read a chat from {type(chat).__name__}. Pass a path, a data set or a list of dicts.")
     unknown = {"conversation": None, "speaker_name": None, "kind": None, "text": ""}
-    rows = ({**unknown, **as_row(message, position)} for position, message in enumerate(chat))
+    rows = ({**unknown, **as_row(message, position)} for position, message in enumerate(cast(Iterable[Row], chat)))
     if not isinstance(chat, list | tuple):
         return rows
     by_conversation: dict[str | None, list[Row]] = {}  # a bot's list has its channels mixed

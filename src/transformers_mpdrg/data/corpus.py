@@ -119,7 +119,7 @@ class Corpus:
             if example["conversation"] != conversation or row != last_row + 1 or example["index"] <= last_index:
                 conversation, last_index, stretch = example["conversation"], -1, str(row)
             # A stretch's first window may hold a link that must stay hidden, and has no row to say so.
-            show_context_links = any_known and last_index >= 0
+            show_context_links = bool(any_known) and last_index >= 0
             for message in example["messages"]:
                 if message["index"] > last_index:
                     messages.append(_as_message(message, stretch, show_link=show_context_links))

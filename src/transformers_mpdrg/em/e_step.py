@@ -125,7 +125,7 @@ class EStep:
             share_before = (np.cumsum(cost) - cost / 2) / max(cost.sum(), 1)
             local = work[(share_before * self._world_size).astype(int) == self._rank]
 
-        scores = np.zeros((0, corpus.window + 2))
+        scores: Scores = np.zeros((0, corpus.window + 2))
         if len(local) or keeps_step:
             chat = partial(corpus.surrounding_chat, rows[local], known)
             batch = Candidates(corpus.take(rows[local]), wanted[local], chat, report_progress)

@@ -44,7 +44,7 @@ class ScoredExamples(NamedTuple):
 
     def take(self, rows: RowIndices) -> "ScoredExamples":
         """The same for the examples at `rows`."""
-        return ScoredExamples(*(table[rows] for table in self))
+        return ScoredExamples._make(table[rows] for table in self)
 
 
 def most_probable(log_probs: Scores) -> Labels:

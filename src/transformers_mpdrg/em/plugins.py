@@ -6,6 +6,7 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from types import LambdaType
 
 from ..core.candidates import Prior
 from ..core.errors import InputError
@@ -99,7 +100,7 @@ def _name_of(plugin: object, role: str) -> str:
         given += [f"{name}={value!r}" for name, value in sorted(plugin.keywords.items()) if isinstance(value, plain)]
         return f"{_name_of(plugin.func, role)}({', '.join(given)})"
     name = getattr(plugin, "__name__", type(plugin).__name__)
-    if name != "<lambda>":
+    if not isinstance(plugin, LambdaType) or name != "<lambda>":
         return name
     code = plugin.__code__
     constants = [value for value in code.co_consts if isinstance(value, int | float | str)]

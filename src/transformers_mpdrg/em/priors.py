@@ -53,7 +53,7 @@ class StructuralPrior:
             log_ratio = np.where(was_candidate, log_posterior - (log_prior - log_sum(log_prior)), 0.0)
 
         posteriors = {}
-        for row in np.flatnonzero(keep):
+        for row in np.flatnonzero(keep).tolist():
             ranking, message = rankings[row], chat.messages[chat.positions[row]]
             columns = ranking_columns(batch.examples[row]["messages"], ranking.ids)
             log_probs = ranking.log_probs + np.nan_to_num(log_ratio[row, columns], posinf=0.0)

@@ -96,7 +96,8 @@ class Matcher(SavesCode, PreTrainedModel):
     def __init__(self, config: MatcherConfig, encoder: PreTrainedModel | None = None) -> None:
         super().__init__(config)
         self.encoder = encoder or AutoModel.from_config(config.text_config)
-        self.addressee_heads = MatcherHeads(config.text_config.hidden_size).to(self.encoder.device, self.encoder.dtype)
+        heads = MatcherHeads(self.encoder.config.hidden_size)
+        self.addressee_heads = heads.to(self.encoder.device, self.encoder.dtype)
         self.post_init()
 
     @classmethod

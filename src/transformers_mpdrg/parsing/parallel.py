@@ -100,7 +100,8 @@ def _rank_chunks(structure: StructureModel, chunks: Iterator[_Chunk], workers: i
 
 def _rank_chunk(structure: StructureModel, chunk: _Chunk, links_before: Links | None = None) -> _RankedChunk:
     """Rank a chunk after the true `links_before` it, or after those that its lead-in suggests."""
-    readings = list(map(chunk.reader.read, chunk.messages))
+    # Only a system line reads as None, and a chunk has none.
+    readings = [reading for reading in map(chunk.reader.read, chunk.messages) if reading is not None]
     decoder = new_decoder(structure)
     if chunk.lead_in and links_before is None:
         decoder.skip_to(readings[:CONTEXT], Links.empty(CONTEXT))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import islice, permutations
-from typing import Any
+from typing import Any, cast
 
 from transformers import PreTrainedModel
 
@@ -15,6 +15,7 @@ from ..answers.questions import own_run
 from ..answers.threads import Post
 from ..core.errors import InputError
 from ..core.windows import DEFAULT_WINDOW
+from ..models.backbones.causal import PromptBackbone
 from ..models.backbones.encoder import CANNOT_GENERATE
 from ..models.replies import generate_replies, generate_texts
 from .base import AddresseePipeline
@@ -165,7 +166,8 @@ class MultiPartyResponsePipeline(AddresseePipeline):
         if self.endpoint:
             fit = self.endpoint.fit_texts
         else:
-            fit = partial(self.processor.backbone.fit_texts, room=self.processor.max_context_length)
+            backbone = cast(PromptBackbone, self.processor.backbone)
+            fit = partial(backbone.fit_texts, room=self.processor.max_context_length)
         chats = [
             chat_turns(post, plan.example["speaker"], result["sources"], system_prompt, fit)
             for plan in plans
@@ -174,7 +176,6 @@ class MultiPartyResponsePipeline(AddresseePipeline):
         if self.endpoint:
             texts = [self.endpoint.reply(turns, **options) for turns in chats]
         else:
-            backbone = self.processor.backbone
             encodings = [backbone.encode_chat(turns) for turns in chats]
             options = self._with_one_limit(options if self.memory is None else FREE_TO_QUOTE | options)
             texts = generate_texts(self.model, backbone, encodings, multiline=True, **options)

@@ -7,6 +7,7 @@ from tqdm import tqdm
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from ..em.arguments import EMTrainingArguments
+from ..em.scorers import PretrainedScorer
 from ..em.trainer import EMTrainer
 
 logger = logging.getLogger(__name__)
@@ -49,7 +50,8 @@ class TimeEstimate(TrainerCallback):
         if not examples:
             return 0.0
         trainer, rounds = self._trainer, self._trainer.rounds
-        scoring_processor = getattr(trainer.plugins.scorer, "processor", trainer.processing_class)
+        scorer = trainer.plugins.scorer
+        scoring_processor = scorer.processor if isinstance(scorer, PretrainedScorer) else rounds.processor
         is_slow = trainer.args.device.type == "cpu" and not scoring_processor.is_matcher
         size = (SLOW_PROBE if is_slow else FAST_PROBE) * trainer.args.world_size
         rows = rounds.pool[len(rounds.pool) // 2 :][:size]

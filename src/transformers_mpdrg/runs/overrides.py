@@ -5,9 +5,10 @@ installed transformers.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +32,7 @@ class PrivateOverrides(Trainer):
 
     def _get_train_sampler(self, train_dataset: Dataset | None = None) -> Sampler:
         # Each round puts its own examples in the order that `train_sampling_strategy` asks for.
-        return SequentialSampler(self.train_dataset if train_dataset is None else train_dataset)
+        return SequentialSampler(cast(Sized, self.train_dataset if train_dataset is None else train_dataset))
 
     def _init_training_state(self, *args: object, **kwargs: object) -> tuple[int, int]:
         progress = super()._init_training_state(*args, **kwargs)

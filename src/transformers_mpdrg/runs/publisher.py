@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from accelerate.utils import gather_object
 from huggingface_hub import CommitInfo, HfApi
@@ -211,7 +212,7 @@ class Publisher:
         message: str | None,
         token: str | None = None,
         revision: str | None = None,
-        **options: object,
+        **options: Any,
     ) -> Upload:
         trainer = self._trainer
         trainer.callback_handler.on_push_begin(self._args, trainer.state, trainer.control)

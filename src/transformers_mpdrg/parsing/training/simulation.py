@@ -173,7 +173,7 @@ class _HelpStream(_SlowChannel):
             swap = {asker: self._last_asker, self._last_asker: asker}
             posts = [{**post, "speaker": swap.get(post["speaker"], post["speaker"])} for post in posts]
         self._last_asker = posts[0]["speaker"]
-        return posts
+        return list(posts)
 
 
 def _long_words(texts: Sequence[str]) -> list[str]:
