@@ -112,6 +112,7 @@ def finishing_mixture(corpora: Mapping[str, Conversations]) -> dict[str, Ingredi
         # Without times, the message before is not always the parent: a name still outweighs it.
         "named group": Ingredient(ubuntu, 0.4, partial(_rewritten, NAMED_GROUP)),
         "named dialogue": Ingredient(named_molweni, 0.15, partial(_rewritten, NAMED_DIALOGUE)),
+        "more molweni": Ingredient(molweni, 1),
         # Long posts have words in common by chance.
         "help stream": Ingredient(whole_threads(ubuntu) + 2 * whole_threads(gitter), 2, help_streams),
     }

@@ -1,6 +1,7 @@
 """A stretch of chat as columns, from which the features of many messages are computed at once."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain, count
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Stretch:
         columns = dict(zip(EncodedMessage._fields, zip(*readings, strict=True), strict=True))
         self.size = len(readings)
         self.index = np.arange(self.size)
-        self.position = np.minimum(columns["position"], FAR)
+        self.position = np.minimum(_integers(columns["position"]), FAR)
         conversation = np.cumsum(self.position == 0)
         # How many messages of the same conversation the stretch has before each one, and after it.
         self.preceding = np.minimum(self.position, self.index)
@@ -32,17 +33,16 @@ class Stretch:
         self.words = np.frombuffer(bytearray().join(columns["words"]), np.int64).reshape(self.size, -1)
         self.traits = np.frombuffer(bytearray().join(columns["traits"]), np.float32).reshape(self.size, -1)
         self.stems = columns["stems"]
-        self.num_stems = np.array(list(map(len, self.stems))) // np.int64().nbytes
-        self.quoted = np.array(columns["quoted"])
+        self.num_stems = _integers(map(len, self.stems)) // np.int64().nbytes
+        self.quoted = _integers(columns["quoted"])
         self.given = np.array([-1 if given is None else given for given in columns["given"]])
 
-        threads: dict[str | None, int] = {}
-        self.thread = np.array([threads.setdefault(thread, len(threads)) for thread in columns["thread"]])
+        self.thread = _numbered(columns["thread"])
         self.continues_thread = np.array([last is not None for last in columns["last_in_thread"]])
 
         self.time = np.array(columns["time"], np.float64)
         self.pause = self.seconds_between(np.maximum(self.index - 1, 0), self.index) * (self.position > 0)
-        self._number_people(readings, conversation.tolist())
+        self._number_people(columns["speaker"], columns["mentioned"], conversation)
         self._index_turns()
 
     def trait(self, name: str) -> np.ndarray:
@@ -58,16 +58,16 @@ class Stretch:
         seconds = np.fmax(self.time[later] - self.time[earlier], 0)
         return np.minimum(seconds, _LONGEST_SILENCE).astype(np.float32)
 
-    def _number_people(self, readings: Sequence[EncodedMessage], conversations: list[int]) -> None:
-        numbers: dict[tuple[int, str], int] = {}
-        speakers = []
-        self.mentioned = np.full((self.size, MENTION_SLOTS), -1)
-        for index, (conversation, reading) in enumerate(zip(conversations, readings, strict=True)):
-            speakers.append(numbers.setdefault((conversation, reading.speaker), len(numbers)))
-            for slot, name in enumerate(reading.mentioned):
-                self.mentioned[index, slot] = numbers.setdefault((conversation, name), len(numbers))
-        self._num_people = len(numbers)
-        self.speaker = np.array(speakers)
+    def _number_people(self, speakers: Sequence[str], mentioned: Sequence[list[str]], conversation: np.ndarray) -> None:
+        is_used = np.arange(MENTION_SLOTS) < _integers(map(len, mentioned))[:, None]
+        conversations = np.concatenate([conversation, np.repeat(conversation, is_used.sum(1))])
+        names = _numbered(list(chain(speakers, *mentioned)))
+        # The same name in another conversation is someone else.
+        distinct, people = np.unique(conversations * len(names) + names, return_inverse=True)
+        self._num_people = len(distinct)
+        self.speaker = people[: self.size]
+        self.mentioned = np.full(is_used.shape, -1)
+        self.mentioned[is_used] = people[self.size :]
         self.addressee = self.mentioned[:, 0]
 
     def _index_turns(self) -> None:
@@ -88,3 +88,13 @@ class Stretch:
         back = self.addressed_anyone.seen_from(self.speaker, index + 1).since()
         self.partner = np.where(back < FAR, self.addressee[np.maximum(index + 1 - back, 0)], -1)
         self.earlier_partner = np.where(spoke_before, self.partner[self.own_last], -1)
+
+
+def _integers(values: Iterable[int]) -> np.ndarray:
+    return np.fromiter(values, np.int64)
+
+
+def _numbered(values: Sequence[Hashable]) -> np.ndarray:
+    """A number below their count for each value, the same for equal ones."""
+    first_places: dict[Hashable, int] = {}
+    return _integers(map(first_places.setdefault, values, count()))
