@@ -43,6 +43,7 @@ CHATS = {
 TRAININGS = {"no-e-step": ["--do_e_step", "false"], "em": []}
 LABELLED_BY_THREAD = ("zulip-en", "slack")
 WINDOW = 6
+CHAT_SIZE = 50_000
 
 
 @cache
@@ -50,10 +51,19 @@ def corpus(path):
     return list(read_messages(Path(os.environ["MPDRG_DATA"], path), quiet=True))
 
 
+def logs_of(rows):
+    return [list(log) for _, log in groupby(rows, itemgetter("conversation"))]
+
+
+def text_of(rows):
+    """The messages without their labels. Of a long chat, evenly spaced conversations with about `CHAT_SIZE` in all."""
+    step = max(round(len(rows) / CHAT_SIZE), 1)
+    return [without_labels(row) for log in logs_of(rows)[::step] for row in log]
+
+
 def labelled_part(rows):
     """Of a log that is labelled in part, that part and its lead-in."""
-    logs = (list(log) for _, log in groupby(rows, itemgetter("conversation")))
-    return [row for log in logs for row in log[max(first_linked(log) - 100, 0) :]]
+    return [row for log in logs_of(rows) for row in log[max(first_linked(log) - 100, 0) :]]
 
 
 def first_linked(log):
@@ -71,7 +81,7 @@ def matchers(folder, source, encoder, flags):
     text = folder / "text.jsonl"
     if not text.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        mp.save_chat(map(without_labels, corpus(source)), text)
+        mp.save_chat(text_of(corpus(source)), text)
     for name, setting in TRAININGS.items():
         if not (folder / name / "config.json").exists():
             paths = ["--train_file", str(text), "--output_dir", str(folder / name), "--model_name_or_path", encoder]
