@@ -11,7 +11,7 @@ import json
 import os
 import random
 import re
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -22,20 +22,23 @@ import transformers_mpdrg as mp
 from transformers_mpdrg.answers.cues import asks_back, offers_no_help
 from transformers_mpdrg.answers.prompts import SYSTEM_PROMPT
 from transformers_mpdrg.answers.questions import find_questions
-from transformers_mpdrg.answers.threads import find_threads
+from transformers_mpdrg.answers.threads import fill_links, find_threads
 
 TASK = "multi-party-response"
 CONSTANT_REPLY = "what version of ubuntu are you using?"
 HISTORY, BATCH_SIZE, MAX_NEW_TOKENS = 100, 10, 64
-THRESHOLDS = (0.4, 0.5, 0.6, 0.7)
 
 
-def answered_questions(split):
-    """Each question that got a reply by the corpus's own links, with the chat before it and those replies."""
+def answered_questions(split, *, annotated=True):
+    """Each question that got a reply, with the chat before it and those replies.
+
+    The questions are from the annotated lines of each log, or else from the lines before those, linked by the parser.
+    """
     chat = mp.load_chat(Path(os.environ["MPDRG_DATA"], "ubuntu-irc", split), quiet=True).to_list()
     for conversation, log in groupby(chat, lambda message: message["conversation"]):
         log = list(log)
-        linked = [message for message in log if message["reply_to"] is not None]
+        lines = [message for message in log if (message["reply_to"] is not None) == annotated]
+        linked = lines if annotated else fill_links(lines)
         # With no links and no times, every way sees a new question, and the whole memory is its past.
         plain = [{key: message[key] for key in ("id", "speaker", "text", "kind")} for message in log]
         positions = {message["id"]: position for position, message in enumerate(log)}
@@ -128,12 +131,15 @@ def main():
     everything = list(answered_questions(args.split))
     random.Random(0).shuffle(everything)
     print(f"{len(everything)} {args.split} questions, {len(memory):,} in the memory. {hardware()}")
-    for threshold in THRESHOLDS:
-        share = fmean(bool(memory.search(question["text"], min_similarity=threshold)) for question in everything)
-        print(f"min_similarity {threshold}: {share:.0%} have a source")
+    print(f"{sum(bool(memory.search(question['text'])) for question in everything)} of them have a source.")
 
     sample = everything[: args.questions]
-    sourced = [question for question in everything if memory.search(question["text"])][: args.with_source]
+    # Too few of the annotated questions have a source.
+    others = list(answered_questions(args.split, annotated=False))
+    random.Random(0).shuffle(others)
+    with_a_source = (question for question in everything + others if memory.search(question["text"]))
+    sourced = list(islice(with_a_source, args.with_source))
+    print(f"{sum(question in others for question in sourced)} of those with a source are from unannotated lines.")
     questions = list({question["key"]: question for question in sample + sourced}.values())
     ways = {"constant": {question["key"]: CONSTANT_REPLY for question in questions}}
     if args.trained:
