@@ -30,6 +30,7 @@ from transformers_mpdrg.parsing.training.holdout import Holdout, thread_scores
 CHATS = {
     "zulip-en/dev.jsonl": "one_to_one",
     "slack/dev.jsonl": "one_to_one",
+    "slack/train.jsonl": "one_to_one",
     "gitter/test.jsonl": "one_to_one",
     "scripts/dev.jsonl": "link_accuracy",
     "minecraft/dev.jsonl": "link_accuracy",
