@@ -44,7 +44,7 @@ CHATS = {
     "linux-irc": "link_f1",
 }
 SILENCES = (2, 5, 10, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440)  # minutes
-LIVE_MESSAGES = 12_000
+LIVE_MESSAGES = 10_000
 DETAILS = ("link_f1", "vi", "one_to_one", "exact_f1", "calibration_error")
 
 
