@@ -10,8 +10,7 @@ import argparse
 import json
 import os
 import random
-import re
-from itertools import groupby, islice, pairwise
+from itertools import groupby, islice
 from pathlib import Path
 from statistics import fmean
 
@@ -23,6 +22,7 @@ from transformers_mpdrg.answers.cues import asks_back, offers_no_help
 from transformers_mpdrg.answers.prompts import SYSTEM_PROMPT
 from transformers_mpdrg.answers.questions import find_questions
 from transformers_mpdrg.answers.threads import fill_links, find_threads
+from transformers_mpdrg.metrics.responses import is_echo
 
 TASK = "multi-party-response"
 CONSTANT_REPLY = "what version of ubuntu are you using?"
@@ -72,12 +72,6 @@ def replies_of(respond, questions, path, **options):
         path.write_text(json.dumps(replies))
         note(f"{path.stem}: {start + len(batch)} of {len(missing)}")
     return replies
-
-
-def is_echo(reply, question):
-    """Whether at least half of a reply's word pairs are the question's own."""
-    pairs, asked = (list(pairwise(re.findall(r"\w+", text.lower()))) for text in (reply, question))
-    return bool(pairs) and fmean(pair in asked for pair in pairs) >= 0.5
 
 
 def scores(replies, questions, encoder):

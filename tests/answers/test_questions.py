@@ -31,7 +31,15 @@ def test_questions_need_no_question_mark(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "??", "can I ask a question?", "is anybody here?", "how are you?", "see https://example.org/?page=2 for it"],
+    [
+        "",
+        "??",
+        "can I ask a question?",
+        "is anybody here?",
+        "how are you?",
+        "see https://example.org/?page=2 for it",
+        "the snapshot is there. thanks!",
+    ],
 )
 def test_what_asks_nothing_or_names_no_topic_is_no_question(text):
     assert not is_question(text)

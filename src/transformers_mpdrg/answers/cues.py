@@ -31,7 +31,7 @@ _QUESTION_WORDING = _any_of(
     rf"{_CLAUSE_START}(?:how|what|which)(?: \w+){{1,2}} (?:is|are|do|does|should|can|i have)\b",
     rf"{_CLAUSE_START}(?:can|could|should|do|must|would) (?:i|we|you|u)\b",
     rf"{_CLAUSE_START}(?:is|are|does|has) \w",
-    r"\bis (?:there|it possible)\b",
+    r"\bis (?:there \w|it possible\b)",
     rf"\b(?:can|could|does|has|did) {_SOMEONE}\b",
     rf"\b{_SOMEONE} (?:here )?(?:knows?|can|got|has|have|tried|uses?|using|help|familiar|ever|good at)\b",
     r"\bany (?:ideas?|suggestions?|help|tips?|advice|way|clues?)\b",
