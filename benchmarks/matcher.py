@@ -39,6 +39,7 @@ CHATS = {
     "zulip-en": ("zulip-en/train.jsonl", "zulip-en/dev.jsonl"),
     "slack": ("slack/train.jsonl", "slack/dev.jsonl"),
     "linux": ("linux-irc", "linux-irc"),
+    "reddit-da": ("reddit-da/train.jsonl", "reddit-da/test.jsonl"),  # Danish, to try with --encoder
 }
 TRAININGS = {"no-e-step": ["--do_e_step", "false"], "em": []}
 LABELLED_BY_THREAD = ("zulip-en", "slack")
