@@ -10,6 +10,7 @@ from tiny import tiny_chat, tiny_trainer
 
 from transformers_mpdrg import make_examples
 from transformers_mpdrg.em import trainer
+from transformers_mpdrg.parsing.training import adaptation
 from transformers_mpdrg.runs.history import read_history
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -25,6 +26,7 @@ def full_trainer(folder, kind="input", *, seed_of_chat=0, **arguments):
         "num_em_rounds": 3,
         "per_device_train_batch_size": 8 // int(os.environ.get("WORLD_SIZE", 1)),
         "alpha_target": 0.7,
+        "min_selected_examples": 0,
         "e_step_part_size": 15,
     }
     return tiny_trainer(folder, kind, **settings | arguments)
@@ -33,6 +35,13 @@ def full_trainer(folder, kind="input", *, seed_of_chat=0, **arguments):
 def skip_the_curve(set_attribute=setattr):
     """Drawing it costs as much as a tiny run's training."""
     set_attribute(trainer, "plot_history", lambda *_: None)
+
+
+def keep_every_adaptation(set_attribute=setattr):
+    """A tiny random chat never shows that adapting the parser helped, so the parser would stay as it was."""
+    set_attribute(adaptation, "_CHECKED_RUN", 1)
+    set_attribute(adaptation, "_FEWEST_CHECKED", 1)
+    set_attribute(adaptation, "_STANDARD_ERRORS", -1e9)
 
 
 def deepspeed_config(stage):

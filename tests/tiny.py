@@ -39,6 +39,7 @@ MODELS = {
         "num_attention_heads": 2,
     },
 }
+GENERATORS = [kind for kind in MODELS if kind != "matcher"]
 
 
 def tiny_chat(size=40, seed=0, given=False, conversation="room"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from runs import full_trainer
-from tiny import MODELS, plain_log_likelihood, tiny_chat, tiny_model
+from tiny import GENERATORS, plain_log_likelihood, tiny_chat, tiny_model
 
 from transformers_mpdrg import load_model, make_examples
 from transformers_mpdrg.core.windows import NEW_THREAD
@@ -15,7 +15,7 @@ DEVICE = "cuda"
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", GENERATORS)
 def test_fp32_scores_equal_the_plain_loop(kind):
     model, processor = tiny_model(kind)
     model.to(DEVICE)
@@ -40,7 +40,7 @@ def train_and_resume(folder, kind, precision, dtype):
     return trainer.history["rounds"]
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", GENERATORS)
 @pytest.mark.parametrize(("precision", "dtype"), [("bf16", torch.bfloat16), ("fp16", torch.float16)])
 def test_mixed_precision_trains_scores_generates_and_resumes(tmp_path, caplog, kind, precision, dtype):
     first, *later = train_and_resume(tmp_path, kind, precision, dtype)

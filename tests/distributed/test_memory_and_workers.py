@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from runs import before_call, full_trainer, skip_the_curve
-from tiny import MODELS, tiny_model, tiny_trainer
+from tiny import GENERATORS, tiny_model, tiny_trainer
 
 
 @pytest.fixture(autouse=True)
@@ -12,7 +12,7 @@ def no_curve(monkeypatch):
     skip_the_curve(monkeypatch.setattr)
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", GENERATORS)
 def test_bf16_trains_scores_and_generates_on_a_cpu(tmp_path, kind):
     generating = {"predict_with_generate": True, "generation_num_beams": 1, "max_eval_examples": 4}
     trainer = full_trainer(tmp_path, kind, bf16=True, prior="uniform", num_em_rounds=2, **generating)

@@ -9,7 +9,15 @@ import numpy as np
 import pytest
 import torch
 from processes import run_ranks
-from runs import STEPS_IN_A_ROUND, assert_same_run, before_call, deepspeed_config, full_trainer, skip_the_curve
+from runs import (
+    STEPS_IN_A_ROUND,
+    assert_same_run,
+    before_call,
+    deepspeed_config,
+    full_trainer,
+    keep_every_adaptation,
+    skip_the_curve,
+)
 from tiny import plain_log_likelihood, tiny_model, tiny_trainer
 
 from transformers_mpdrg import AddresseeProcessor, load_model
@@ -54,6 +62,7 @@ def train_on_ranks(folder, kind, stage, settings, resume=None):
     """Two rounds. Returns the E-step's evidence, if it ran, and the labels and selection."""
     folder = Path(str(folder).format(rank=os.environ["RANK"]))
     skip_the_curve()
+    keep_every_adaptation()
     model, processor = tiny_model(kind, processor_options={"max_response_length": 6}, **ONE_LAYER[kind])
     if model.can_generate():
         model.generation_config.max_length = 6

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 import torch
-from tiny import MODELS, plain_log_likelihood, tiny_chat, tiny_model, tiny_trainer
+from runs import keep_every_adaptation
+from tiny import GENERATORS, MODELS, plain_log_likelihood, tiny_chat, tiny_model, tiny_trainer
 from transformers import BartConfig, BartForConditionalGeneration, TrainerCallback
 
 import transformers_mpdrg as mp
@@ -18,7 +19,7 @@ def labels_of(folder, number):
     return [json.loads(line) for line in (folder / "em_labels" / f"round-{number:03}.jsonl").read_text().splitlines()]
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", GENERATORS)
 def test_the_e_step_takes_the_papers_posterior(kind, tmp_path):
     data = examples(14)
     trainer = tiny_trainer(tmp_path, kind, train=data, alpha=0.5, learning_rate=0.0, addressee_learning_rate=0.0)
@@ -168,7 +169,8 @@ def test_some_given_links_are_held_out_to_fit_the_weight(tmp_path):
     assert second["likelihood_weight"] == first["eval_likelihood_weight"] < 0.2
 
 
-def test_the_structural_model_adapts_and_is_saved(tmp_path):
+def test_the_structural_model_adapts_and_is_saved(tmp_path, monkeypatch):
+    keep_every_adaptation(monkeypatch.setattr)
     trainer = tiny_trainer(tmp_path, train=examples(first_labels="parser"), prior="structure", prune_top_k=2)
     trainer.train()
     trainer.save_model()

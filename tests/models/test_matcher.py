@@ -112,7 +112,7 @@ def test_lora_trains_the_heads_too(tmp_path):
 def test_the_recipe_trains_a_matcher_that_parses_views_and_labels_for_a_generator(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mp.save_chat(mp.load_chat(tiny_chat(60)), "chat.jsonl")
-    train = ["train", "--train_file=chat.jsonl", "--num_em_rounds=2", "--use_cpu"]
+    train = ["train", "--train_file=chat.jsonl", "--num_em_rounds=2", "--per_device_train_batch_size=8", "--use_cpu"]
     recipe = [str(EXAMPLES / "recipes/matcher.yaml"), "--model_name_or_path", saved_checkpoint("base", "matcher")]
     assert main([*train, *recipe, "--output_dir=run"]) == 0
     before, after = (mp.load_model(name).addressee_heads.reply for name in ("base", "run"))

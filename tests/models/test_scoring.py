@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from tiny import MODELS, plain_log_likelihood, tiny_chat, tiny_model
+from tiny import GENERATORS, plain_log_likelihood, tiny_chat, tiny_model
 
 from transformers_mpdrg.core.windows import NEW_THREAD, slide_window
 from transformers_mpdrg.models import modeling_candidates
@@ -21,7 +21,7 @@ def assert_equals_plain_loop(model, processor, **options):
     assert np.ptp(scored[-1].log_likelihoods) > 0.01
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", GENERATORS)
 @pytest.mark.parametrize("token_budget", [1, 700, 10**6])
 def test_scores_equal_a_plain_loop_whatever_the_batches(kind, token_budget):
     assert_equals_plain_loop(*tiny_model(kind), token_budget=token_budget)
@@ -92,7 +92,7 @@ def test_batches_hold_every_example_once_and_stay_within_the_budget():
     assert all(len(batch) == 1 or len(batch) * max(sizes[i][0] for i in batch) <= 100 for batch in batches)
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", GENERATORS)
 def test_replies_in_one_batch_equal_replies_one_by_one(kind):
     model, processor = tiny_model(kind)
     examples, addressees = [EXAMPLES[1], EXAMPLES[7]], [[0, 1], [4, 2, None]]

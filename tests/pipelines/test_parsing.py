@@ -7,7 +7,7 @@ from tiny import plain_log_likelihood, tiny_chat, tiny_model
 from transformers import pipeline
 
 from transformers_mpdrg import DiscourseParser
-from transformers_mpdrg.pipelines import reply_parsing
+from transformers_mpdrg.pipelines import link_scores, reply_parsing
 from transformers_mpdrg.pipelines.reply_parsing import rank_with_model
 
 CHAT = tiny_chat(10)
@@ -35,13 +35,13 @@ def parse():
 @pytest.fixture
 def scored(monkeypatch):
     """Every example that goes to the language model, with its candidates."""
-    calls, score = [], reply_parsing.score_candidates
+    calls, score = [], link_scores.score_candidates
 
     def spy(model, processor, examples, candidates):
         calls.extend(zip(examples, candidates, strict=True))
         return score(model, processor, examples, candidates)
 
-    monkeypatch.setattr(reply_parsing, "score_candidates", spy)
+    monkeypatch.setattr(link_scores, "score_candidates", spy)
     return calls
 
 

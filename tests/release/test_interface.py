@@ -50,11 +50,11 @@ def public_objects():
 def describe(name, value):
     if isinstance(value, property) or (inspect.isclass(value) and issubclass(value, Exception)):
         return name
-    if dataclasses.is_dataclass(value):  # most of its fields are transformers' own
+    if dataclasses.is_dataclass(value) and value is not mp.Candidates:  # most of its fields are transformers' own
         own = vars(value).get("__annotations__", {})
         return f"{name}({', '.join(f'{f.name}={f.default!r}' for f in dataclasses.fields(value) if f.name in own)})"
     untyped = [p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()]
-    return f"{name}{inspect.Signature(untyped)}"
+    return re.sub(" at 0x[0-9a-f]+", "", f"{name}{inspect.Signature(untyped)}")
 
 
 def flags(command, parser):

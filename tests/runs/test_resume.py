@@ -8,7 +8,15 @@ import numpy as np
 import pytest
 import torch
 from processes import run_alone
-from runs import assert_same_run, before_call, full_trainer, kill_this_process, results, skip_the_curve
+from runs import (
+    assert_same_run,
+    before_call,
+    full_trainer,
+    keep_every_adaptation,
+    kill_this_process,
+    results,
+    skip_the_curve,
+)
 from safetensors.torch import load_file, save_file
 from tiny import tiny_chat, tiny_model, tiny_trainer
 from transformers import TrainerCallback
@@ -22,8 +30,9 @@ SETTINGS = {"save_strategy": "steps", "save_steps": 3, "save_total_limit": 1}
 
 
 @pytest.fixture(autouse=True)
-def no_curve(monkeypatch):
+def quick_and_adapting(monkeypatch):
     skip_the_curve(monkeypatch.setattr)
+    keep_every_adaptation(monkeypatch.setattr)
 
 
 def finish(trainer, resume=None):
@@ -41,7 +50,9 @@ def uninterrupted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("uninterrupted")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # as in the killed processes, since the order of a sum depends on it
-    trainer = finish(full_trainer(folder, **SETTINGS))
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        keep_every_adaptation(monkeypatch.setattr)
+        trainer = finish(full_trainer(folder, **SETTINGS))
     assert trainer.model.config.dropout > 0
     assert {record["alpha"] for record in trainer.history["rounds"]} - {0.5, 1.0}  # which need no validation
     learned, shipped = (processor.structure.weights for processor in (trainer.processing_class, tiny_model()[1]))
@@ -51,6 +62,7 @@ def uninterrupted(tmp_path_factory):
 
 
 def die(folder, place, call):
+    keep_every_adaptation()
     trainer = full_trainer(folder, **SETTINGS)
     owner, name = {
         "step": (trainer, "training_step"),

@@ -22,6 +22,10 @@ class SurroundingChat(NamedTuple):
     positions: Sequence[int]
 
 
+def _ignore_progress(finished: int) -> None:
+    """Stands in where no progress bar is shown."""
+
+
 @dataclass(frozen=True)
 class Candidates:
     """A batch of examples, and the addressees that each may have.
@@ -45,7 +49,7 @@ class Candidates:
     examples: Sequence[Example]
     mask: Mask
     surrounding_chat: Callable[[], SurroundingChat] | None = None
-    report_progress: Callable[[int], object] = lambda finished: None
+    report_progress: Callable[[int], object] = _ignore_progress
 
 
 Prior = Callable[[Candidates], ArrayLike]
