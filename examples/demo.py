@@ -19,6 +19,8 @@ NEW_MESSAGES = [
     {"speaker": "bo", "text": "how can I record the screen with audio?"},
     {"speaker": "cy", "text": "docker says permission denied unless I use sudo"},
     {"speaker": "dee", "text": "how do I unpack a tar.xz file?"},
+    {"speaker": "eli", "text": "how do I mount a second drive at boot?"},
+    {"speaker": "fay", "text": "is 80% battery health normal after three years?"},
 ]
 CAVEAT = """\
 The links are mostly the work of the parser that ships with the package, and this tidy, model-written chat flatters it.

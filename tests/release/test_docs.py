@@ -81,6 +81,6 @@ def test_the_demo_ends_with_a_page_of_threads_and_replies(checkout, monkeypatch,
     ours, previous = map(float, re.search(r"lines: (\d+\.\d).*message: (\d+\.\d)", printed).groups())
     assert ours > previous + 30
     replies = [json.loads(line) for line in Path("runs/demo/replies.jsonl").read_text().splitlines()]
-    assert len({reply["addressee_id"] for reply in replies}) == printed.count("[written by the trained BART]") == 4
+    assert len({reply["addressee_id"] for reply in replies}) == printed.count("[written by the trained BART]") == 6
     assert printed.count("[past answer, line") == sum(bool(reply["sources"]) for reply in replies) > 0
     assert "wifi drops about once an hour" in Path("runs/demo/threads.html").read_text()
