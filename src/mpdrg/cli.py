@@ -5,13 +5,14 @@ import importlib
 import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 
 VERBS = {
     "convert": "turn any supported chat into JSON Lines",
     "parse": "fill in reply links, confidences and threads",
     "view": "write the threads as a web page",
-    "train": "train a response model, by EM or on given links",
+    "train": "train a response model or a matcher, by EM or on given links",
     "train-parser": "train the discourse parser on your own links",
     "export": "write threads as dialogues or documents, or list unanswered questions",
     "index": "save a chat's questions and answers as a memory",
@@ -45,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("MPDRG_LAZY_IMPORT", "1")
     from transformers_mpdrg.core.errors import InputError
 
+    # A user has no use for the line of our source that warned.
+    warnings.formatwarning = lambda message, *_, **__: f"mpdrg {verb}: warning: {message}\n"
     try:
         module = importlib.import_module(f"mpdrg.{verb.replace('-', '_')}")
         module.run(module.build_parser().parse_args(arguments[1:]))

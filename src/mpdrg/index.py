@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from transformers_mpdrg.core.errors import InputError
@@ -52,12 +53,15 @@ def run(args: argparse.Namespace) -> None:
 
 def _starting_memory(args: argparse.Namespace) -> "AnswerMemory":
     from transformers_mpdrg.answers.memory import AnswerMemory
-    from transformers_mpdrg.answers.memory_file import is_saved_memory
+    from transformers_mpdrg.answers.memory_file import is_saved_memory, read_memory
     from transformers_mpdrg.models.sentence_encoder import DEFAULT_ENCODER
 
     device = prepare_to_load(args.device)
     if args.overwrite or not is_saved_memory(args.output_dir):
         memory = AnswerMemory(args.encoder or DEFAULT_ENCODER, pseudonyms=args.pseudonyms)
+        # Who opted out stays out. A memory that is missing or damaged names nobody.
+        with suppress(FileNotFoundError, InputError):
+            memory.exclude(read_memory(args.output_dir).excluded)
     else:
         memory = AnswerMemory.from_pretrained(args.output_dir, args.encoder)
     if args.pseudonyms and not memory.pseudonyms:

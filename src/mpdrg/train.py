@@ -12,7 +12,7 @@ from typing import Any
 from mpdrg.options import add_reader_arguments, reader_options
 from transformers_mpdrg.core.errors import InputError
 
-DESCRIPTION = """Train a model that answers a chosen message, and that learns by EM who replies to what.
+DESCRIPTION = """Train a model that answers a chosen message, or a matcher. Both learn by EM who replies to what.
 A recipe is a YAML file with the names below as its keys. Flags override it, and the value null restores a default.
 Every flag of transformers' Seq2SeqTrainingArguments works too, such as --learning_rate, --bf16, --deepspeed,
 --per_device_train_batch_size, --predict_with_generate and --push_to_hub."""

@@ -57,6 +57,13 @@ def test_people_opt_out_under_their_real_names():
         assert list(mp.export_unanswered(CHAT, exclude_speakers="cyy")["id"]) == ["1"]
 
 
+def test_part_of_a_name_is_refused_rather_than_leaving_its_owner_in(tmp_path, capsys):
+    chat, output = tmp_path / "chat.jsonl", tmp_path / "documents.jsonl"
+    mp.save_chat([{"speaker": "U1", "speaker_name": "Priya Nair", "text": "where is the grub menu?"}], chat)
+    assert main(["export", "documents", str(chat), "--exclude_speaker", "Priya", "-o", str(output)]) == 1
+    assert "To exclude 'Priya Nair'" in capsys.readouterr().err and not output.exists()
+
+
 def test_a_chat_without_links_is_parsed_and_unsure_links_are_cut():
     chat = [row | {"reply_to": None, "reply_source": None} for row in mp.load_chat(HELP_CHANNEL, quiet=True)]
     assert "45" in mp.export_unanswered(chat)["id"]

@@ -129,3 +129,9 @@ def test_the_command_indexes_adds_and_keeps_names_out(encoder, tmp_path, capsys)
     assert main([*command, "--pseudonyms", "--overwrite", "--exclude_speaker", "dee"]) == 0
     assert ids(AnswerMemory.from_pretrained(folder), WIFI) == ["4"]
     assert b'"ana' not in (folder / MEMORY_FILE).read_bytes()
+
+    assert main([*command, "--overwrite"]) == 0  # and dee stays out
+    assert ids(AnswerMemory.from_pretrained(folder), WIFI) == ["4"]
+    (folder / MEMORY_FILE).write_bytes(b"damaged")
+    assert main([*command, "--overwrite"]) == 0
+    assert len(ids(AnswerMemory.from_pretrained(folder), WIFI)) > 1

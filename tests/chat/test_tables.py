@@ -182,3 +182,19 @@ def test_ids_that_stop_being_positions_still_link(read):
     chat = read(f"id,user,text,reply_to\n{rows}")
     assert [message["id"] for message in chat] == ["0", "1", "x", "3", "01", "1~2", "y"]
     assert [message["reply_to"] for message in chat] == [None, ["0"], ["1"], None, ["x"], ["01"], ["1~2"]]
+
+
+@pytest.mark.parametrize(
+    ("columns", "advice"),
+    [({"Employee": "speaker"}, "--column speaker=Employee"), ({"speaker": "Employe"}, "given as 'Employe'")],
+)
+def test_a_mistake_in_naming_a_column_is_pointed_out(tmp_path, columns, advice):
+    (tmp_path / "chat.csv").write_text("Employee,text\nana,hi\nbo,hello\n")
+    with pytest.raises(ChatError, match=advice):
+        list(read_messages(tmp_path / "chat.csv", columns=columns))
+
+
+def test_the_summary_counts_the_messages_in_known_threads(tmp_path, capsys):
+    (tmp_path / "chat.csv").write_text("speaker,text,thread\nana,hi,a\nbo,ho,a\ncy,hm,parsed:2\ndee,ha,\n")
+    list(read_messages(tmp_path / "chat.csv"))
+    assert "messages in the chat's own threads: 2" in capsys.readouterr().err

@@ -102,7 +102,7 @@ def stream_export(
     if options.get("pseudonyms"):
         messages = with_pseudonyms(messages)
     yield from export(fill_links(messages), min_confidence)
-    opt_outs.warn_of_strangers()
+    opt_outs.check_names()
 
 
 def sft_rows(messages: Iterable[Row], min_confidence: float) -> Iterator[Row]:

@@ -129,13 +129,13 @@ class AnswerMemory:
         linked = self._keeping_the_end(fill_links(self._after_recent(messages)))
         questions = chain.from_iterable(map(find_questions, find_threads(linked, min_confidence)))
         answers = list(chain.from_iterable(map(past_answers, questions)))
+        newly_excluded.check_names()
         texts = dict.fromkeys(answer.question for answer in answers)
         new_questions = [text for text in texts if text not in contents.answers]
         contents.add(new_questions, self.encoder.encode(new_questions), answers)
 
         if keys := opt_outs.names - contents.excluded:  # of people who were excluded by their display names
             contents.forget(keys)
-        newly_excluded.warn_of_strangers()
         return len(new_questions)
 
     def exclude(self, speakers: str | Iterable[str]) -> None:

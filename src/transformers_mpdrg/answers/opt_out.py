@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 
+from ..core.errors import InputError
 from ..parsing.network.labels import Row
 
 
@@ -35,6 +36,7 @@ class OptOuts:
     def __init__(self, speakers: str | Iterable[str] = ()) -> None:
         self.names = comparable_names(speakers)
         self._unmatched = set(self.names)
+        self._writers: set[str] = set()
 
     def mark(self, messages: Iterable[Row]) -> Iterator[Row]:
         """Stream a chat with `"excluded": True` on their messages, which the parser needs in order to link the others.
@@ -43,6 +45,8 @@ class OptOuts:
             messages: Rows of the message table.
         """
         for message in messages:
+            if self._unmatched:
+                self._writers.add(message.get("speaker_name") or message.get("speaker") or "")
             if self.names and (matches := self.names & names_of(message)):
                 self._unmatched -= matches
                 self.names |= comparable_names(message["speaker"])  # so that a new display name brings nobody back
@@ -50,7 +54,12 @@ class OptOuts:
             else:
                 yield message
 
-    def warn_of_strangers(self) -> None:
-        """Warn of each name that no marked message had, since a typing mistake would leave that person in."""
+    def check_names(self) -> None:
+        """Refuse a name that is only part of a writer's, and warn of a stranger's. Either could leave somebody in."""
         for name in sorted(self._unmatched):
+            if meant := sorted(writer for writer in self._writers if name in writer.casefold().split()):
+                choices = " or ".join(map(repr, meant[:5]))
+                raise InputError(
+                    f"Nobody called {name!r} wrote in this chat. To exclude {choices}, give the whole name."
+                )
             warnings.warn(f"Nobody called {name!r} wrote in this chat. Check the name to exclude.", stacklevel=2)

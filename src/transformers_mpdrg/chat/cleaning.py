@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Final
 
-from ..core.schema import SYSTEM, Message
+from ..core.schema import SYSTEM, Message, known_thread
 from . import limits
 from .context import ReadContext
 from .errors import ChatError
@@ -137,6 +137,8 @@ class _Conversation:
             message["reply_to"] = []
             totals["system"] += 1
             return
+        if known_thread(message):
+            totals["threaded"] += 1
         if message["reply_to"]:
             message["reply_to"] = self._earlier_parents(message["id"], message["reply_to"])
         if message["reply_to"] is None:

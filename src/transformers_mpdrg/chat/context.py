@@ -70,6 +70,8 @@ class ReadContext:
             f"{_counted(totals['links'], 'reply link')}, {_counted(totals['starts'], 'thread start')}.",
             *(f"  {what}: {times:,}" for what, times in self.notes.items()),
         ]
+        if totals["threaded"]:
+            lines.append(f"  messages in the chat's own threads: {totals['threaded']:,}")
         if incomplete := self.replies_claimed - self.replies_found:
             lines.append(f"  threads with replies that are missing from the export: {len(incomplete):,}")
         if columns := list(self.ignored_columns):

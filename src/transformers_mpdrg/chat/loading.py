@@ -108,6 +108,8 @@ def _check_options(
     _check_choice("format", format, READERS)
     _check_choice("date order", date_order, DATE_ORDERS)
     for column in columns:
+        if column not in COLUMNS and columns[column] in COLUMNS:
+            raise ChatError(f"Our column comes first, and then yours: --column {columns[column]}={column}.")
         _check_choice("column", column, COLUMNS)
     try:
         "".encode(encoding or "utf-8")

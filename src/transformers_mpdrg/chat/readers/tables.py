@@ -73,9 +73,11 @@ def missing_columns(document: Document, record: Record) -> ChatError:
         )
     chosen = [column for column, name in document.context.columns.items() if name]
     missing = [column for column in dict.fromkeys(("speaker", "text", *chosen)) if column not in found]
+    named = document.context.columns
+    wanted = [f"{column} (given as {named[column]!r})" if column in chosen else column for column in missing]
     return document.error(
         record.place,
-        f"no column for {' or '.join(missing)} among {', '.join(map(str, record.fields))[:300] or 'none'}. "
+        f"no column for {' or '.join(wanted)} among {', '.join(map(str, record.fields))[:300] or 'none'}. "
         f"Add it, or name it with {' '.join(f'--column {column}=NAME' for column in missing)}.",
     )
 
