@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from parser_chats import chat, help_channel, odd_habit, odd_threads
+from runs import keep_every_adaptation
 
 from transformers_mpdrg.parsing.baselines import parser_links
 from transformers_mpdrg.parsing.network.features import describe
@@ -93,6 +94,23 @@ def test_adapting_is_repeatable_and_leaves_global_randomness_alone():
 def is_as_shipped(model):
     shipped = StructureModel.from_pretrained()
     return all(np.array_equal(model.weights[name], array) for name, array in shipped.weights.items())
+
+
+def test_its_own_beliefs_do_not_make_it_surer(model, monkeypatch):
+    keep_every_adaptation(monkeypatch.setattr)
+    rows = list(map(without_link, help_channel()))
+
+    def confidence():
+        return np.mean([np.exp(ranking.log_probs.max()) for ranking in model.rank(rows)])
+
+    before = confidence()
+    certain = {
+        (row["conversation"], row["id"]): Ranking(ids, np.where(log_probs == log_probs.max(), 0, -np.inf))
+        for row, (ids, log_probs) in zip(rows, model.rank(rows), strict=True)
+    }
+    adapt_structure(model, rows, certain)
+    assert not is_as_shipped(model)
+    assert confidence() == pytest.approx(before, abs=0.01)
 
 
 def test_a_chat_too_small_to_check_on_changes_nothing(model):

@@ -13,6 +13,7 @@ from ..network.labels import Row, given_parents, is_system, without_link
 from ..network.layers import IMPOSSIBLE, log_softmax
 from ..network.structure import Ranking, StructureModel
 from .augmentation import drop_names
+from .calibration import keep_confidence
 from .evidence import weigh_evidence
 from .examples import POSTERIOR, WEIGHT, agrees_with_label, has_label, make_blocks, threads_as_labels
 from .fitting import Progress, Schedule, fit
@@ -33,6 +34,7 @@ _ROUNDS = 3
 _CHECKED_RUN, _CHECK_EVERY = 20, 5  # one run of messages in five is kept out of a round, to judge it
 _FEWEST_CHECKED = 30
 _STANDARD_ERRORS = 2  # by which a round has to be better
+_FEWEST_LABELS = 100  # that can justify more confidence than the model had
 
 
 def adapt_structure(
@@ -153,11 +155,11 @@ def _try_round(structure: StructureModel, pieces: Pieces, seed: int) -> bool:
     best = int(gains.mean(1).argmax())
     if gains[best].mean() <= _STANDARD_ERRORS * gains[best].std() / np.sqrt(len(before)):
         return False
-    structure.weights, structure.vocabulary, structure.rarity = (
-        options[best].weights,
-        trained.vocabulary,
-        trained.rarity,
-    )
+    adapted = options[best]
+    if sum(map(has_label, rows)) < _FEWEST_LABELS:
+        keep_confidence(adapted, structure, rows)
+    structure.weights, structure.temperature = adapted.weights, adapted.temperature
+    structure.vocabulary, structure.rarity = adapted.vocabulary, adapted.rarity
     structure.rounds_adapted += 1
     return True
 
