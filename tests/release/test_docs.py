@@ -12,12 +12,15 @@ import sys
 import zipfile
 from pathlib import Path
 from runpy import run_path
+from unittest.mock import patch
 
 import pytest
 from tiny_checkpoints import stock_checkpoint
 from tiny_encoder import saved_encoder
 
 from mpdrg.cli import main
+from transformers_mpdrg.chat.readers import READERS
+from transformers_mpdrg.models.loading import BACKBONES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -56,11 +59,12 @@ def run_shell(code):
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
 def test_the_snippets_run(page, checkout):
     variables = {}
-    for language, code in snippets(page):
-        if language == "bash":
-            run_shell(code)
-        else:
-            exec(compile(code, page.name, "exec"), variables)
+    with patch.dict(READERS), patch.dict(BACKBONES):  # a page may add to them
+        for language, code in snippets(page):
+            if language == "bash":
+                run_shell(code)
+            else:
+                exec(compile(code, page.name, "exec"), variables)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
