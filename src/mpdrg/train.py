@@ -65,6 +65,7 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.recipes.run import train
     from transformers_mpdrg.recipes.settings import build_options
     from transformers_mpdrg.report.rounds import rounds_table, verdict
+    from transformers_mpdrg.runs.shutdown import leave_process_group
 
     settings, reading = read_settings(args.recipe, args.flags)
     if settings["do_predict"]:
@@ -76,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
         print(rounds_table(trainer.history))
         print(verdict(trainer.history), file=sys.stderr)
         print(f"Saved the model in {training.output_dir}", file=sys.stderr)
-    trainer.accelerator.end_training()
+    leave_process_group()
 
 
 def read_settings(recipe: str | Path | None, flags: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:

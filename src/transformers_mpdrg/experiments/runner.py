@@ -19,6 +19,7 @@ from ..recipes.run import build_trainer
 from ..recipes.settings import build_options
 from ..runs.checkpoints import all_checkpoints
 from ..runs.folder import remove_earlier_run
+from ..runs.shutdown import leave_process_group
 from .plan import Recipe
 from .records import (
     CONTEXTS_FILE,
@@ -52,8 +53,7 @@ def run_recipes(recipes: Sequence[Recipe]) -> None:
             _complete(recipe, run, args)
         gc.collect()  # a trainer refers to itself, and would hold its model's memory through the next run
         torch.cuda.empty_cache()
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
+    leave_process_group()
 
 
 @contextmanager
