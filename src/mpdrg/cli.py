@@ -48,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     # A user has no use for the line of our source that warned.
     warnings.formatwarning = lambda message, *_, **__: f"mpdrg {verb}: warning: {message}\n"
+    # DeepSpeed would set this off many times a step, and a user can do nothing about it.
+    warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated", FutureWarning)
     try:
         module = importlib.import_module(f"mpdrg.{verb.replace('-', '_')}")
         module.run(module.build_parser().parse_args(arguments[1:]))

@@ -54,6 +54,7 @@ def test_accelerate_launches_zero3_from_stock_bart(tmp_path, stock_bart):
     outcome = run_alone(accelerate_launch, *launcher, "examples/run_em.py", RECIPE, *SHORT, *model, *frozen)
     assert outcome.code == 0, outcome.output
     assert outcome.output.count("Saved the model") == 1
+    assert "is deprecated. Please use `torch.distributed" not in outcome.output
 
     history = read_history(tmp_path / "run")
     assert (history["world_size"], history["distributed_type"], len(history["rounds"])) == (2, "DEEPSPEED", 2)
