@@ -27,8 +27,8 @@ from transformers_mpdrg.metrics.bootstrap import ratio_interval
 from transformers_mpdrg.models.scoring import score_candidates
 from transformers_mpdrg.models.sentence_encoder import DEFAULT_ENCODER
 from transformers_mpdrg.parsing.network.labels import without_labels
-from transformers_mpdrg.parsing.training.augmentation import drop_names
 from transformers_mpdrg.parsing.training.examples import conversations_of, labelled_pieces
+from transformers_mpdrg.parsing.training.training import drop_names
 from transformers_mpdrg.pipelines.reply_parsing import model_links
 
 RECIPE = Path(__file__).parents[1] / "examples/recipes/matcher.yaml"

@@ -8,6 +8,7 @@ With no section named it runs them all. Links and threads are hidden from whatev
 import argparse
 import os
 import random
+import sys
 import time
 from functools import cache, partial
 from itertools import cycle, islice
@@ -18,13 +19,16 @@ from transformers_mpdrg.chat.loading import read_messages
 from transformers_mpdrg.core.schema import known_thread
 from transformers_mpdrg.metrics.links import link_metrics
 from transformers_mpdrg.parsing.baselines import rule_links, silence_links
-from transformers_mpdrg.parsing.network.labels import without_labels, without_link
+from transformers_mpdrg.parsing.network.labels import without_labels
 from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT
 from transformers_mpdrg.parsing.parser import DiscourseParser
-from transformers_mpdrg.parsing.shipped import CORPORA
-from transformers_mpdrg.parsing.training.augmentation import drop_names, scramble
 from transformers_mpdrg.parsing.training.examples import conversations_of, labelled_pieces
-from transformers_mpdrg.parsing.training.holdout import Holdout, thread_scores
+from transformers_mpdrg.parsing.training.holdout import thread_scores
+from transformers_mpdrg.parsing.training.training import drop_names
+
+sys.path.append(str(Path(__file__).parents[1] / "scripts"))
+from augmentation import scramble
+from train_shipped_parser import CORPORA
 
 # Each chat with the measure that it is judged by.
 CHATS = {
@@ -174,30 +178,6 @@ def choose(load):
         print(f"{name:<52}{len(pairs):>10}{cells(*(100 * mean(column) for column in zip(*pairs, strict=True)))}")
 
 
-def adapted(load):
-    """Before and after `adapt`, with no labels and with a tenth of the links."""
-    details_header()
-    tenth = Holdout(0.9)
-    settings = [
-        ("stac/train.json", "stac/test.json"),
-        ("zulip-en/train.jsonl", "zulip-en/dev.jsonl"),
-        ("scripts/dev.jsonl", "scripts/dev.jsonl"),
-        ("ubuntu-irc/dev", "ubuntu-irc/dev"),
-        ("linux-irc", "linux-irc"),
-    ]
-    for source, target in settings:
-        show(f"{target}: before", score(load().stream, corpus(target)))
-        inputs = {"no labels": hidden(corpus(source))}
-        if source.startswith("stac"):
-            inputs["10% of links"] = list(tenth.hide(corpus(source)))
-        if source.startswith("zulip"):
-            inputs["its threads"] = list(map(without_link, corpus(source)))
-        for name, rows in inputs.items():
-            parser = load()
-            parser.adapt(rows)
-            show(f"  {name}, {parser.structure.rounds_adapted} rounds kept", score(parser.stream, corpus(target)))
-
-
 def trained(load):
     """After `train` on a train split's links or threads."""
     details_header()
@@ -208,7 +188,7 @@ def trained(load):
 
 
 def main():
-    sections = {each.__name__: each for each in (shipped, live, threads, degraded, choose, adapted, trained)}
+    sections = {each.__name__: each for each in (shipped, live, threads, degraded, choose, trained)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--parser", help="a folder, in place of the shipped parser")

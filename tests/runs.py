@@ -10,7 +10,6 @@ from tiny import tiny_chat, tiny_trainer
 
 from transformers_mpdrg import make_examples
 from transformers_mpdrg.em import trainer
-from transformers_mpdrg.parsing.training import adaptation
 from transformers_mpdrg.runs.history import read_history
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -35,13 +34,6 @@ def full_trainer(folder, kind="input", *, seed_of_chat=0, **arguments):
 def skip_the_curve(set_attribute=setattr):
     """Drawing it costs as much as a tiny run's training."""
     set_attribute(trainer, "plot_history", lambda *_: None)
-
-
-def keep_every_adaptation(set_attribute=setattr):
-    """A tiny random chat never shows that adapting the parser helped, so the parser would stay as it was."""
-    set_attribute(adaptation, "_CHECKED_RUN", 1)
-    set_attribute(adaptation, "_FEWEST_CHECKED", 1)
-    set_attribute(adaptation, "_STANDARD_ERRORS", -1e9)
 
 
 def deepspeed_config(stage):

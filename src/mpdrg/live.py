@@ -14,7 +14,7 @@ _CONVERT = "It reads the message table's columns only. Rewrite each line before 
 _WHOLE_CHAT = "It never has the whole chat. Drop one of them."
 _REFUSED = {
     **dict.fromkeys(("column", "date_order", "split", "pseudonyms"), _CONVERT),
-    **dict.fromkeys(("adapt", "holdout", "workers"), _WHOLE_CHAT),
+    **dict.fromkeys(("holdout", "workers"), _WHOLE_CHAT),
     "corrections": "Give a message its `reply_to` as it arrives instead.",
     "model": "It uses the parser alone. Drop one of them.",
     "output": "It writes each row at once, to standard output. Redirect that with > or >>.",

@@ -1,12 +1,9 @@
 """`mpdrg parse`: a chat with its links, confidences and threads filled in."""
 
 import argparse
-import json
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
 from functools import partial
 from itertools import tee
 from typing import TYPE_CHECKING, Any
@@ -36,7 +33,6 @@ def build_parser() -> argparse.ArgumentParser:
         "--parser",
         help="a trained parser's folder, or the rule `previous` or `mention` (default: the shipped parser)",
     )
-    parser.add_argument("--adapt", action="store_true", help="adapt the parser to this chat first; needs no links")
     parser.add_argument(
         "--holdout",
         type=share,
@@ -65,7 +61,7 @@ def share(text: str) -> float:
 
 def run(args: argparse.Namespace) -> None:
     """Parse INPUT."""
-    if not args.model and not args.adapt:
+    if not args.model:
         # The parser's matrices are too small to gain from threads, which would only compete with the workers.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from transformers_mpdrg.chat.saving import write_messages
@@ -78,8 +74,6 @@ def run(args: argparse.Namespace) -> None:
     if args.live:
         parse_live(args)
         return
-    if args.parser in RULES and args.adapt:
-        raise InputError(f"The rule {args.parser!r} has nothing to adapt. Drop --adapt, or --parser.")
     if args.parser in RULES and args.model:
         raise InputError(f"The rule {args.parser!r} gives no probabilities to combine with --model. Drop one of them.")
     if args.workers is not None and (args.workers < 1 or args.model or args.parser in RULES):
@@ -87,7 +81,7 @@ def run(args: argparse.Namespace) -> None:
     scoring = scoring_options(args)
     holdout = Holdout(args.holdout)
     hide: Rewrite = partial(map, without_link) if args.overwrite_given else holdout.hide
-    with open_output(args, in_place=True) as file, ExitStack() as resources:
+    with open_output(args, in_place=True) as file:
         messages: Rows = read_input(args)
         link: Rewrite = partial(rule_links, rule=args.parser)
         if args.parser not in RULES:
@@ -95,8 +89,6 @@ def run(args: argparse.Namespace) -> None:
             link = partial(parser_links, structure=structure, workers=args.workers or _usable_cores())
             if args.model:
                 structure, link = _with_model(args, structure, scoring)
-            if args.adapt:
-                messages = _adapted(structure, messages, lambda rows: hide(holdout.hide_threads(rows, [])), resources)
 
         def parse(rows: Rows) -> Rows:
             return _checked(rows, link, hide, holdout, args.overwrite_given) if args.holdout else link(hide(rows))
@@ -136,21 +128,6 @@ def _with_model(
         return tqdm(rows, unit=" messages", smoothing=0, leave=False, disable=None)
 
     return parse.processor.structure, link
-
-
-def _adapted(structure: "StructureModel", messages: Rows, hide: Rewrite, resources: ExitStack) -> Rows:
-    """Adapt, and return the messages again. They wait in a file, as standard input can be read only once."""
-    from transformers_mpdrg.chat.saving import write_messages
-    from transformers_mpdrg.parsing.training.adaptation import adapt_to_chat
-
-    spool = resources.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n"))  # noqa: SIM115
-    write_messages(messages, spool)
-    spool.seek(0)
-    print("Adapting the parser to this chat...", file=sys.stderr)
-    if not adapt_to_chat(structure, hide(map(json.loads, spool))):
-        print("That did not help on held-out messages, so the parser stays as it was.", file=sys.stderr)
-    spool.seek(0)
-    return map(json.loads, spool)
 
 
 def _checked(

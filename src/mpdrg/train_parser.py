@@ -40,10 +40,10 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.parsing.baselines import parser_links, rule_links
     from transformers_mpdrg.parsing.network.labels import Row, without_link
     from transformers_mpdrg.parsing.network.structure import PARSER_FILE, StructureModel
-    from transformers_mpdrg.parsing.training.adaptation import as_conversations, train_structure, training_pieces
     from transformers_mpdrg.parsing.training.calibration import calibrate
     from transformers_mpdrg.parsing.training.examples import has_label
     from transformers_mpdrg.parsing.training.holdout import Holdout, accuracy, thread_report, thread_scores
+    from transformers_mpdrg.parsing.training.training import as_conversations, train_structure, training_pieces
 
     target = Path(args.output_dir, PARSER_FILE)
     if target.exists() and not args.overwrite:

@@ -6,10 +6,8 @@ waits until a model is needed, so that reading a chat does not cost an import of
 
 import importlib
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
-from .core.moved import MovedModules
 from .core.versions import __version__
 
 if TYPE_CHECKING:
@@ -96,6 +94,5 @@ def __dir__() -> list[str]:
     return list(__all__)
 
 
-sys.meta_path.append(MovedModules())
 if os.environ.get("MPDRG_LAZY_IMPORT") != "1":
     _register()

@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from parser_chats import HELP_CHANNEL, help_channel, odd_habit, odd_threads
+from parser_chats import HELP_CHANNEL, help_channel, odd_threads
 
 from mpdrg.cli import main
 from transformers_mpdrg.chat.saving import save_chat
@@ -61,21 +61,6 @@ def test_a_rule_stands_in_for_the_parser(capsys, unlinked):
     assert {row["reply_source"] for row in spoken} == {"previous"}
 
 
-def test_adapting_learns_from_given_links_but_not_from_those_it_overwrites(capsys, tmp_path):
-    rows = odd_habit(500)
-    save_chat([*rows[:-20], *map(without_link, rows[-20:])], tmp_path / "some.jsonl")
-    save_chat(map(without_link, rows), tmp_path / "none.jsonl")
-    assert parse(capsys, tmp_path / "some.jsonl", "--adapt")[0] != parse(capsys, tmp_path / "some.jsonl")[0]
-    overwritten = parse(capsys, tmp_path / "some.jsonl", "--adapt", "--overwrite_given")
-    assert overwritten[0] == parse(capsys, tmp_path / "none.jsonl", "--adapt")[0]
-
-
-def test_adapting_says_when_it_changed_nothing(capsys, tmp_path):
-    save_chat(map(without_link, help_channel()[:50]), tmp_path / "chat.jsonl")
-    rows, said = parse(capsys, tmp_path / "chat.jsonl", "--adapt")
-    assert "stays as it was" in said and rows == parse(capsys, tmp_path / "chat.jsonl")[0]
-
-
 def test_holdout_scores_threads_and_loses_none(capsys, tmp_path):
     save_chat(odd_threads(400), tmp_path / "chat.jsonl")
     rows, said = parse(capsys, tmp_path / "chat.jsonl", "--holdout", "0.5")
@@ -94,7 +79,7 @@ def test_replacing_edited_links_is_reported_with_the_remedy(capsys, unlinked, tm
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--parser", "nowhere"], "train-parser"), (["--parser", "mention", "--adapt"], "nothing to adapt")],
+    [(["--parser", "nowhere"], "train-parser"), (["--parser", "mention", "--model", "any"], "Drop one")],
 )
 def test_a_mistake_gets_one_line_and_no_file(capsys, unlinked, tmp_path, flags, message):
     assert main(["parse", str(unlinked), "-o", str(tmp_path / "out.jsonl"), *flags]) == 1

@@ -2,7 +2,6 @@ import json
 
 import pytest
 from browser import embedded_data
-from runs import keep_every_adaptation
 from tiny import tiny_chat
 from tiny_checkpoints import saved_checkpoint, stock_checkpoint
 from transformers import pipeline
@@ -51,14 +50,12 @@ def test_an_untrained_causal_model_parses_as_the_pipeline_does(parse, stock, opt
     assert confidences(rows) != confidences(parse()[0])
 
 
-def test_the_models_own_parser_is_the_prior_unless_another_is_named(parse, model, tmp_path, monkeypatch):
+def test_the_models_own_parser_is_the_prior_unless_another_is_named(parse, model, tmp_path):
     DiscourseParser.from_pretrained().save_pretrained(tmp_path / "shipped")
     prior_only = ("--model", model, "--likelihood_weight", "0")
     own, shipped = confidences(parse("--parser", model)[0]), confidences(parse()[0])
     assert confidences(parse(*prior_only)[0]) == own != shipped
     assert confidences(parse(*prior_only, "--parser", str(tmp_path / "shipped"))[0]) == shipped
-    keep_every_adaptation(monkeypatch.setattr)
-    assert confidences(parse(*prior_only, "--adapt")[0]) != own
 
 
 @pytest.mark.parametrize("flags", [[], ["--prior", "uniform"]])

@@ -35,4 +35,4 @@ def test_threads_are_labels_and_get_thread_scores(tmp_path, capsys):
 def test_a_chat_without_links_is_refused(tmp_path, capsys):
     save_chat(map(without_link, odd_habit(10)), tmp_path / "chat.jsonl")
     assert main(["train-parser", str(tmp_path / "chat.jsonl"), "--output_dir", str(tmp_path / "out")]) == 1
-    assert "--adapt" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    assert "--corrections" in capsys.readouterr().err and not (tmp_path / "out").exists()

@@ -15,7 +15,6 @@ from runs import (
     before_call,
     deepspeed_config,
     full_trainer,
-    keep_every_adaptation,
     skip_the_curve,
 )
 from tiny import plain_log_likelihood, tiny_model, tiny_trainer
@@ -62,7 +61,6 @@ def train_on_ranks(folder, kind, stage, settings, resume=None):
     """Two rounds. Returns the E-step's evidence, if it ran, and the labels and selection."""
     folder = Path(str(folder).format(rank=os.environ["RANK"]))
     skip_the_curve()
-    keep_every_adaptation()
     model, processor = tiny_model(kind, processor_options={"max_response_length": 6}, **ONE_LAYER[kind])
     if model.can_generate():
         model.generation_config.max_length = 6

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 import torch
-from runs import keep_every_adaptation
 from tiny import GENERATORS, MODELS, plain_log_likelihood, tiny_chat, tiny_model, tiny_trainer
 from transformers import BartConfig, BartForConditionalGeneration, TrainerCallback
 
@@ -167,17 +166,6 @@ def test_some_given_links_are_held_out_to_fit_the_weight(tmp_path):
     first, second = trainer.history["rounds"]
     # A random model's likelihood is noise, and is all but ignored.
     assert second["likelihood_weight"] == first["eval_likelihood_weight"] < 0.2
-
-
-def test_the_structural_model_adapts_and_is_saved(tmp_path, monkeypatch):
-    keep_every_adaptation(monkeypatch.setattr)
-    trainer = tiny_trainer(tmp_path, train=examples(first_labels="parser"), prior="structure", prune_top_k=2)
-    trainer.train()
-    trainer.save_model()
-    shipped = mp.DiscourseParser.from_pretrained().structure.weights
-    saved = mp.AddresseeProcessor.from_pretrained(tmp_path).structure.weights
-    assert any(not np.array_equal(saved[name], shipped[name]) for name in shipped)
-    assert all(np.array_equal(saved[name], trainer.processing_class.structure.weights[name]) for name in saved)
 
 
 def test_the_prior_of_examples_is_the_parsers_on_the_chat_and_respects_known_threads(tmp_path):

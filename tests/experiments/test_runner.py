@@ -26,7 +26,6 @@ BASE = {
     "window": 4,
     "scratch_model": BART,
     "num_em_rounds": 2,
-    "update_structure": False,
     "shard_size": 8,
     "max_eval_examples": 8,
     "learning_rate": 0.01,

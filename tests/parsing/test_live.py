@@ -70,7 +70,7 @@ def test_the_command_answers_each_line_before_the_next_is_sent():
     assert process.returncode == 1 and "line 5 is not JSON" in said
 
 
-@pytest.mark.parametrize("flag", ["--adapt", "--pseudonyms", "--output=x", "--parser=previous", "--format=irc"])
+@pytest.mark.parametrize("flag", ["--holdout=0.2", "--pseudonyms", "--output=x", "--parser=previous", "--format=irc"])
 def test_a_flag_that_live_cannot_honour_is_refused(capsys, flag):
     assert main(["parse", "-", "--live", flag]) == 1
     assert "--live" in capsys.readouterr().err

@@ -12,10 +12,10 @@ from parser_chats import chat, help_channel
 from safetensors.numpy import load_file, save_file
 
 from transformers_mpdrg.parsing.network import decoding
-from transformers_mpdrg.parsing.network.features import describe
+from transformers_mpdrg.parsing.network.block import MessageBlock
+from transformers_mpdrg.parsing.network.features import compute_features
 from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.network.links import link_messages
-from transformers_mpdrg.parsing.network.stretch import Stretch
 from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT, PARSER_FILE, PARSER_VERSION, StructureModel
 
 
@@ -136,8 +136,8 @@ def test_an_unwritten_message_shows_neither_its_text_nor_what_follows(model, unl
     spoken = [row for row in unlinked if row["kind"] != "system"]
 
     def described(messages):
-        stretch, no = Stretch(list(model.read(messages))), np.array([False])
-        return describe(stretch, np.array([60]), no, no, model.rarity, PARSER_VERSION)[2:]
+        block, no = MessageBlock(list(model.read(messages))), np.array([False])
+        return compute_features(block, np.array([60]), no, no, model.rarity, PARSER_VERSION)[2:]
 
     for whole, cut in zip(described(spoken), described([*spoken[:60], {**spoken[60], "text": ""}]), strict=True):
         np.testing.assert_allclose(whole, cut, atol=1e-6)

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import torch
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from transformers import pipeline
@@ -28,7 +29,7 @@ SHAPE |= {f"{half}_{part}": 1 for half in ("encoder", "decoder") for part in ("l
 TRAIN = [
     *("train", "--train_file=chat.jsonl", "--output_dir=run", "--scratch_model", json.dumps(SHAPE | {"init_std": 0.5})),
     *("--hide_given_links", "--window=4", "--max_context_length=96", "--max_response_length=12", "--use_cpu"),
-    *("--parser=run-parser", "--update_structure=false", "--save_total_limit=1", "--addressee_learning_rate=0.1"),
+    *("--parser=run-parser", "--save_total_limit=1", "--addressee_learning_rate=0.1"),
 ]
 
 
@@ -69,6 +70,11 @@ def test_the_run_resumes(stored):
     assert main([*TRAIN, "--num_em_rounds=3", "--resume_from_checkpoint"]) == 0
     *old, new = read_history("run")["rounds"]
     assert old == stored["history"]["rounds"] and new["round"] == 3
+
+
+def test_the_pickled_arguments_open(stored):
+    path = next(Path("run").glob("checkpoint-*/training_args.bin"))
+    assert torch.load(path, weights_only=False).to_dict()["addressee_learning_rate"] == 0.1
 
 
 def test_corrections_that_the_thread_page_downloaded_still_apply(stored):

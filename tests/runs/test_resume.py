@@ -12,7 +12,6 @@ from runs import (
     assert_same_run,
     before_call,
     full_trainer,
-    keep_every_adaptation,
     kill_this_process,
     results,
     skip_the_curve,
@@ -30,9 +29,8 @@ SETTINGS = {"save_strategy": "steps", "save_steps": 3, "save_total_limit": 1}
 
 
 @pytest.fixture(autouse=True)
-def quick_and_adapting(monkeypatch):
+def quick(monkeypatch):
     skip_the_curve(monkeypatch.setattr)
-    keep_every_adaptation(monkeypatch.setattr)
 
 
 def finish(trainer, resume=None):
@@ -50,19 +48,14 @@ def uninterrupted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("uninterrupted")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # as in the killed processes, since the order of a sum depends on it
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        keep_every_adaptation(monkeypatch.setattr)
-        trainer = finish(full_trainer(folder, **SETTINGS))
+    trainer = finish(full_trainer(folder, **SETTINGS))
     assert trainer.model.config.dropout > 0
     assert {record["alpha"] for record in trainer.history["rounds"]} - {0.5, 1.0}  # which need no validation
-    learned, shipped = (processor.structure.weights for processor in (trainer.processing_class, tiny_model()[1]))
-    assert any(not np.array_equal(learned[name], shipped[name]) for name in shipped)
     yield folder
     torch.set_num_threads(threads)
 
 
 def die(folder, place, call):
-    keep_every_adaptation()
     trainer = full_trainer(folder, **SETTINGS)
     owner, name = {
         "step": (trainer, "training_step"),

@@ -9,16 +9,9 @@ from ..core.priors import prior_defaults
 Value = TypeVar("Value")
 
 
-def option(default: Value, description: str, *, kw_only: bool = False, **more: object) -> Value:
-    """A dataclass field that `HfArgumentParser` turns into a documented flag.
-
-    Args:
-        default: Its default.
-        description: The flag's help.
-        kw_only: For a new field, so that it does not move the positions of released ones.
-        more: For `add_argument`.
-    """
-    return field(default=default, kw_only=kw_only, metadata={"help": description, **more})
+def option(default: Value, description: str, **more: object) -> Value:
+    """A dataclass field that `HfArgumentParser` turns into a documented flag. `more` is for `add_argument`."""
+    return field(default=default, metadata={"help": description, **more})
 
 
 @dataclass
@@ -44,7 +37,6 @@ class EMOptions:
     likelihood_weight: float | None = option(
         None, "The log-likelihood's weight. By default 1 with the uniform prior, else fitted on validation links."
     )
-    update_structure: bool = option(True, "Train the structural model too, after each E-step.")
     shard_size: int | None = option(None, "Examples a round, fresh each time while they last. By default, all.")
     m_step_size: int | None = option(
         None, "Examples trained on in a round, the selected ones repeated as needed. By default, the shard's size."
@@ -64,7 +56,6 @@ class EMOptions:
     min_selected_examples: int | None = option(
         None,
         "Raise an automatic alpha, up to 0.5, to select this many examples: 1,000, or 0 if alpha_floor is set.",
-        kw_only=True,
     )
 
     def _check_em_options(self) -> None:

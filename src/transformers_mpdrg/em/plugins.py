@@ -78,7 +78,7 @@ def resolve_plugins(
     custom = {role: _name_of(plugin, role) for role, plugin in given.items() if plugin is not None}
 
     if prior is None:
-        prior = BUILT_IN_PRIORS[args.prior](inference.processor, args.update_structure)
+        prior = BUILT_IN_PRIORS[args.prior](inference.processor)
     if scorer is None:
         scorer = ModelLikelihood(args.e_step_token_budget)
     elif isinstance(scorer, str | os.PathLike):

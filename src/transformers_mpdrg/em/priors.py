@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..core.candidates import Candidates, Mask, Prior, SurroundingChat
+from ..core.candidates import Candidates, Prior, SurroundingChat
 from ..core.windows import ranking_columns
-from ..models.posterior import Scores, log_sum
+from ..models.posterior import Scores
 from ..models.processing import AddresseeProcessor
 from ..parsing.network.structure import Ranking
-from ..parsing.training.adaptation import adapt_structure
 
 
 def uniform_prior(batch: Candidates) -> Scores:
@@ -18,47 +17,15 @@ def uniform_prior(batch: Candidates) -> Scores:
 
 
 class StructuralPrior:
-    """The parser's belief, from names, timing and turn-taking in the chat around each example.
-
-    Args:
-        processor: Holds the structural model, and saves it with each checkpoint.
-        learns: Whether `update` trains that model.
-    """
+    """The parser's belief, from names, timing and turn-taking in the chat around each example."""
 
     ranks_outside_window = True
 
-    def __init__(self, processor: AddresseeProcessor, *, learns: bool = True) -> None:
-        self.processor, self.learns = processor, learns
+    def __init__(self, processor: AddresseeProcessor) -> None:
+        self.processor = processor
 
     def __call__(self, batch: Candidates) -> Scores:
         return _by_column(batch, self._rankings(_chat_around(batch)))
-
-    def update(self, batch: Candidates, log_posterior: Scores, keep: Mask, rng: np.random.Generator) -> None:
-        """The prior's share of the M-step: learn the kept examples' posteriors, and the chat around all of them.
-
-        Args:
-            batch: Examples that the E-step has just labelled.
-            log_posterior: Theirs, shaped like `batch.mask`.
-            keep: Which of them were selected.
-            rng: The same on every rank.
-        """
-        if not self.learns:
-            return
-        chat = _chat_around(batch)
-        rankings = self._rankings(chat)
-        # The structural model ranks more than the window, so its rankings take on the posterior's ratio to the prior.
-        was_candidate = np.isfinite(log_posterior)
-        log_prior = np.where(was_candidate, _by_column(batch, rankings), -np.inf)
-        with np.errstate(invalid="ignore"):
-            log_ratio = np.where(was_candidate, log_posterior - (log_prior - log_sum(log_prior)), 0.0)
-
-        posteriors = {}
-        for row in np.flatnonzero(keep).tolist():
-            ranking, message = rankings[row], chat.messages[chat.positions[row]]
-            columns = ranking_columns(batch.examples[row]["messages"], ranking.ids)
-            log_probs = ranking.log_probs + np.nan_to_num(log_ratio[row, columns], posinf=0.0)
-            posteriors[message["conversation"], message["id"]] = Ranking(ranking.ids, log_probs.astype(np.float32))
-        adapt_structure(self.processor.structure, chat.messages, posteriors, seed=int(rng.integers(2**31)))
 
     def _rankings(self, chat: SurroundingChat) -> list[Ranking]:
         wanted = set(chat.positions)
@@ -66,10 +33,10 @@ class StructuralPrior:
         return [ranking for position, ranking in enumerate(rankings) if position in wanted]
 
 
-# What each value of the `prior` setting builds, from the processor and `update_structure`.
-BUILT_IN_PRIORS: dict[str, Callable[[AddresseeProcessor, bool], Prior]] = {
-    "structure": lambda processor, learns: StructuralPrior(processor, learns=learns),
-    "uniform": lambda processor, learns: uniform_prior,
+# What each value of the `prior` setting builds, from the processor.
+BUILT_IN_PRIORS: dict[str, Callable[[AddresseeProcessor], Prior]] = {
+    "structure": StructuralPrior,
+    "uniform": lambda processor: uniform_prior,
 }
 
 

@@ -34,6 +34,8 @@ _INCIDENTAL = (
 )
 # Settings that older records lack, each with the value that gives the behaviour that those runs had.
 _LATER_SETTINGS = {"min_selected_examples": 0, "forbid_echo": False}
+# Settings that only older records have.
+_FORMER_SETTINGS = {"update_structure"}
 
 
 class Stage(Enum):
@@ -120,7 +122,9 @@ def _defaults() -> dict[str, Any]:
 def _difference(then: dict[str, Any], now: dict[str, Any]) -> str | None:
     """The first difference between recorded settings and today's, in words; None if there is none."""
     # The starting model comes last, since a changed setting says more.
-    for name in sorted(then.keys() | now.keys(), key=lambda name: (name == "starting_model", name)):
+    for name in sorted(
+        (then.keys() | now.keys()) - _FORMER_SETTINGS, key=lambda name: (name == "starting_model", name)
+    ):
         old, new = then.get(name), now.get(name)
         if name in _LATER_SETTINGS and name not in then and new in (_LATER_SETTINGS[name], _defaults()[name]):
             continue

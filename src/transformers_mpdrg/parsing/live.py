@@ -9,7 +9,7 @@ from ..core.schema import Message, new_message
 from .network.decoding import Decoder
 from .network.labels import Row, is_system
 from .network.links import ThreadNamer, link_message
-from .network.structure import ChatReader, StructureModel, new_decoder, system_ranking
+from .network.structure import MessageEncoder, StructureModel, new_decoder, system_ranking
 from .network.text import ConversationReader
 
 _REMEMBERED_MESSAGES = 10_000  # of each channel, for given links that reach far back
@@ -31,7 +31,7 @@ class LiveParser:
 
     def __init__(self, structure: StructureModel, max_channels: int = 1000) -> None:
         self._structure = copy(structure)
-        self._chat = ChatReader(structure)
+        self._chat = MessageEncoder(structure)
         self._max_channels = max_channels
         self._channels: dict[str, _Channel] = {}  # the one idle for longest first
         self._count = 0

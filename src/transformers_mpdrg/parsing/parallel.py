@@ -20,7 +20,7 @@ from .network.decoding import BLOCK, CONTEXT
 from .network.events import LOOKAHEAD
 from .network.history import Links
 from .network.labels import Row, is_system
-from .network.structure import ChatReader, Ranking, StructureModel, new_decoder, system_ranking
+from .network.structure import MessageEncoder, Ranking, StructureModel, new_decoder, system_ranking
 
 _CHUNK = 10 * BLOCK
 _LEAD_IN = CONTEXT + BLOCK
@@ -30,7 +30,7 @@ _COLUMNS = ("conversation", "id", "speaker", "speaker_name", "text", "time", "th
 class _Chunk(NamedTuple):
     """Some messages to rank, between the `lead_in` before them and the lookahead after them."""
 
-    reader: ChatReader  # it has seen all that comes before `messages`
+    reader: MessageEncoder  # it has seen all that comes before `messages`
     messages: list[Row]
     lead_in: int
     size: int
@@ -63,7 +63,7 @@ def rank_in_parallel(structure: StructureModel, messages: Iterable[Row], workers
 
 
 def _chunks(structure: StructureModel, messages: Iterator[Row]) -> Iterator[_Chunk]:
-    reader = ChatReader(structure)
+    reader = MessageEncoder(structure)
     held = list(islice(messages, _CHUNK + LOOKAHEAD))
     lead_in = 0
     while len(held) > lead_in:

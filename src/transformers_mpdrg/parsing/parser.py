@@ -85,20 +85,9 @@ class DiscourseParser:
             epochs: Passes over it.
             seed: The same seed gives the same parser.
         """
-        from .training.adaptation import train_structure
+        from .training.training import train_structure
 
         train_structure(self.structure, _rows(chat), epochs, seed)
-
-    def adapt(self, chat: Chat, seed: int = 0) -> None:
-        """Adapt to a chat in place, by EM. A round that does not help on held-out messages is undone.
-
-        Args:
-            chat: A table, or anything that `load_chat` reads. It needs no links or threads, and any it has are used.
-            seed: The same seed gives the same parser.
-        """
-        from .training.adaptation import adapt_to_chat
-
-        adapt_to_chat(self.structure, _rows(chat), seed)
 
 
 def _is_table(chat: Chat) -> bool:

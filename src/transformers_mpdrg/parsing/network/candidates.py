@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .stretch import Stretch
+from .block import MessageBlock
 from .text import STEM_SHIFT, WINDOW, WORD_BITS
 
 CANDIDATES = 19
@@ -29,7 +29,7 @@ class SharedWords(NamedTuple):
 class Window(NamedTuple):
     """What R messages have before them. Where an array is [R, WINDOW], the nearest message comes first."""
 
-    rows: np.ndarray  # [R] the messages, as positions in their stretch
+    rows: np.ndarray  # [R] the messages, as positions in their block
     earlier: np.ndarray  # [R, WINDOW]
     exists: np.ndarray  # [R, WINDOW] whether that position belongs to the same conversation
     is_latest: np.ndarray  # [R, WINDOW] whether it is its speaker's latest message
@@ -38,29 +38,29 @@ class Window(NamedTuple):
     shared: SharedWords
 
 
-def look_back(stretch: Stretch, rows: np.ndarray, written: np.ndarray, rarity: np.ndarray) -> Window:
+def look_back(block: MessageBlock, rows: np.ndarray, written: np.ndarray, rarity: np.ndarray) -> Window:
     """The window of each of the consecutive messages `rows` [R]. Their text counts only where `written` [R]."""
     here = rows[:, None]
     earlier = np.maximum(here - _DISTANCES, 0)
-    exists = stretch.preceding[here] >= _DISTANCES
+    exists = block.preceding[here] >= _DISTANCES
     return Window(
         rows=rows,
         earlier=earlier,
         exists=exists,
-        is_latest=exists & (stretch.own_next[earlier] >= here),
-        named=np.where(written[:, None], stretch.mentioned[rows], -1),
-        quoted=stretch.quoted[rows] * written,
-        shared=_shared_words(stretch, rows, written, rarity),
+        is_latest=exists & (block.own_next[earlier] >= here),
+        named=np.where(written[:, None], block.mentioned[rows], -1),
+        quoted=block.quoted[rows] * written,
+        shared=_shared_words(block, rows, written, rarity),
     )
 
 
-def pick_candidates(stretch: Stretch, window: Window, version: int) -> np.ndarray:
+def pick_candidates(block: MessageBlock, window: Window, version: int) -> np.ndarray:
     """How far back each message's candidates are [R, CANDIDATES + 1], oldest first.
 
     The distance is 0 for padding, which comes first, and for the last slot, which stands for "new thread".
     """
-    priority = _priority(stretch, window, version)
-    same_thread = stretch.thread[window.earlier] == stretch.thread[window.rows, None]
+    priority = _priority(block, window, version)
+    same_thread = block.thread[window.earlier] == block.thread[window.rows, None]
     is_possible = window.exists & same_thread
     priority[~is_possible] = -np.inf
     best = np.argpartition(-priority, CANDIDATES - 1, axis=1)[:, :CANDIDATES]
@@ -70,34 +70,34 @@ def pick_candidates(stretch: Stretch, window: Window, version: int) -> np.ndarra
     return distances
 
 
-def _priority(stretch: Stretch, window: Window, version: int) -> np.ndarray:
+def _priority(block: MessageBlock, window: Window, version: int) -> np.ndarray:
     """A score [R, WINDOW] that only has to keep the true parent among the CANDIDATES."""
     here, earlier, named = window.rows[:, None], window.earlier, window.named
-    speakers, me = stretch.speaker[earlier], stretch.speaker[here]
-    invites_reply = 0.5 * stretch.trait("asks") - 0.7 * stretch.trait("mentions")
+    speakers, me = block.speaker[earlier], block.speaker[here]
+    invites_reply = 0.5 * block.trait("asks") - 0.7 * block.trait("mentions")
     cues = [
         (3.0, (speakers == named[:, :1]) | (speakers == named[:, 1:2])),
         (2.0, speakers == me),
-        (2.0, stretch.addressee[earlier] == me),
-        (0.7, speakers == stretch.earlier_partner[here]),
+        (2.0, block.addressee[earlier] == me),
+        (0.7, speakers == block.earlier_partner[here]),
         (1.0, window.is_latest),
         (1.0, invites_reply[earlier]),
     ]
     if version == 1:
         cues.append((1.2, np.minimum(window.shared.weighted, 2)))
     else:
-        opens_conversation = stretch.position[here] == _DISTANCES
+        opens_conversation = block.position[here] == _DISTANCES
         cues.append((0.6, np.minimum(window.shared.weighted, 2)))
         cues.append((1.0, np.minimum(window.shared.distinctive, 3)))
         cues.append((_CERTAIN, opens_conversation | (window.quoted[:, None] == _DISTANCES)))
     return sum((np.float32(weight) * cue for weight, cue in cues), _RECENCY)
 
 
-def _shared_words(stretch: Stretch, rows: np.ndarray, written: np.ndarray, rarity: np.ndarray) -> SharedWords:
+def _shared_words(block: MessageBlock, rows: np.ndarray, written: np.ndarray, rarity: np.ndarray) -> SharedWords:
     # With its message's position packed between stem and word, sorting puts each use right after the one before.
     span = slice(max(rows[0] - WINDOW, 0), rows[-1] + 1)
-    positions = np.repeat(stretch.index[span], stretch.num_stems[span])
-    codes = np.sort(np.frombuffer(b"".join(stretch.stems[span]), np.int64) | positions << WORD_BITS)
+    positions = np.repeat(block.index[span], block.num_stems[span])
+    codes = np.sort(np.frombuffer(b"".join(block.stems[span]), np.int64) | positions << WORD_BITS)
     stems = codes >> STEM_SHIFT
     users = (codes & (1 << STEM_SHIFT) - 1) >> WORD_BITS
 
@@ -105,7 +105,7 @@ def _shared_words(stretch: Stretch, rows: np.ndarray, written: np.ndarray, rarit
     uses = repeated[written[users[repeated] - rows[0]]]
     before = uses[:, None] - np.arange(1, _EARLIER_USES + 1)
     distances = users[uses, None] - users.take(before, mode="clip")
-    reach = np.minimum(stretch.preceding[users[uses, None]], WINDOW)
+    reach = np.minimum(block.preceding[users[uses, None]], WINDOW)
     matched = (before >= 0) & (stems.take(before, mode="clip") == stems[uses, None]) & (distances <= reach)
     cells = ((users[uses, None] - rows[0]) * WINDOW + distances - 1)[matched]
     matches = matched.sum(1)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .block import MessageBlock
 from .events import LOOKAHEAD
-from .features import Features, describe
+from .features import Features, compute_features
 from .history import Links, Options, history_features
 from .layers import IMPOSSIBLE, STEP, Network
-from .stretch import Stretch
 from .text import WINDOW, EncodedMessage
 
 BLOCK = 768
@@ -66,10 +66,10 @@ class Decoder:
         written, looks_ahead = np.ones((2, len(rows)), bool)
         written[-1] = last_is_written
         looks_ahead[-1] = not last_is_live
-        stretch = Stretch(self._readings)
-        features = describe(stretch, rows, written, looks_ahead, self._rarity, self._version)
+        block = MessageBlock(self._readings)
+        features = compute_features(block, rows, written, looks_ahead, self._rarity, self._version)
         links = self.context.extended(stop)
-        log_probs = self._network.calibrate(self._decode(stretch, features, rows, links))
+        log_probs = self._network.calibrate(self._decode(block, features, rows, links))
         rankings = self._rankings(rows, features.candidates, log_probs)
 
         forgotten = max(stop - CONTEXT, 0)
@@ -77,14 +77,14 @@ class Decoder:
         del self._readings[:forgotten]
         return rankings
 
-    def _decode(self, stretch: Stretch, features: Features, rows: np.ndarray, links: Links) -> np.ndarray:
+    def _decode(self, block: MessageBlock, features: Features, rows: np.ndarray, links: Links) -> np.ndarray:
         """Fill in `links` for `rows`, and return their log-probabilities [R, C].
 
         A message depends only on the links before it. So rather than step through the messages, guess all their links,
         score many at once, and go on from the first wrong guess: the same result in far fewer array operations.
         """
-        prior, state = self._network.score_stretch(features)
-        options = Options(rows, features.candidates, np.exp(prior), features.similarity, stretch.given[rows])
+        prior, state = self._network.score_block(features)
+        options = Options(rows, features.candidates, np.exp(prior), features.similarity, block.given[rows])
         links.distance[rows], links.strength[rows] = options.choose(prior)
 
         log_probs = np.empty_like(prior)
@@ -92,7 +92,7 @@ class Decoder:
         while done < len(rows):
             part = slice(done, done + STEP)
             step = Options(*(column[part] for column in options))
-            history = history_features(links, stretch.speaker, stretch.own_last, step)
+            history = history_features(links, block.speaker, block.own_last, step)
             log_probs[part] = self._network.score_history(prior[part], state[part], history)
             distance, strength = step.choose(log_probs[part])
             wrong = np.flatnonzero(distance != links.distance[step.rows])

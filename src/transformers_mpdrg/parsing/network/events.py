@@ -13,12 +13,12 @@ _BEYOND_ALL = 2**62
 
 
 class Events:
-    """Things that happened in a stretch of chat, such as "speaker 3 spoke at position 17".
+    """Things that happened in a block of chat, such as "speaker 3 spoke at position 17".
 
     Args:
         keys: What happened, as numbers. A negative key is no event.
         positions: Where each happened. It broadcasts with `keys`.
-        size: The length of the stretch.
+        size: The length of the block.
     """
 
     def __init__(self, keys: np.ndarray, positions: np.ndarray, size: int) -> None:

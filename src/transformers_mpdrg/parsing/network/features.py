@@ -1,19 +1,19 @@
-"""The network's input, for a stretch of chat at once."""
+"""The network's input, for a block of chat at once."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .block import MessageBlock
 from .candidates import look_back, pick_candidates
 from .pairs import Pairs
 from .situation import situation_features
-from .stretch import Stretch
 
 Array = Any  # a numpy array to parse, and a torch tensor to train
 
 
 class Features(NamedTuple):
-    """The description of R of a stretch's M messages. Index -1 is no message.
+    """The description of R of a block's M messages. Index -1 is no message.
 
     A row has C = CANDIDATES + 1 slots: padding, then its candidates, oldest first, then "new thread".
     """
@@ -45,36 +45,41 @@ class Features(NamedTuple):
         )
 
 
-def describe(
-    stretch: Stretch, rows: np.ndarray, written: np.ndarray, looks_ahead: np.ndarray, rarity: np.ndarray, version: int
+def compute_features(
+    block: MessageBlock,
+    rows: np.ndarray,
+    written: np.ndarray,
+    looks_ahead: np.ndarray,
+    rarity: np.ndarray,
+    version: int,
 ) -> Features:
     """Pick and describe the candidates of some messages.
 
     Args:
-        stretch: The chat.
+        block: The chat.
         rows: [R] consecutive positions in it.
         written: [R] whether the message's text may be read. If not, only its speaker and time are.
         looks_ahead: [R] whether later messages may be read.
         rarity: How rare each word of the vocabulary is.
         version: The format version of the weights that will read the features.
     """
-    window = look_back(stretch, rows, written, rarity)
-    distance = pick_candidates(stretch, window, version)
-    pairs = Pairs(stretch, window, distance, looks_ahead)
+    window = look_back(block, rows, written, rarity)
+    distance = pick_candidates(block, window, version)
+    pairs = Pairs(block, window, distance, looks_ahead)
     is_candidate = distance > 0
     allowed = is_candidate.copy()
-    allowed[:, -1] = ~(stretch.continues_thread[rows] & is_candidate.any(1))
+    allowed[:, -1] = ~(block.continues_thread[rows] & is_candidate.any(1))
     around = [
         np.where(written, rows, -1),
-        np.where(stretch.preceding[rows] > 0, rows - 1, -1),
-        np.where((stretch.following[rows] > 0) & looks_ahead, rows + 1, -1),
-        stretch.own_last[rows],
+        np.where(block.preceding[rows] > 0, rows - 1, -1),
+        np.where((block.following[rows] > 0) & looks_ahead, rows + 1, -1),
+        block.own_last[rows],
     ]
     return Features(
-        words=stretch.words,
-        traits=stretch.traits,
+        words=block.words,
+        traits=block.traits,
         around=np.stack(around, 1),
-        situation=situation_features(stretch, window, written, looks_ahead),
+        situation=situation_features(block, window, written, looks_ahead),
         candidates=np.where(is_candidate, rows[:, None] - distance, -1),
         pairs=pairs.features(),
         allowed=allowed,

@@ -12,11 +12,11 @@ HISTORY_FEATURES = 25
 
 
 class Links(NamedTuple):
-    """The links of a stretch of M messages."""
+    """The links of a block of M messages."""
 
     distance: np.ndarray  # [M] back to the parent: 0 for a new thread, FAR for a parent out of reach
     strength: np.ndarray  # [M] 1 for a given link, else its probability before history is consulted
-    label: np.ndarray  # [M] for a message whose parent is not in the stretch, a number below M for its thread
+    label: np.ndarray  # [M] for a message whose parent is not in the block, a number below M for its thread
 
     @classmethod
     def empty(cls, size: int) -> "Links":
@@ -52,7 +52,7 @@ class Links(NamedTuple):
 class Options(NamedTuple):
     """What R messages may answer, before history is consulted."""
 
-    rows: np.ndarray  # [R] consecutive positions in a stretch
+    rows: np.ndarray  # [R] consecutive positions in a block
     candidates: np.ndarray  # [R, C]
     prior: np.ndarray  # [R, C] probabilities
     similarity: np.ndarray  # [R, C]
@@ -70,8 +70,8 @@ def history_features(links: Links, speaker: np.ndarray, own_last: np.ndarray, op
     """[R, C, HISTORY_FEATURES], from the links of earlier messages only. A new feature goes last.
 
     Args:
-        links: Of a stretch.
-        speaker: [M] of the same stretch.
+        links: Of a block.
+        speaker: [M] of the same block.
         own_last: [M] the position of the same speaker's message before, or -1.
         options: Of the R messages to describe.
     """

@@ -20,7 +20,7 @@ def log_softmax(scores: Array, backend: ModuleType = np) -> Array:
 
 
 class MessageVectors(NamedTuple):
-    """Three vectors for each message of a stretch [M + 1, size], after a row of zeros that stands for no message."""
+    """Three vectors for each message of a block [M + 1, size], after a row of zeros that stands for no message."""
 
     text: Array
     as_parent: Array
@@ -92,7 +92,7 @@ class Network:
         state += share[..., None] * self._weights["share"]
         return prior, state
 
-    def score_stretch(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+    def score_block(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         """`encode` and `score_pairs` for any number of messages, on numpy."""
         features = features.without_unused_messages()
         messages = self.encode(features)

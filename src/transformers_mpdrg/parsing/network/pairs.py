@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from .block import MessageBlock
 from .candidates import Window
 from .events import amount, duration, nearness, short_duration, stack
-from .stretch import Stretch
 from .text import FAR, WINDOW
 
 Columns = dict[str, np.ndarray]  # each broadcasts to [R, C]
@@ -16,14 +16,14 @@ class Pairs:
     """R messages, each with its C slots.
 
     Args:
-        stretch: The chat.
+        block: The chat.
         window: What lies before the messages.
         distance: [R, C] from `pick_candidates`.
         looks_ahead: [R] whether later messages may be read.
     """
 
-    def __init__(self, stretch: Stretch, window: Window, distance: np.ndarray, looks_ahead: np.ndarray) -> None:
-        self._stretch = stretch
+    def __init__(self, block: MessageBlock, window: Window, distance: np.ndarray, looks_ahead: np.ndarray) -> None:
+        self._block = block
         self._window = window
         self._distance = distance
         self._looks_ahead = looks_ahead[:, None]
@@ -31,12 +31,12 @@ class Pairs:
         self._there = here - distance
         self._between = np.maximum(distance - 1, 0)  # how many messages
         self._cells = np.arange(len(here))[:, None] * WINDOW + self._between
-        self._me = me = stretch.speaker[here]
-        self._them = them = stretch.speaker[self._there]
-        self._they_spoke = stretch.spoke.seen_from(them, here)
-        self._they_were_named = stretch.was_named.seen_from(them, here)
-        self._i_addressed_them = stretch.addressed.seen_from(stretch.pair(me, them), here)
-        self._they_addressed_me = stretch.addressed.seen_from(stretch.pair(them, me), here)
+        self._me = me = block.speaker[here]
+        self._them = them = block.speaker[self._there]
+        self._they_spoke = block.spoke.seen_from(them, here)
+        self._they_were_named = block.was_named.seen_from(them, here)
+        self._i_addressed_them = block.addressed.seen_from(block.pair(me, them), here)
+        self._they_addressed_me = block.addressed.seen_from(block.pair(them, me), here)
 
     def features(self) -> np.ndarray:
         """[R, C, features]. Stored weights depend on their order, so a new feature goes last."""
@@ -49,7 +49,7 @@ class Pairs:
     @cached_property
     def similarity(self) -> np.ndarray:
         """[R, C] the distinctive words in common, allowing for the length of both texts."""
-        sizes = np.sqrt(self._stretch.num_stems + 2, dtype=np.float32)
+        sizes = np.sqrt(self._block.num_stems + 2, dtype=np.float32)
         shared = self._at_candidates(self._window.shared.distinctive)
         return np.log1p(20 * shared / (sizes[self._here] * sizes[self._there]))
 
@@ -58,9 +58,9 @@ class Pairs:
         return values.take(self._cells) * (self._distance > 0)
 
     def _distances(self) -> Columns:
-        stretch, distance, there = self._stretch, self._distance, self._there
-        time = short_duration(stretch.seconds_between(there, self._here))
-        pause = short_duration(stretch.pause)
+        block, distance, there = self._block, self._distance, self._there
+        time = short_duration(block.seconds_between(there, self._here))
+        pause = short_duration(block.pause)
         pauses_since = pause.take(self._window.earlier + 1, mode="clip")
         return {
             "nearness": nearness(distance),
@@ -68,7 +68,7 @@ class Pairs:
             "two_back": distance == 2,
             "three_back": distance == 3,
             "distance": distance / 50,
-            "opens_conversation": stretch.position[there] == 0,
+            "opens_conversation": block.position[there] == 0,
             "time": time,
             "first_minutes": np.minimum(time * 3, 1.5),
             "longest_pause_since": self._at_candidates(np.maximum.accumulate(pauses_since, axis=1)),
@@ -76,10 +76,10 @@ class Pairs:
         }
 
     def _turns(self) -> Columns:
-        stretch, there, between, me, them = self._stretch, self._there, self._between, self._me, self._them
+        block, there, between, me, them = self._block, self._there, self._between, self._me, self._them
         theirs_since = self._they_spoke.count(between)
-        mine_since = stretch.spoke.seen_from(me, self._here).count(between)
-        their_silence = stretch.silent_for[there]
+        mine_since = block.spoke.seen_from(me, self._here).count(between)
+        their_silence = block.silent_for[there]
         return {
             "same_speaker": them == me,
             "their_last": theirs_since == 0,
@@ -90,19 +90,19 @@ class Pairs:
             "they_spoke_lately": nearness(self._they_spoke.since()),
             "they_had_spoken_lately": nearness(their_silence),
             "their_first": their_silence == FAR,
-            "they_went_on": (stretch.own_next[there] == there + 1) & (between > 0),
-            "follows_mine": (stretch.position[there] > 0) & (stretch.speaker.take(there - 1, mode="clip") == me),
-            "precedes_mine": (between > 0) & (stretch.speaker.take(there + 1, mode="clip") == me),
+            "they_went_on": (block.own_next[there] == there + 1) & (between > 0),
+            "follows_mine": (block.position[there] > 0) & (block.speaker.take(there - 1, mode="clip") == me),
+            "precedes_mine": (between > 0) & (block.speaker.take(there + 1, mode="clip") == me),
             "their_activity": amount(self._they_spoke.count(WINDOW)),
             "only_us_since": theirs_since + mine_since * (them != me) == between,
         }
 
     def _mentions(self) -> Columns:
-        stretch, there, between, me, them = self._stretch, self._there, self._between, self._me, self._them
+        block, there, between, me, them = self._block, self._there, self._between, self._me, self._them
         my_addressee, my_second, my_third = self._window.named.T[..., None]
-        their_addressee, their_second, their_third = stretch.mentioned.T[:, there]
-        my_partner = stretch.earlier_partner[self._here]
-        their_partner = stretch.partner[there]
+        their_addressee, their_second, their_third = block.mentioned.T[:, there]
+        my_partner = block.earlier_partner[self._here]
+        their_partner = block.partner[there]
         return {
             "i_address_them": my_addressee == them,
             "i_name_them": (my_second == them) | (my_third == them),
@@ -120,14 +120,14 @@ class Pairs:
             "i_addressed_them_since": self._i_addressed_them.since() <= between,
             "they_addressed_me_since": self._they_addressed_me.since() <= between,
             "they_were_named_since": amount(self._they_were_named.count(between)),
-            "i_was_named_since": amount(stretch.was_named.seen_from(me, self._here).count(between)),
+            "i_was_named_since": amount(block.was_named.seen_from(me, self._here).count(between)),
         }
 
     def _words(self) -> Columns:
         shared = self._window.shared
         weighted = self._at_candidates(shared.weighted)
         every = self._at_candidates(shared.every)
-        their_length = np.exp(3 * self._stretch.trait("length"))[self._there]
+        their_length = np.exp(3 * self._block.trait("length"))[self._there]
         return {
             "shared": np.log1p(weighted),
             "shared_rare": np.log1p(self._at_candidates(shared.rare)),
@@ -152,17 +152,17 @@ class Pairs:
         return {name: column * self._looks_ahead for name, column in columns.items()}
 
     def _pace_and_quotes(self) -> Columns:
-        stretch, here, there = self._stretch, self._here, self._there
+        block, here, there = self._block, self._here, self._there
         distinctive = self._at_candidates(self._window.shared.distinctive)
         similarity = self.similarity
         they_speak = self._they_spoke.until()
         will_speak = (they_speak < FAR) & self._looks_ahead
-        their_delay = stretch.seconds_between(here, here + they_speak * will_speak)
-        my_last = stretch.own_last[here]
+        their_delay = block.seconds_between(here, here + they_speak * will_speak)
+        my_last = block.own_last[here]
         return {
-            "age": duration(stretch.seconds_between(there, here)),
-            "silence_before": duration(stretch.pause)[there],
-            "silence_after": duration(stretch.pause).take(there + 1, mode="clip"),
+            "age": duration(block.seconds_between(there, here)),
+            "silence_before": duration(block.pause)[there],
+            "silence_after": duration(block.pause).take(there + 1, mode="clip"),
             "their_next_comes_fast": (3 - duration(their_delay)) / 2 * will_speak,
             "soon_after_my_last": nearness(there - my_last) * (my_last >= 0) * (there > my_last),
             "is_quoted": self._window.quoted[:, None] == self._distance,

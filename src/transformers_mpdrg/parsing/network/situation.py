@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .block import MessageBlock
 from .candidates import ALWAYS_CANDIDATES, Window
 from .events import LOOKAHEAD, amount, duration, nearness, short_duration, stack
-from .stretch import Stretch
 from .text import FAR, WINDOW
 
 _RECENT = 30
@@ -12,36 +12,36 @@ _STYLE = ("mentions", "length", "few_words", "asks", "unknown_words", "capitaliz
 _MINUTE, _HOUR = 60, 3600
 
 
-def situation_features(stretch: Stretch, window: Window, written: np.ndarray, looks_ahead: np.ndarray) -> np.ndarray:
+def situation_features(block: MessageBlock, window: Window, written: np.ndarray, looks_ahead: np.ndarray) -> np.ndarray:
     """[R, features]. Stored weights depend on their order, so a new feature goes last.
 
     Args:
-        stretch: The chat.
+        block: The chat.
         window: What lies before the R messages.
         written: [R] whether the message's text may be read.
         looks_ahead: [R] whether later messages may be read.
     """
     rows = window.rows
-    behind = np.minimum(stretch.preceding[rows], WINDOW)
-    ahead = stretch.following[rows] * looks_ahead
+    behind = np.minimum(block.preceding[rows], WINDOW)
+    ahead = block.following[rows] * looks_ahead
 
     def means(columns: list[np.ndarray], after: np.ndarray | int) -> np.ndarray:
         """Each of `columns` [M], averaged over the window and `after` messages from this one on."""
-        totals = np.zeros((len(columns), stretch.size + 1))
+        totals = np.zeros((len(columns), block.size + 1))
         np.cumsum(columns, axis=1, dtype=np.float64, out=totals[:, 1:])
         return (totals[:, rows + after] - totals[:, rows - behind]) / (behind + after + 1)
 
-    silent_for, pause = stretch.silent_for, stretch.pause
+    silent_for, pause = block.silent_for, block.pause
     run_rate, return_rate, usual_pause = means([silent_for == 1, silent_for > _RECENT, short_duration(pause)], 0)
-    style = means([stretch.trait(name) for name in _STYLE], ahead + written)
-    rhythm = _rhythm(stretch)
+    style = means([block.trait(name) for name in _STYLE], ahead + written)
+    rhythm = _rhythm(block)
     habits = dict(zip(rhythm, means(list(rhythm.values()), ahead + written), strict=True))
 
-    me = stretch.speaker[rows]
-    i_spoke = stretch.spoke.seen_from(me, rows)
-    i_was_named = stretch.was_named.seen_from(me, rows)
+    me = block.speaker[rows]
+    i_spoke = block.spoke.seen_from(me, rows)
+    i_was_named = block.was_named.seen_from(me, rows)
     my_messages = i_spoke.count(WINDOW)
-    my_silence = stretch.seconds_between(np.where(stretch.own_last[rows] >= 0, stretch.own_last[rows], rows), rows)
+    my_silence = block.seconds_between(np.where(block.own_last[rows] >= 0, block.own_last[rows], rows), rows)
     distinctive = window.shared.distinctive
     columns = {
         "unwritten": ~written,
@@ -54,16 +54,16 @@ def situation_features(stretch: Stretch, window: Window, written: np.ndarray, lo
         "run_rate": run_rate,
         "return_rate": return_rate,
         **dict(zip(_STYLE, style, strict=True)),
-        "has_time": np.isfinite(stretch.time[rows]),
+        "has_time": np.isfinite(block.time[rows]),
         "usual_pause": usual_pause * 2,
         "pause": short_duration(pause[rows]),
         "my_pause": short_duration(my_silence),
         "i_spoke_lately": nearness(silent_for[rows]),
         "my_first": silent_for[rows] == FAR,
         "my_activity": amount(my_messages),
-        "my_use_of_names": stretch.addressed_anyone.seen_from(me, rows).count(WINDOW) / (my_messages + 1),
+        "my_use_of_names": block.addressed_anyone.seen_from(me, rows).count(WINDOW) / (my_messages + 1),
         "i_was_named_lately": nearness(i_was_named.since()),
-        "addressee_spoke_lately": nearness(stretch.spoke.seen_from(window.named[:, 0], rows).since()),
+        "addressee_spoke_lately": nearness(block.spoke.seen_from(window.named[:, 0], rows).since()),
         "i_speak_soon": nearness(i_spoke.until()) * looks_ahead,
         "i_am_named_soon": nearness(i_was_named.until()) * looks_ahead,
         # Version 1 ends here.
@@ -79,15 +79,15 @@ def situation_features(stretch: Stretch, window: Window, written: np.ndarray, lo
     return stack(columns.values(), rows.shape)
 
 
-def _rhythm(stretch: Stretch) -> dict[str, np.ndarray]:
+def _rhythm(block: MessageBlock) -> dict[str, np.ndarray]:
     """Columns [M] whose means tell a busy channel from a slow one, a forum and a face-to-face talk."""
     return {
-        "runs": stretch.silent_for == 1,
-        "alternation": stretch.silent_for == 2,
-        "newcomers": stretch.silent_for == FAR,
-        "usual_silence": duration(stretch.pause) / 2,
-        "breaks": stretch.pause > 10 * _MINUTE,
-        "long_breaks": stretch.pause > 3 * _HOUR,
-        "usual_size": stretch.trait("characters"),
-        "full_stops": stretch.trait("ends_closed"),
+        "runs": block.silent_for == 1,
+        "alternation": block.silent_for == 2,
+        "newcomers": block.silent_for == FAR,
+        "usual_silence": duration(block.pause) / 2,
+        "breaks": block.pause > 10 * _MINUTE,
+        "long_breaks": block.pause > 3 * _HOUR,
+        "usual_size": block.trait("characters"),
+        "full_stops": block.trait("ends_closed"),
     }

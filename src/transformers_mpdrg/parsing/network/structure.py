@@ -25,6 +25,7 @@ __all__ = ["CHOOSE_CONTEXT", "PARSER_FILE", "Ranking", "StructureModel"]
 PARSER_FILE = "parser.safetensors"
 PARSER_VERSION = 2  # of the file. Version 1 has fewer features, and is still read, trained and written
 CHOOSE_CONTEXT = WINDOW  # how many of the latest messages `choose` looks at
+_SETTINGS = ("vocabulary", "temperature", "new_thread_bias")  # what the file holds beside the arrays
 
 
 class StructureModel:
@@ -32,7 +33,7 @@ class StructureModel:
 
     Messages are mappings with at least `id`, `speaker` and `text`. `weights` are the network's float32 arrays.
     `vocabulary` lists the words that have a row, from the third on, in `weights["words"]` and in `rarity`.
-    `temperature` and `new_thread_bias` calibrate it. `rounds_adapted` counts the rounds of EM on the current chat.
+    `temperature` and `new_thread_bias` calibrate it.
     """
 
     def __init__(
@@ -42,14 +43,12 @@ class StructureModel:
         rarity: np.ndarray,
         temperature: float = 1.0,
         new_thread_bias: float = 0.0,
-        rounds_adapted: int = 0,
     ) -> None:
         self.weights = dict(weights)
         self.vocabulary = list(vocabulary)
         self.rarity = rarity
         self.temperature = temperature
         self.new_thread_bias = new_thread_bias
-        self.rounds_adapted = rounds_adapted
 
     @classmethod
     def from_pretrained(
@@ -64,7 +63,7 @@ class StructureModel:
             _check_version(json.loads(metadata["format_version"]), weights, path)
             config = json.loads(metadata["config"])
             rarity = weights.pop("rarity")
-            return cls(weights, rarity=rarity, **config)
+            return cls(weights, rarity=rarity, **{name: config[name] for name in _SETTINGS if name in config})
         except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(
                 f"{path} is damaged or is not a parser ({error}). Copy it again, or make one with `mpdrg train-parser`."
@@ -72,9 +71,7 @@ class StructureModel:
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write PARSER_FILE into `folder`. A failure leaves any earlier one whole."""
-        config = {
-            name: getattr(self, name) for name in ("vocabulary", "temperature", "new_thread_bias", "rounds_adapted")
-        }
+        config = {name: getattr(self, name) for name in _SETTINGS}
         metadata = {"format_version": str(version_of(self.weights)), "config": json.dumps(config)}
         arrays = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
         with atomic_write(Path(folder, PARSER_FILE), "wb") as file:
@@ -82,7 +79,7 @@ class StructureModel:
 
     def read(self, messages: Iterable[Row]) -> Iterator[EncodedMessage | None]:
         """Each message as the network sees it, or None for a system line."""
-        return map(ChatReader(self).read, messages)
+        return map(MessageEncoder(self).read, messages)
 
     def rank(self, messages: Iterable[Row]) -> Iterator[Ranking]:
         """One ranking a message, in order, reading up to 800 messages ahead.
@@ -118,7 +115,7 @@ class StructureModel:
         return decoder.rank_now(reading, written=False)
 
 
-class ChatReader:
+class MessageEncoder:
     """Reads a chat's messages in order, with a new `ConversationReader` for each conversation.
 
     Args:

@@ -1,1 +1,1 @@
-"""Trains, adapts and calibrates the structural model."""
+"""Trains and calibrates the parser."""

@@ -40,17 +40,3 @@ def calibrate(structure: StructureModel, messages: Sequence[Row]) -> None:
     right = is_right[np.arange(len(table)), table.argmax(1)]
     errors = [np.mean((np.exp(log_softmax(table / factor).max(1)) - right) ** 2) for factor in _FACTORS]
     structure.temperature = round(structure.temperature * float(_FACTORS[np.argmin(errors)]), 3)
-
-
-def keep_confidence(structure: StructureModel, original: StructureModel, messages: Sequence[Row]) -> None:
-    """Soften `structure` until it is no surer of `messages` than `original` is, on average.
-
-    A model that trains on its own beliefs grows sure of them faster than it grows right.
-    """
-    wanted = np.mean([np.exp(ranking.log_probs.max()) for ranking in original.rank(messages)])
-    rows = [ranking.log_probs for ranking in structure.rank(messages)]
-    width = max(map(len, rows))
-    table = np.array([np.pad(row, (width - len(row), 0), constant_values=IMPOSSIBLE) for row in rows])
-    softer = _FACTORS[_FACTORS >= 1]
-    gaps = [abs(np.exp(log_softmax(table / factor).max(1)).mean() - wanted) for factor in softer]
-    structure.temperature = round(structure.temperature * float(softer[np.argmin(gaps)]), 3)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.schema import known_thread
+from ..network.block import MessageBlock
 from ..network.events import LOOKAHEAD
-from ..network.features import Features, describe
+from ..network.features import Features, compute_features
 from ..network.labels import Row, given_parents, is_system
-from ..network.stretch import Stretch
 from ..network.structure import Ranking, StructureModel, version_of
 from ..network.text import WINDOW, remember
 
@@ -129,11 +129,11 @@ def _as_context(rows: Sequence[Row]) -> list[Row]:
 def _make_block(
     structure: StructureModel, rows: list[Row], shown_share: np.ndarray, rng: np.random.Generator
 ) -> ExampleBlock:
-    stretch = Stretch(list(filter(None, structure.read(rows))))
-    unwritten = (stretch.given >= 0) & (rng.random(len(rows)) < _UNWRITTEN_SHARE)
+    block = MessageBlock(list(filter(None, structure.read(rows))))
+    unwritten = (block.given >= 0) & (rng.random(len(rows)) < _UNWRITTEN_SHARE)
     looks_ahead = ~unwritten & (rng.random(len(rows)) >= _LIVE_SHARE)
-    features = describe(
-        stretch, stretch.index, ~unwritten, looks_ahead, structure.rarity, version_of(structure.weights)
+    features = compute_features(
+        block, block.index, ~unwritten, looks_ahead, structure.rarity, version_of(structure.weights)
     )
 
     weight = np.array([row.get(WEIGHT, 1.0) * is_labelled(row) for row in rows], np.float32)
@@ -153,9 +153,9 @@ def _make_block(
     is_shown = unwritten | (rng.random(len(rows)) < shown_share)
     return ExampleBlock(
         features=features._replace(pairs=features.pairs.astype(np.float16, order="C")),
-        speaker=stretch.speaker,
-        own_last=stretch.own_last,
-        given=np.where(is_shown, stretch.given, -1),
+        speaker=block.speaker,
+        own_last=block.own_last,
+        given=np.where(is_shown, block.given, -1),
         targets=targets,
         any_of=any_of,
         weight=weight * (total > 0.5),

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..network.features import Features
-from ..network.history import HISTORY_FEATURES
 from ..network.structure import StructureModel
-from ..network.text import EDGE_WORDS, NO_WORD, UNKNOWN_WORD
+from ..network.text import NO_WORD, UNKNOWN_WORD
 from .examples import ExampleBlock
 from .tensors import TorchNetwork, TrainingSet
 
@@ -34,46 +32,6 @@ class Schedule:
     word_dropout: float = 0.15
     weight_decay: float = 0.0
     history_renewed_at: tuple[float, ...] = (0.0, 0.5)
-
-
-def random_weights(
-    example: Features, num_words: int, rng: np.random.Generator, word: int = 24, message: int = 64, hidden: int = 128
-) -> dict[str, np.ndarray]:
-    """An untrained network.
-
-    Args:
-        example: Any features, for their sizes.
-        num_words: The number of word vectors.
-        rng: Draws the weights.
-        word: The size of a word's vector.
-        message: The size of a message's vector.
-        hidden: The size of a candidate's vector.
-    """
-    fit, state, kind = message // 2, hidden // 2, message // 2
-    situation = example.situation.shape[1]
-    matrices = {
-        "message": ((EDGE_WORDS + 1) * word + example.traits.shape[1], message),
-        "as_reply": (message, fit),
-        "as_parent": (message, fit),
-        "fit": (fit, hidden),
-        "pair": (example.pairs.shape[2], hidden),
-        "candidate": (message, hidden),
-        "row": (example.around.shape[1] * message + situation, hidden),
-        "kind": (situation, kind),
-        "kind_scale": (kind, hidden),
-        "kind_shift": (kind, hidden),
-        "deep": (hidden, hidden),
-        "first_score": (hidden, 1),
-        "rivals": (hidden, state),
-        "state": (hidden, state),
-        "history": (HISTORY_FEATURES, state),
-        "last_score": (state, 1),
-    }
-    weights = {name: rng.normal(0, 0.7 / math.sqrt(shape[0]), shape) for name, shape in matrices.items()}
-    weights |= {f"{name}_bias": np.zeros(matrices[name][1]) for name in ("message", "row", "kind", "deep", "state")}
-    weights["share"] = np.zeros(state)
-    weights["words"] = rng.normal(0, 0.02, (num_words, word))
-    return {name: array.astype(np.float32) for name, array in weights.items()}
 
 
 def fit(

@@ -124,7 +124,7 @@ def _shifted(features: Features, start: int) -> Features:
 def _history(network: Network, block: ExampleBlock, old_history: np.ndarray) -> np.ndarray:
     features = block.features
     pairs = torch.from_numpy(features.pairs).float().numpy()  # many times as fast as numpy's own conversion
-    prior, state = network.score_stretch(features._replace(pairs=pairs))
+    prior, state = network.score_block(features._replace(pairs=pairs))
     scores = network.score_history(prior, state, old_history) if old_history.any() else prior
     rows = np.arange(len(prior))
     options = Options(rows, features.candidates, np.exp(prior), features.similarity, block.given)

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ...core.schema import known_thread
-from ..network.labels import Row, given_parents
-from .augmentation import drop_names, drop_punctuation, scramble, split_clauses, threads_of
+from augmentation import drop_punctuation, scramble, split_clauses, threads_of
+
+from transformers_mpdrg.core.schema import known_thread
+from transformers_mpdrg.parsing.network.labels import Row, given_parents
+from transformers_mpdrg.parsing.training.training import drop_names
 
 _THREADS_IN_CHANNEL = 40
 _LONGEST_THREAD = 45

@@ -1,6 +1,7 @@
-"""The recipe of the shipped weights: `python -m transformers_mpdrg.parsing.shipped DATA OUTPUT_DIR`."""
+"""The recipe of the shipped weights: `python scripts/train_shipped_parser.py DATA OUTPUT_DIR`."""
 
 import argparse
+import math
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,17 +10,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from augmentation import Augmentation, add_names, as_typed, variants
+from simulation import forum_pages, help_streams, slow_channels, spoken_dialogues, whole_threads
 from tqdm import tqdm
 
-from ..chat.loading import read_messages
-from .network.labels import Row
-from .network.structure import StructureModel
-from .training.augmentation import Augmentation, add_names, as_typed, variants
-from .training.calibration import calibrate
-from .training.examples import WEIGHT, ExampleBlock, conversations_of, labelled_pieces, make_blocks, threads_as_labels
-from .training.fitting import Schedule, fit, random_weights
-from .training.simulation import forum_pages, help_streams, slow_channels, spoken_dialogues, whole_threads
-from .training.vocabulary import frequent_words, rarity_by_rank
+from transformers_mpdrg.chat.loading import read_messages
+from transformers_mpdrg.parsing.network.features import Features
+from transformers_mpdrg.parsing.network.history import HISTORY_FEATURES
+from transformers_mpdrg.parsing.network.labels import Row
+from transformers_mpdrg.parsing.network.structure import StructureModel
+from transformers_mpdrg.parsing.network.text import EDGE_WORDS
+from transformers_mpdrg.parsing.training.calibration import calibrate
+from transformers_mpdrg.parsing.training.examples import (
+    WEIGHT,
+    ExampleBlock,
+    conversations_of,
+    labelled_pieces,
+    make_blocks,
+    threads_as_labels,
+)
+from transformers_mpdrg.parsing.training.fitting import Schedule, fit
+from transformers_mpdrg.parsing.training.vocabulary import frequent_words, rarity_by_rank
 
 Conversations = Sequence[list[Row]]
 Rewrite = Callable[[Conversations, random.Random], Iterable[list[Row]]]
@@ -82,6 +93,37 @@ def untrained(corpora: Mapping[str, Conversations]) -> StructureModel:
     return StructureModel({}, words, rarity_by_rank(len(words)))
 
 
+def random_weights(
+    example: Features, num_words: int, rng: np.random.Generator, word: int = 24, message: int = 64, hidden: int = 128
+) -> dict[str, np.ndarray]:
+    """An untrained network for features like `example`. The last three arguments are the sizes of its vectors."""
+    fit, state, kind = message // 2, hidden // 2, message // 2
+    situation = example.situation.shape[1]
+    matrices = {
+        "message": ((EDGE_WORDS + 1) * word + example.traits.shape[1], message),
+        "as_reply": (message, fit),
+        "as_parent": (message, fit),
+        "fit": (fit, hidden),
+        "pair": (example.pairs.shape[2], hidden),
+        "candidate": (message, hidden),
+        "row": (example.around.shape[1] * message + situation, hidden),
+        "kind": (situation, kind),
+        "kind_scale": (kind, hidden),
+        "kind_shift": (kind, hidden),
+        "deep": (hidden, hidden),
+        "first_score": (hidden, 1),
+        "rivals": (hidden, state),
+        "state": (hidden, state),
+        "history": (HISTORY_FEATURES, state),
+        "last_score": (state, 1),
+    }
+    weights = {name: rng.normal(0, 0.7 / math.sqrt(shape[0]), shape) for name, shape in matrices.items()}
+    weights |= {f"{name}_bias": np.zeros(matrices[name][1]) for name in ("message", "row", "kind", "deep", "state")}
+    weights["share"] = np.zeros(state)
+    weights["words"] = rng.normal(0, 0.02, (num_words, word))
+    return {name: array.astype(np.float32) for name, array in weights.items()}
+
+
 def mixture(corpora: Mapping[str, Conversations], vocabulary: Sequence[str]) -> dict[str, Ingredient]:
     """What the network is shown: the corpora as they are, rewritten, and made into other kinds of chat."""
     ubuntu, molweni, gitter, minecraft, reddit = (corpora[name] for name in CORPORA)
@@ -118,7 +160,7 @@ def finishing_mixture(corpora: Mapping[str, Conversations]) -> dict[str, Ingredi
     }
 
 
-def describe(structure: StructureModel, name: str, ingredient: Ingredient) -> list[ExampleBlock]:
+def examples_of(structure: StructureModel, name: str, ingredient: Ingredient) -> list[ExampleBlock]:
     """The examples of one ingredient. Its `name` is the seed, so changing one ingredient changes no other."""
     blocks: list[ExampleBlock] = []
     for copy in np.arange(ingredient.copies):
@@ -148,7 +190,7 @@ def calibration_messages(data: Path) -> list[Row]:
 
 def _describe_all(structure: StructureModel, ingredients: Mapping[str, Ingredient]) -> list[ExampleBlock]:
     named = tqdm(ingredients.items(), desc="Describing", unit=" ingredients")
-    return [block for name, ingredient in named for block in describe(structure, name, ingredient)]
+    return [block for name, ingredient in named for block in examples_of(structure, name, ingredient)]
 
 
 def _rewritten(chances: Augmentation, conversations: Conversations, rng: random.Random) -> Iterable[list[Row]]:

@@ -4,17 +4,17 @@ import shutil
 from dataclasses import replace
 
 import pytest
+import train_shipped_parser as shipped
+from augmentation import Augmentation, add_names, split_clauses, variants
 from parser_chats import HELP_CHANNEL, chat, help_channel, odd_threads
+from simulation import help_streams, slow_channels, spoken_dialogues, whole_threads
 
 from transformers_mpdrg.chat.saving import save_chat
-from transformers_mpdrg.parsing import shipped
 from transformers_mpdrg.parsing.baselines import parser_links
 from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.network.structure import StructureModel
-from transformers_mpdrg.parsing.training.augmentation import Augmentation, add_names, split_clauses, variants
 from transformers_mpdrg.parsing.training.examples import conversations_of
 from transformers_mpdrg.parsing.training.holdout import accuracy
-from transformers_mpdrg.parsing.training.simulation import help_streams, slow_channels, spoken_dialogues, whole_threads
 
 
 @pytest.mark.parametrize("chances", [Augmentation(), shipped.SMALL_GROUP])

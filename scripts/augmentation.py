@@ -6,9 +6,9 @@ import string
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...core.mentions import Roster, without_address
-from ..network.labels import Row, given_parents
-from .examples import is_labelled
+from transformers_mpdrg.parsing.network.labels import Row, given_parents
+from transformers_mpdrg.parsing.training.examples import is_labelled
+from transformers_mpdrg.parsing.training.training import drop_names
 
 _CLAUSE_END = re.compile(r"(?<=\w[,.?!])\s+(?=\S)|(?<=\w [,.?!])\s+(?=\S)|\s+(?=(?:but|so|because|and i|if)\s|:[()DP])")
 _SPACE_BEFORE_MARK = re.compile(r" (?=[,.?!:)](?: |$)|'\w|n't)")
@@ -60,22 +60,6 @@ def variants(conversation: Sequence[Row], chances: Augmentation, rng: random.Ran
         if rng.random() < chances.plain:
             part = drop_punctuation(part, rng)
         yield scramble(part, rng) if rng.random() < chances.foreign else part
-
-
-def drop_names(rows: Sequence[Row], share: float, rng: random.Random) -> list[Row]:
-    """Take the names out of a `share` of the messages."""
-    roster = Roster()
-    rewritten: list[Row] = []
-    for row in rows:
-        text = row["text"]
-        if rng.random() < share:
-            mentions = roster.mentioned(text)
-            for mention in reversed(mentions):
-                text = text if mention.leading else text[: mention.start] + text[mention.end :]
-            text = without_address(text, mentions).strip()
-        rewritten.append({**row, "text": text})
-        roster.add(row["speaker"], row.get("speaker_name"))
-    return rewritten
 
 
 def add_names(rows: Sequence[Row], share: float, rng: random.Random) -> list[Row]:

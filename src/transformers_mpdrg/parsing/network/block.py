@@ -1,4 +1,4 @@
-"""A stretch of chat as columns, from which the features of many messages are computed at once."""
+"""A block of chat as columns, from which the features of many messages are computed at once."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain, count
@@ -11,7 +11,7 @@ from .text import FAR, MENTION_SLOTS, TRAIT, EncodedMessage
 _LONGEST_SILENCE = 30 * 24 * 3600
 
 
-class Stretch:
+class MessageBlock:
     """M consecutive messages, from any number of conversations. People are numbers, and -1 is nobody or no message.
 
     A message's features depend only on the 2 x WINDOW messages before it and the LOOKAHEAD after it.
@@ -26,7 +26,7 @@ class Stretch:
         self.index = np.arange(self.size)
         self.position = np.minimum(_integers(columns["position"]), FAR)
         conversation = np.cumsum(self.position == 0)
-        # How many messages of the same conversation the stretch has before each one, and after it.
+        # How many messages of the same conversation the block has before each one, and after it.
         self.preceding = np.minimum(self.position, self.index)
         self.following = np.minimum(conversation.searchsorted(conversation, "right") - 1 - self.index, LOOKAHEAD)
 

@@ -1,0 +1,128 @@
+"""Training the parser on one chat's given links and known threads."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
+
+import numpy as np
+
+from ...core.errors import InputError
+from ...core.mentions import Roster, without_address
+from ..network.labels import Row, is_system
+from ..network.structure import StructureModel
+from .examples import POSTERIOR, WEIGHT, has_label, make_blocks, threads_as_labels
+from .fitting import Progress, Schedule, fit
+from .vocabulary import add_words
+
+Pieces = list[list[Row]]  # unbroken parts of a chat, each parsed as a conversation of its own
+
+_MOST_TRAINING_MESSAGES = 300_000
+_PIECE = 1000
+_FULL_SIZE = 2000  # a smaller chat moves the weights less
+_LEARNING_RATE = 2e-3
+_LABEL_WEIGHT = 4.0
+_MASKED_WEIGHT = 0.5
+
+
+def train_structure(
+    structure: StructureModel, messages: Iterable[Row], epochs: float, seed: int = 0, progress: Progress | None = None
+) -> None:
+    """Train in place on the given links and known threads of at most 300,000 messages, which may be a stream.
+
+    The same arguments give the same weights, and no global random state is touched.
+    """
+    pieces = _with_targets(structure, training_pieces(messages, seed))
+    size = sum(map(len, pieces))
+    if size >= _FULL_SIZE:
+        add_words(structure, pieces)
+    rng = np.random.default_rng(seed)
+    blocks = list(make_blocks(structure, [*pieces, *_with_names_masked(pieces)], rng))
+    if any(block.weight.any() for block in blocks):
+        learning_rate = _LEARNING_RATE * min(size / _FULL_SIZE, 1) ** 0.5
+        fit(structure, blocks, Schedule(epochs, learning_rate), rng, progress=progress)
+
+
+def training_pieces(messages: Iterable[Row], seed: int) -> Pieces:
+    """The parts of a chat that `train_structure` learns from, with known threads moved to the THREAD column."""
+    pieces = _sample_pieces(messages, _MOST_TRAINING_MESSAGES, seed)
+    pieces = [piece for piece in pieces if any(map(has_label, piece))]
+    if not pieces:
+        raise InputError(
+            "The chat has no given reply links and no threads to train on. Correct some links in `mpdrg view` and "
+            "pass them with --corrections."
+        )
+    return pieces
+
+
+def as_conversations(pieces: Pieces) -> list[Row]:
+    """The rows of all `pieces`, where each piece is a conversation."""
+    return [{**row, "conversation": number} for number, piece in enumerate(pieces) for row in piece]
+
+
+def drop_names(rows: Sequence[Row], share: float, rng: random.Random) -> list[Row]:
+    """Take the names out of a `share` of the messages."""
+    roster = Roster()
+    rewritten: list[Row] = []
+    for row in rows:
+        text = row["text"]
+        if rng.random() < share:
+            mentions = roster.mentioned(text)
+            for mention in reversed(mentions):
+                text = text if mention.leading else text[: mention.start] + text[mention.end :]
+            text = without_address(text, mentions).strip()
+        rewritten.append({**row, "text": text})
+        roster.add(row["speaker"], row.get("speaker_name"))
+    return rewritten
+
+
+def _sample_pieces(messages: Iterable[Row], limit: int, seed: int) -> Pieces:
+    """About `limit` messages in unbroken pieces, those with labels first. Memory stays bounded."""
+    rng = random.Random(seed)
+    kept: list[tuple[float, int, list[Row]]] = []
+    size = 0
+    for number, piece in enumerate(_pieces(messages)):
+        labels = sum(map(has_label, piece))
+        kept.append((rng.expovariate(labels / len(piece) + 0.01), number, piece))
+        size += len(piece)
+        if size > 2 * limit:
+            kept, size = _first(kept, limit), limit
+    return [piece for _, _, piece in sorted(_first(kept, limit), key=lambda entry: entry[1])]
+
+
+def _first(entries: list[tuple[float, int, list[Row]]], limit: int) -> list[tuple[float, int, list[Row]]]:
+    ordered = sorted(entries, key=lambda entry: entry[:2])
+    return ordered[: np.searchsorted(np.cumsum([len(piece) for _, _, piece in ordered]), limit) + 1]
+
+
+def _pieces(messages: Iterable[Row]) -> Iterator[list[Row]]:
+    written = (row for row in messages if not is_system(row))
+    for _, conversation in groupby(written, lambda row: row.get("conversation", "")):
+        rows = threads_as_labels(conversation)
+        while piece := list(islice(rows, _PIECE)):
+            yield [{**row, "text": row["text"] or ""} for row in piece]
+
+
+def _with_targets(structure: StructureModel, pieces: Pieces) -> Pieces:
+    """Give each message a WEIGHT, and one without a label the model's own belief as its POSTERIOR.
+
+    Without that belief, a platform that records explicit replies alone would teach that nothing starts a thread.
+    """
+    rows = as_conversations(pieces)
+    targets: Iterator[Row] = (
+        {**row, WEIGHT: _LABEL_WEIGHT} if has_label(row) else {**row, WEIGHT: 1.0, POSTERIOR: belief}
+        for row, belief in zip(rows, structure.rank(rows), strict=True)
+    )
+    return [list(islice(targets, len(piece))) for piece in pieces]
+
+
+def _with_names_masked(pieces: Pieces) -> Iterator[list[Row]]:
+    """A name gives the link away. With it masked, the same link teaches what else marks a reply in this chat."""
+    rng = random.Random(0)
+    for piece in pieces:
+        masked = drop_names(piece, 0.5, rng)
+        changed = [row["text"].strip() != original["text"].strip() for row, original in zip(masked, piece, strict=True)]
+        weights = [
+            _MASKED_WEIGHT * (lost_name and row[WEIGHT] > 0) for row, lost_name in zip(piece, changed, strict=True)
+        ]
+        if any(weights):
+            yield [{**row, WEIGHT: weight} for row, weight in zip(masked, weights, strict=True)]
