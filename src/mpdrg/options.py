@@ -27,7 +27,7 @@ FORMATS = (
     "google_chat",
     "zulip",
     "mattermost",
-    "hu",
+    "examples", "hu",
     "udc",
     "molweni",
     "convokit",

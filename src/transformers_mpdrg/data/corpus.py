@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from ..core.candidates import Example, Mask, SurroundingChat
 from ..core.errors import InputError
 from ..core.schema import GIVEN, MESSAGE
+from .examples import as_examples
 
 UNKNOWN = -3
-REQUIRED_COLUMNS = ("conversation", "index", "messages", "response", "addressee", "gold_addressees", "reply_source")
 
 # How many examples are read before one that a prior is asked about.
 LEAD_IN = 100
@@ -36,16 +36,10 @@ def conversation_numbers(dataset: Dataset) -> RowIndices:
 
 
 class Corpus:
-    """Examples in the order in which they were written, whatever order they came in.
-
-    Args:
-        examples: From `make_examples`.
-        name: What to call them in an error, such as `"train_dataset"`.
-    """
+    """Examples in the order in which they were written, whatever order they came in. Errors call them `name`."""
 
     def __init__(self, examples: Dataset, name: str) -> None:
-        if not isinstance(examples, Dataset) or not set(REQUIRED_COLUMNS) <= set(examples.column_names):
-            raise InputError(f"{name} is not a set of examples. Build it with `make_examples(chat)`.")
+        examples = as_examples(examples, name)
         if len(examples) == 0:
             raise InputError(f"{name} is empty. It needs a conversation of at least two messages.")
         self.examples = examples.with_format(None)

@@ -43,12 +43,17 @@ EXAMPLE_FEATURES = Features(
         "length": Value("int32"),
     }
 )
+REQUIRED_COLUMNS = {
+    *("conversation", "id", "index", "messages", "speaker", "response", "length"),
+    *("addressee", "gold_addressees", "reply_source", "reply_confidence"),
+}
+PROCESSOR_COLUMNS = {"messages", "speaker", "response"}
 NO_LINK = {"reply_to": None, "reply_source": None, "reply_confidence": None}
 
 
 def make_examples(
     chat: Any,
-    window: int = DEFAULT_WINDOW,
+    window: int | None = None,
     *,
     first_labels: str | DiscourseParser | None = "parser",
     hide_given_links: bool | float = False,
@@ -57,8 +62,10 @@ def make_examples(
     """One example for each message that has something before it to answer, as a memory-mapped `Dataset`.
 
     Args:
-        chat: A chat from `load_chat`, or anything that `load_chat` reads.
-        window: How many earlier messages make the context. Each is a candidate addressee.
+        chat: A chat from `load_chat`, or anything that `load_chat` reads. Rows with `messages`, `speaker`, `response`
+            and perhaps `addressee` give one example each.
+        window: How many earlier messages make the context. Each is a candidate addressee. By default 8, or all the
+            `messages` of such rows in a data set or a list.
         first_labels: What labels messages whose parent is unknown: `"parser"` (the shipped one), a `DiscourseParser`,
             `"previous"`, `"mention"` or None.
         hide_given_links: True, or a share from 0 to 1, treats given links as unknown. They remain in
@@ -73,6 +80,7 @@ def make_examples(
     """
     if not 0 <= hide_given_links <= 1:
         raise InputError(f"hide_given_links is {hide_given_links}. Give True, False or a share from 0 to 1.")
+    window = _default_window(chat) if window is None else window
     is_table = isinstance(chat, Dataset) and {"conversation", "id", "kind", "reply_source"} <= set(chat.column_names)
     messages = iter_rows(chat) if is_table else read_messages(chat)
     counts: Counter[object] = Counter()
@@ -93,6 +101,34 @@ def make_examples(
         f"message outside the window of {window}, {counts[None]:,} have no label"
     )
     return dataset
+
+
+def as_examples(dataset: Dataset, name: str) -> Dataset:
+    """`dataset` with the columns of `make_examples`, row for row. `name` is what an error calls it."""
+    columns = set(dataset.column_names) if isinstance(dataset, Dataset) else set()
+    if columns >= REQUIRED_COLUMNS:
+        return dataset
+    if not columns >= PROCESSOR_COLUMNS:
+        raise InputError(
+            f"{name} is not a set of examples. Build it with `make_examples(chat)`, or pass a `Dataset` with the "
+            "columns messages, speaker, response and addressee."
+        )
+    examples = make_examples(dataset)
+    if len(examples) != len(dataset):
+        raise InputError(
+            f"{len(dataset) - len(examples):,} rows of {name} have no messages, or a response that is only a name. "
+            "Remove them."
+        )
+    return examples
+
+
+def _default_window(chat: object) -> int:
+    """Contexts that the user has cut already stay whole."""
+    rows: Iterable[object] = chat if isinstance(chat, list) else ()
+    if isinstance(chat, Dataset) and set(chat.column_names) >= PROCESSOR_COLUMNS:
+        rows = iter_rows(chat)
+    contexts = (row["messages"] for row in rows if isinstance(row, Mapping) and row.keys() >= PROCESSOR_COLUMNS)
+    return max((len(context) for context in contexts if context), default=DEFAULT_WINDOW)
 
 
 def _labelled(

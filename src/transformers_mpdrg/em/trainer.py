@@ -67,7 +67,7 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         model: A name on the Hub or a folder, or what `load_model` returns for one, or a `PeftModel` of that.
         args: By default, `EMTrainingArguments()`, with the prior that the model was last trained under.
         data_collator: Turns a list of labelled examples into the model's inputs. By default the processor does.
-        train_dataset: From `make_examples`.
+        train_dataset: From `make_examples`, or rows with `messages`, `speaker`, `response` and `addressee`.
         eval_dataset: From `make_examples`, with or without links; or several such sets by name, of which the first
             sets alpha, the likelihood's weight and the best checkpoint.
         processing_class: The model's `AddresseeProcessor`. By default, the one for the checkpoint that it came from.

@@ -12,6 +12,7 @@ from ..sources import ChatFile
 from . import (
     convokit,
     discord,
+    examples,
     google_chat,
     hu,
     irc,
@@ -68,6 +69,6 @@ def _from_module(module: ModuleType) -> Reader:
 
 
 _PLATFORMS = (slack, discord, telegram, matrix, whatsapp, irc, messenger, teams, google_chat, zulip, mattermost)
-_CORPORA = (hu, udc, molweni, convokit)
+_CORPORA = (examples, hu, udc, molweni, convokit)
 _TABLES = (Reader("jsonl", tables.read, Order.AS_WRITTEN, tables.is_our_own), Reader("table", tables.read))
 READERS = {reader.name: reader for reader in (*map(_from_module, _PLATFORMS + _CORPORA), *_TABLES)}
