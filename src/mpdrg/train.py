@@ -3,6 +3,7 @@
 import argparse
 import logging
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import fields
@@ -29,7 +30,9 @@ class _HelpOnlyParser(argparse.ArgumentParser):
         recipe = words[0] if not words[0].startswith("-") else next(iter(recipes), None)
         if recipe:
             words.remove(recipe)
-        return argparse.Namespace(recipe=recipe, flags=words)
+        return argparse.Namespace(
+            recipe=recipe, flags=[word for word in words if word != "--pilot"], pilot="--pilot" in words
+        )
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -43,6 +46,11 @@ def build_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--output_dir", metavar="DIR", help="The run folder.")
+    parser.add_argument(
+        "--pilot",
+        action="store_true",
+        help="Run a few minutes' version in DIR-pilot instead, and foretell the full run's time and memory.",
+    )
     parser.add_argument(
         "--resume_from_checkpoint",
         nargs="?",
@@ -61,7 +69,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def run(args: argparse.Namespace) -> None:
-    """Train, save the model, and print the table of rounds."""
+    """Train and save the model, or run a pilot; and print the table of rounds."""
+    started = time.perf_counter()
+    from transformers_mpdrg.recipes.pilot import run_pilot
     from transformers_mpdrg.recipes.run import train
     from transformers_mpdrg.recipes.settings import build_options
     from transformers_mpdrg.report.rounds import rounds_table, verdict
@@ -71,12 +81,19 @@ def run(args: argparse.Namespace) -> None:
     if settings["do_predict"]:
         raise InputError("mpdrg train has no --do_predict. To report on a --test_file, use `mpdrg experiment`.")
     options, training = build_options(settings)
-    with progress_to_stderr(is_main=training.process_index == 0):
-        trainer = train(options, training, reading)
-    if trainer.is_world_process_zero():
-        print(rounds_table(trainer.history))
-        print(verdict(trainer.history), file=sys.stderr)
-        print(f"Saved the model in {training.output_dir}", file=sys.stderr)
+    is_main = training.process_index == 0
+    with progress_to_stderr(is_main=is_main):
+        if args.pilot:
+            pilot = run_pilot(settings, reading, start_up_seconds=time.perf_counter() - started)
+            tables = f"{rounds_table(pilot.history)}\n\n{pilot.forecast}"
+            note = f"The pilot's labels, and what its E-step changed, are in {pilot.folder}"
+        else:
+            history = train(options, training, reading).history
+            tables = rounds_table(history)
+            note = f"{verdict(history)}\nSaved the model in {training.output_dir}"
+    if is_main:
+        print(tables)
+        print(note, file=sys.stderr)
     leave_process_group()
 
 
@@ -92,11 +109,7 @@ def read_settings(recipe: str | Path | None, flags: Sequence[str]) -> tuple[dict
 
 @contextmanager
 def progress_to_stderr(*, is_main: bool) -> Iterator[None]:
-    """Show the package's log and Trainer's progress on standard error. Other ranks than the main one log errors.
-
-    Args:
-        is_main: Whether this is the main rank.
-    """
+    """Show the package's log and Trainer's progress on standard error. Other ranks than the main one log errors."""
     log = logging.getLogger("transformers_mpdrg")
     handler = logging.StreamHandler()
     level = log.level

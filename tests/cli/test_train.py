@@ -19,7 +19,6 @@ def test_the_tiny_recipe_trains_offline_from_any_folder(tmp_path):
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
-    assert "This run should take about" in result.stderr
     assert [line[0] for line in result.stdout.splitlines()] == ["|"] * 4
     rounds = json.loads((tmp_path / "out" / "em_history.json").read_text())["rounds"]
     assert [record["alpha"] for record in rounds] == [1.0, 0.25]

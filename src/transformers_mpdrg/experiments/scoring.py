@@ -35,7 +35,7 @@ def load_test_examples(run: RunOptions, trainer: EMTrainer, reader_options: Mapp
         reader_options: For `load_chat`.
     """
     chat = load_held_out(run.test_file or [], reader_options)
-    examples = examples_for(run, chat, trainer.processing_class, run.hide_given_links)
+    examples = examples_for(run, chat, trainer.processing_class)
     gold = [row["gold_addressees"] for row in iter_rows(examples.select_columns("gold_addressees"))]
     answerable = [row for row, parents in enumerate(gold) if parents and parents[-1] >= 0]
     if not answerable:

@@ -2,20 +2,20 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
-from transformers import set_seed
+from transformers import PreTrainedModel, set_seed
 
 from ..chat.loading import load_chat
 from ..chat.table import iter_rows
 from ..core.errors import InputError
 from ..core.priors import prior_defaults
+from ..data.cache import cached_examples
 from ..data.denoising import DenoisingCollator
-from ..data.examples import make_examples
 from ..data.splitting import split_chat
 from ..em.arguments import EMTrainingArguments
 from ..em.options import RunOptions
@@ -26,7 +26,7 @@ from ..models.replies import forbid_echo
 from ..parsing.network.structure import StructureModel
 from ..parsing.parser import DiscourseParser
 from ..runs.folder import refuse_occupied
-from .estimate import TimeEstimate
+from ..runs.waiting import once_on_each_node
 from .scratch_model import build_from_scratch
 
 logger = logging.getLogger(__name__)
@@ -36,30 +36,31 @@ PROCESSOR_OPTIONS = ("max_context_length", "max_response_length", "replace_names
 
 
 def load_chats(run: RunOptions, seed: int, reader_options: Mapping[str, Any]) -> tuple[Dataset, Dataset | None]:
-    """The chat to train on, and the one to validate on, if any.
-
-    Args:
-        run: Names the files, or the share to hold out.
-        seed: Decides what is held out.
-        reader_options: Keywords for `load_chat`.
-    """
-    chat = load_chat(run.train_file or [], **reader_options)
+    """The chat to train on, and the one to validate on, if any. `reader_options` are keywords for `load_chat`."""
+    chat = _shared_by_node(lambda: load_chat(run.train_file or [], **reader_options))
     if run.validation_file:
         return chat, load_held_out(run.validation_file, reader_options)
     return split_chat(chat, run.validation_share, seed) if run.validation_share else (chat, None)
 
 
 def load_held_out(files: list[str], reader_options: Mapping[str, Any]) -> Dataset:
-    """A chat to validate or test on.
-
-    Args:
-        files: Where it is.
-        reader_options: Those of the training chat. Its corrections are not meant for this one.
-    """
-    return load_chat(files, **{**reader_options, "corrections": None})
+    """A chat to validate or test on. The training chat's corrections are not meant for it."""
+    return _shared_by_node(lambda: load_chat(files, **{**reader_options, "corrections": None}))
 
 
-def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple[Any, AddresseeProcessor]:
+def _shared_by_node(make: Callable[[], Dataset]) -> Dataset:
+    """A table that one process on each node makes, and whose file the others map."""
+    made: list[Dataset] = []
+
+    def file_of_table() -> str:
+        made.append(make())
+        return made[0].cache_files[0]["filename"]
+
+    file = once_on_each_node(file_of_table)
+    return made[0] if made else Dataset.from_file(file)
+
+
+def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple[PreTrainedModel, AddresseeProcessor]:
     """The model that a run starts from. `chat` is the text for a scratch model's tokenizer."""
     set_seed(seed)
     text_options = {name: getattr(run, name) for name in PROCESSOR_OPTIONS if getattr(run, name) is not None}
@@ -76,61 +77,67 @@ def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple
             mode = {}
         model = load_model(name, **mode, **trust)
         processor = AddresseeProcessor.from_pretrained(name, **text_options, **trust)
+    if processor.is_matcher and (run.forbid_echo or run.objective == "denoising"):
+        raise InputError("A matcher writes nothing, so it takes neither forbid_echo nor the denoising objective.")
     if run.parser:
         processor.structure = StructureModel.from_pretrained(run.parser)
     return model, processor
 
 
-def examples_for(run: RunOptions, chat: Dataset, processor: AddresseeProcessor, hide_given_links: float) -> Dataset:
-    """The examples of a chat.
-
-    Args:
-        run: Gives the window and the first labels.
-        chat: From `load_chat`.
-        processor: Its structural model is the parser for the first labels.
-        hide_given_links: The share of given links to treat as unknown.
-    """
-    method: Any = {"none": None, "parser": DiscourseParser(processor.structure)}.get(run.first_labels, run.first_labels)
-    return make_examples(
-        chat, run.window, first_labels=method, hide_given_links=hide_given_links, reply_chain_only=run.reply_chain_only
-    )
+def example_options(run: RunOptions, processor: AddresseeProcessor) -> dict[str, Any]:
+    """The keywords of `make_examples`. The first labels' parser is the processor's."""
+    method = {"none": None, "parser": DiscourseParser(processor.structure)}.get(run.first_labels, run.first_labels)
+    return {
+        "window": run.window,
+        "first_labels": method,
+        "hide_given_links": run.hide_given_links,  # where training sees no links in its contexts, nor may validation
+        "reply_chain_only": run.reply_chain_only,
+    }
 
 
-def starting_from(run: RunOptions, folder: Path) -> RunOptions:
-    """The same options, with the model that a finished run left in `folder`."""
+def examples_for(run: RunOptions, chat: Dataset, processor: AddresseeProcessor) -> Dataset:
+    """The examples of a chat, from the cache if they are there. Every rank calls this."""
+    return _shared_by_node(lambda: cached_examples(chat, example_options(run, processor)))
+
+
+def resolved(run: RunOptions, args: EMTrainingArguments) -> RunOptions:
+    """The same options, checked against `args`, and with the model of the run that they start from."""
+    if run.objective == "denoising" and args.do_e_step:
+        raise InputError("The denoising objective has no addressee to infer. Set do_e_step to false.")
+    if not run.start_from:
+        return run
+    folder = Path(args.output_dir).absolute().parent / run.start_from
     if not (folder / "config.json").is_file():
         raise InputError(f"There is no trained model in {folder}. Train that run first, or copy its model there.")
     return replace(run, model_name_or_path=str(folder), scratch_model=None)
 
 
 def build_trainer(run: RunOptions, args: EMTrainingArguments, reader_options: Mapping[str, Any]) -> EMTrainer:
-    """Read the chats and load the model.
-
-    Args:
-        run: What to read, and which model to start from.
-        args: How to train.
-        reader_options: Keywords for `load_chat`.
-    """
+    """Read the chats and load the model."""
     if not (args.resume_from_checkpoint or args.overwrite_output_dir):
         refuse_occupied(Path(args.output_dir))  # now, rather than after minutes of reading
-    if run.start_from:
-        run = starting_from(run, Path(args.output_dir).absolute().parent / run.start_from)
-    if run.objective == "denoising" and args.do_e_step:
-        raise InputError("The denoising objective has no addressee to infer. Set do_e_step to false.")
+    run = resolved(run, args)
     chat, held_out = load_chats(run, args.seed, reader_options)
     model, processor = load_model_and_processor(run, chat, args.seed)
-    is_matcher = processor.is_matcher
-    if is_matcher and (run.forbid_echo or run.objective == "denoising"):
-        raise InputError("A matcher writes nothing, so it takes neither forbid_echo nor the denoising objective.")
-    collator = DenoisingCollator(processor, args.seed) if run.objective == "denoising" else None
-    train = examples_for(run, chat, processor, run.hide_given_links)
+    train = examples_for(run, chat, processor)
     if len(train) < FEW_EXAMPLES:
         logger.warning(f"There are only {len(train):,} examples, which is too few to learn much from.")
-    # Where training sees no links in its contexts, nor may validation.
-    validation = None if held_out is None else examples_for(run, held_out, processor, run.hide_given_links)
+    validation = None if held_out is None else examples_for(run, held_out, processor)
+    return trainer_for(run, args, model, processor, train, validation)
+
+
+def trainer_for(
+    run: RunOptions,
+    args: EMTrainingArguments,
+    model: PreTrainedModel,
+    processor: AddresseeProcessor,
+    train: Dataset,
+    validation: Dataset | None,
+) -> EMTrainer:
+    """A trainer with the objective and the scorer that `run` names."""
+    collator = DenoisingCollator(processor, args.seed) if run.objective == "denoising" else None
     trainer = EMTrainer(model, args, collator, train, validation, processor, scorer=run.scorer)
-    trainer.add_callback(TimeEstimate(trainer))
-    if _forbids_echo(run, args) and not is_matcher:
+    if _forbids_echo(run, args) and not processor.is_matcher:
         forbid_echo(model)
     return trainer
 
@@ -143,13 +150,7 @@ def _forbids_echo(run: RunOptions, args: EMTrainingArguments) -> bool:
 
 
 def train(run: RunOptions, args: EMTrainingArguments, reader_options: Mapping[str, Any]) -> EMTrainer:
-    """Train, and save the model at the top of the run folder.
-
-    Args:
-        run: What to read, and which model to start from.
-        args: How to train.
-        reader_options: Keywords for `load_chat`.
-    """
+    """Train, and save the model at the top of the run folder."""
     trainer = build_trainer(run, args, reader_options)
     trainer.train()
     trainer.save_model()

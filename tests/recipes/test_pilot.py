@@ -1,0 +1,89 @@
+import itertools
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from runs import EXAMPLES, skip_the_curve
+
+from mpdrg.cli import main
+from mpdrg.train import read_settings
+from transformers_mpdrg import EMTrainer
+from transformers_mpdrg.em.scorers import ModelLikelihood
+from transformers_mpdrg.recipes import pilot, stopwatch
+from transformers_mpdrg.recipes.run import train
+from transformers_mpdrg.recipes.settings import build_options
+from transformers_mpdrg.runs.inference import Inference
+from transformers_mpdrg.runs.store import CheckpointStore
+
+TINY = str(EXAMPLES / "recipes" / "tiny.yaml")
+SMALL = ["--shard_size=16", "--max_eval_examples=8", "--window=3"]
+
+
+@pytest.fixture(autouse=True)
+def no_curve(monkeypatch):
+    skip_the_curve(monkeypatch.setattr)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that only work moves, at a price for each unit of it. The very first step also pays for warming up."""
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+
+    def charge(owner, name, price):
+        original = getattr(owner, name)
+
+        def charged(*args, **kwargs):
+            clock.now += price(*args, **kwargs)
+            return original(*args, **kwargs)
+
+        monkeypatch.setattr(owner, name, charged)
+
+    steps = itertools.count()
+    charge(EMTrainer, "training_step", lambda *_, **__: 20 if next(steps) else 2000)
+    charge(ModelLikelihood, "__call__", lambda scorer, model, processor, batch: 3 * len(batch.examples))
+    charge(Inference, "generate", lambda inference, table, rows, *_, **__: 2 * len(rows))
+    charge(CheckpointStore, "saving", lambda *_: 30)
+    return clock
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--shard_size=null", "--num_em_rounds=3", "--predict_with_generate", "--generation_max_length=6"],
+        ["--shard_size=48", "--m_step_size=160", "--max_steps=25", "--eval_strategy=steps", "--eval_steps=7"],
+    ],
+)
+def test_the_forecast_counts_all_that_the_full_run_spends(flags, clock, tmp_path, monkeypatch):
+    monkeypatch.setattr(pilot, "STRETCHES", 2)
+    monkeypatch.setattr(pilot, "MESSAGES_IN_A_STRETCH", 70)
+    settings, reading = read_settings(
+        TINY, [f"--output_dir={tmp_path / 'run'}", "--window=3", "--prior=uniform", *flags]
+    )
+    result = pilot.run_pilot(settings, reading)
+    assert result.history["rounds"][-1]["examples"] <= 64
+    clock.now = 0
+    train(*build_options(settings), reading)
+    assert result.forecast.seconds == pytest.approx(clock.now, rel=0.1)
+
+
+def test_a_pilot_leaves_the_run_folder_alone_and_keeps_no_weights(tmp_path, capsys):
+    run = tmp_path / "run"
+    run.mkdir()
+    (run / "model.safetensors").write_text("an earlier model")
+    flags = ["--output_dir", str(run), "--overwrite_output_dir", "--push_to_hub", *SMALL]
+    for _ in range(2):
+        assert main(["train", "--pilot", TINY, *flags]) == 0
+    assert [path.read_text() for path in run.iterdir()] == ["an earlier model"]
+    folder = tmp_path / "run-pilot"
+    assert {path.name for path in folder.iterdir()} == {"forecast.md", "em_history.json", "em_labels"}
+    assert (folder / "em_labels" / "round-002.jsonl").exists()
+    forecast = (folder / "forecast.md").read_text()
+    assert capsys.readouterr().out.endswith(forecast) and "GB of RAM" in forecast
+
+
+def test_a_pilot_replaces_no_folder_but_a_pilots(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("run-pilot/em_labels").mkdir(parents=True)
+    assert main(["train", TINY, "--output_dir", "run", "--pilot"]) == 1
+    assert "which no pilot made" in capsys.readouterr().err and Path("run-pilot/em_labels").exists()
