@@ -75,6 +75,7 @@ def tiny_trainer(
     """An `EMTrainer` on the CPU with the paper's prior, unless `arguments` say otherwise. `keywords` are its own."""
     model, processor = model or tiny_model(kind)
     defaults = {"num_em_rounds": 2, "prior": "uniform", "learning_rate": 1e-3, "use_cpu": True, "disable_tqdm": True}
+    defaults["keep_better_labels"] = False  # a tiny random model's labels are never better, and most tests need them
     return EMTrainer(
         model=model,
         args=EMTrainingArguments(str(folder), **defaults | arguments),

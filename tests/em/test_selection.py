@@ -35,8 +35,8 @@ def test_the_top_share_breaks_ties_by_position_and_skips_what_is_not_finite():
 
 def test_alpha_is_the_largest_accurate_share_not_the_first():
     correct = np.array([1, 0, 1, 1, 1, 1, 0, 0, 0, 0], dtype=bool)
-    assert largest_accurate_share(correct, np.linspace(1, 0, 10), 0.8) == 0.6
-    assert largest_accurate_share(~correct, np.linspace(1, 0, 10), 0.8) == 0
+    assert largest_accurate_share(correct, 0.8) == 0.6
+    assert largest_accurate_share(~correct, 0.8) == 0
 
 
 @pytest.mark.parametrize("true_weight", [0.0, 0.3, 1.0])

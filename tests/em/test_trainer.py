@@ -21,7 +21,8 @@ def labels_of(folder, number):
 @pytest.mark.parametrize("kind", GENERATORS)
 def test_the_e_step_takes_the_papers_posterior(kind, tmp_path):
     data = examples(14)
-    trainer = tiny_trainer(tmp_path, kind, train=data, alpha=0.5, learning_rate=0.0, addressee_learning_rate=0.0)
+    frozen = {"learning_rate": 0.0, "addressee_learning_rate": 0.0}
+    trainer = tiny_trainer(tmp_path, kind, train=data, alpha=0.5, stratify_selection=False, **frozen)
     trainer.train()
     model, processor = trainer.model.eval(), trainer.processing_class
     rows = labels_of(tmp_path, 2)
@@ -141,7 +142,7 @@ def test_the_history_and_the_log_hold_each_round(tmp_path, caplog):
     assert second["mean_confidence"] == pytest.approx(np.mean([row["confidence"] for row in labels_of(tmp_path, 2)]))
     previous = [row["addressee"] == len(row["messages"]) - 1 for row in validation if len(row["messages"]) > 1]
     assert second["eval_previous_accuracy"] == pytest.approx(100 * np.mean(previous))
-    assert {"eval_accuracy", "eval_top30_accuracy", "eval_bleu_4"} < second.keys() and second[
+    assert {"eval_accuracy", "eval_top30_accuracy", "eval_bleu_4", "eval_echo"} < second.keys() and second[
         "marginal_log_likelihood"
     ] < 0
     assert [entry["em_round"] for entry in trainer.state.log_history if "em_alpha" in entry] == [1, 2]

@@ -5,6 +5,8 @@ model_name_or_path: facebook/bart-base  # paper
 addressee_mode: input                   # paper: an embedding added to the word and position embeddings
 prior: uniform                          # paper
 min_selected_examples: 0                # paper: alpha follows validation accuracy alone
+keep_better_labels: false               # paper: every E-step's labels are taken
+stratify_selection: false               # paper: one ranking by confidence
 replace_names: false                    # paper: only the speakers' own labels become "Speaker #n"
 max_context_length: 384                 # authors
 max_response_length: 50                 # authors

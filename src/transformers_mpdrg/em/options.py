@@ -55,7 +55,17 @@ class EMOptions:
     overwrite_output_dir: bool = option(False, "Replace an earlier run in output_dir.")
     min_selected_examples: int | None = option(
         None,
-        "Raise an automatic alpha, up to 0.5, to select this many examples: 1,000, or 0 if alpha_floor is set.",
+        "Raise an automatic alpha, up to 0.5, to select this many examples. By default 1,000 or a third of them, "
+        "whichever is more, and 0 if alpha_floor is set.",
+    )
+    keep_better_labels: bool | None = option(
+        None,
+        "Keep a round's labels unless the E-step's prove as good; false only warns. On unless alpha is set.",
+        nargs="?",
+        const=True,
+    )
+    stratify_selection: bool = option(
+        True, "Keep the share alpha of each context length and level of copying. False is the paper's single ranking."
     )
 
     def _check_em_options(self) -> None:

@@ -13,7 +13,7 @@ from ..data.corpus import UNKNOWN, Labels, RowIndices
 from ..metrics.bootstrap import mean_interval
 from ..metrics.confidence import top_share_accuracy
 from ..models.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
-from .selection import choose_labels
+from .selection import is_correct, most_probable
 
 Outcomes = dict[str, np.ndarray]
 Labeller = Callable[[Scores], Labels]
@@ -45,11 +45,6 @@ class ScoredExamples(NamedTuple):
     def take(self, rows: RowIndices) -> "ScoredExamples":
         """The same for the examples at `rows`."""
         return ScoredExamples._make(table[rows] for table in self)
-
-
-def most_probable(log_probs: Scores) -> Labels:
-    """Each example's best option."""
-    return choose_labels(log_probs)[0]
 
 
 def latest_parent(gold: Mask, otherwise: Labels | int = UNKNOWN) -> Labels:
@@ -86,10 +81,10 @@ def _addressee_outcomes(scored: ScoredExamples, weight: float, labeller: Labelle
         with np.errstate(invalid="ignore"):
             among_window = among_window - log_sum(among_window)
         confidence = np.nan_to_num(np.exp(among_window.max(axis=1)))
-        values[f"{prefix}correct"] = np.where(counts, _is_correct(label(among_window), gold), np.nan)
+        values[f"{prefix}correct"] = np.where(counts, is_correct(label(among_window), gold), np.nan)
         values[f"{prefix}confidence"] = np.where(counts, confidence, np.nan)
     values["previous_correct"] = np.where(counts, gold[np.arange(len(gold)), scored.context_sizes - 1], np.nan)
-    values["link_correct"] = np.where(gold.any(axis=1), _is_correct(labeller(posterior), gold), np.nan)
+    values["link_correct"] = np.where(gold.any(axis=1), is_correct(labeller(posterior), gold), np.nan)
     return values
 
 
@@ -150,7 +145,3 @@ def _scored_in_window(log_likelihood: Scores) -> Mask:
 
 def _has_choice_and_parent(in_window: Mask, gold: Mask) -> Mask:
     return (in_window.sum(axis=1) > 1) & (gold & in_window).any(axis=1)
-
-
-def _is_correct(labels: Labels, gold: Mask) -> Mask:
-    return gold[np.arange(len(gold)), labels] & (labels != UNKNOWN)

@@ -1,39 +1,68 @@
 """The EM loop's own logic: what a round trains on, and what validation teaches the next round."""
 
 import logging
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from accelerate.utils import gather_object
 
 from ..core.candidates import Mask
 from ..core.errors import InputError
 from ..core.priors import prior_defaults
 from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
+from ..data.echo import copying_levels, measure_copying
 from ..data.sampling import order_in_runs, shard_for_round, shuffled_runs, training_order
 from ..models.posterior import Scores, log_posterior, marginal_log_likelihood
 from ..runs.state import EMState, Record
+from . import label_check
 from .e_step import EStep, Evidence
 from .options import EMOptions
-from .selection import apply_selector, can_train_on, fit_alpha, fit_likelihood_weight
+from .outcomes import Labeller, ScoredExamples
+from .selection import (
+    ENOUGH_LINKS,
+    Strata,
+    apply_selector,
+    can_train_on,
+    fit_alpha,
+    fit_likelihood_weight,
+    is_correct,
+    stratify,
+)
+from .validation import Validation
 
 logger = logging.getLogger(__name__)
 
 ALPHA_WITHOUT_LINKS = 0.5
-# Fewer given links than this say too little to set alpha or the weight by.
-ENOUGH_LINKS = 20
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 500
 MOST_EXAMPLES_FOR_PRIOR = 10_000
-ENOUGH_DISTINCT_EXAMPLES = 1000
+# A round repeats what it selects to fill its steps, and would learn a few examples by heart.
+ENOUGH_DISTINCT_EXAMPLES, MOST_REPEATS = 1000, 3
 
 
 class Relabelling(NamedTuple):
-    """The result of an E-step: for each of `rows`, its posterior, its new label and whether to train on it."""
+    """The result of an E-step, with an entry for each of `rows`."""
 
     rows: RowIndices
+    evidence: Evidence
     log_posterior: Scores
-    labels: Labels
-    keep: Mask
+    earlier_labels: Labels
+    proposed_labels: Labels
+    stands: Mask  # whether the earlier label stays, whatever was proposed
+    keep: Mask  # whether to train on the example
+
+    @property
+    def labels(self) -> Labels:
+        """The labels that the round goes on with. `UNKNOWN` where scoring failed."""
+        return np.where(self.stands, self.earlier_labels, self.proposed_labels)
+
+    @property
+    def confidence(self) -> Scores:
+        """The probability of the best candidate, or of the earlier label where that stands."""
+        of_earlier = self.log_posterior[np.arange(len(self.rows)), self.earlier_labels]
+        has_earlier = self.stands & (self.earlier_labels != UNKNOWN)
+        return np.exp(np.where(has_earlier, of_earlier, self.log_posterior.max(axis=1)))
 
 
 class RoundStart(NamedTuple):
@@ -47,10 +76,7 @@ class RoundStart(NamedTuple):
 class Rounds:
     """Labels and selects the examples of each round. Every rank holds the same state.
 
-    Args:
-        corpus: The training examples.
-        e_step: Scores them.
-        has_validation: Whether there is validation data. If not, some given links may be held out as such.
+    Without validation data, some given links may be held out as such.
     """
 
     def __init__(self, corpus: Corpus, e_step: EStep, *, has_validation: bool) -> None:
@@ -59,6 +85,7 @@ class Rounds:
         self.plugins, self.processor = e_step.plugins, e_step.inference.processor
         self.new_thread = bool(args.new_thread_candidate)
         self._fits_weight = args.likelihood_weight is None and prior_defaults(args.prior).is_informative
+        self._keeps_better_labels = args.alpha is None if args.keep_better_labels is None else args.keep_better_labels
         self.held_out = np.zeros(0, dtype=np.int64) if has_validation else self._hold_out_links()
         self.known = corpus.is_given.copy()
         self.known[self.held_out] = False
@@ -83,14 +110,9 @@ class Rounds:
         return EMState(labels=self.corpus.first_labels.copy(), selected=self.pool[:0], alpha=alpha)
 
     def begin(self, number: int, parts_folder: Path | None) -> RoundStart:
-        """Label and select for a round, and add its record. Given links stay as they are, and are always selected.
-
-        Args:
-            number: The round, from 1. The first trains on the first labels.
-            parts_folder: Where the E-step keeps its finished parts.
-        """
+        """Label and select for a round, from 1, and add its record. Given links stay, and are always selected."""
         corpus, state = self.corpus, self.state
-        shard = shard_for_round(self.pool, self.shard_size, number, self._data_seed)
+        shard = self._shard(number)
         is_latent = ~corpus.is_given[shard]
         confidence = np.where(is_latent, corpus.first_confidence[shard], 1.0)
         keep = can_train_on(state.labels[shard], self.new_thread)
@@ -100,9 +122,11 @@ class Rounds:
         if number > 1 and self.args.do_e_step and is_latent.any():
             relabelling, statistics = self._relabel(number, shard[is_latent], parts_folder)
             keep[is_latent] = relabelling.keep
-            confidence[is_latent] = np.exp(relabelling.log_posterior.max(axis=1))
+            confidence[is_latent] = relabelling.confidence
             record |= statistics
-            self._update_prior(number, relabelling)
+            if not record["labels_kept"]:
+                self._update_prior(number, relabelling)
+                _report_repeats(int(keep.sum()), int(can_train_on(state.labels[shard], self.new_thread).sum()), number)
 
         state.selected = shard[keep]
         if not keep.any():
@@ -112,6 +136,8 @@ class Rounds:
         record["examples"] = len(shard)
         record["selected"] = len(state.selected)
         record["mean_confidence"] = _mean(confidence[is_latent])
+        for name, rows in (("shard", np.union1d(shard, state.selected)), ("selected", state.selected)):
+            record |= {f"{name}_{key}": value for key, value in measure_copying(corpus, rows, state.labels).items()}
         state.rounds.append(record | self._accuracy_of_labels(shard[is_latent & keep]))
         return RoundStart(shard, confidence, relabelling)
 
@@ -124,27 +150,86 @@ class Rounds:
         _report_failures(evidence, number)
         posterior = log_posterior(evidence.log_prior, evidence.log_likelihood, weight)
         alpha = self._alpha_for(len(rows))
-        labels, keep = apply_selector(self.plugins.selector, posterior, alpha, self._rng(number, "labels"))
+        strata = self._strata(self.corpus, rows, posterior)
+        proposed, keep = apply_selector(self.plugins.selector, posterior, alpha, self._rng(number, "labels"), strata)
+
+        earlier, scored = state.labels[rows], proposed != UNKNOWN
+        stands, are_all_kept = self._check_labels(number, rows, posterior, evidence)
+        relabelling = Relabelling(rows, evidence, posterior, earlier, proposed, stands, keep)
+        labels = relabelling.labels
+        if are_all_kept:  # the E-step's confidence is worth no more than its labels, so it selects nothing either
+            alpha, keep[:] = 1.0, scored
         keep &= can_train_on(labels, self.new_thread)
 
-        labelled = labels != UNKNOWN
         statistics: Record = {
             "alpha": alpha,
             "likelihood_weight": weight,
-            "labels_changed": _mean((labels != state.labels[rows])[labelled]),
+            "labels_kept": are_all_kept,
+            "labels_changed": _mean((labels != earlier)[scored]),
             "marginal_log_likelihood": _mean(marginal_log_likelihood(evidence.log_prior, evidence.log_likelihood)),
         }
-        state.labels[rows[labelled]] = labels[labelled]
-        return Relabelling(rows, posterior, labels, keep), statistics
+        state.labels[rows[scored]] = labels[scored]
+        return relabelling, statistics
+
+    def _check_labels(self, number: int, rows: RowIndices, posterior: Scores, evidence: Evidence) -> tuple[Mask, bool]:
+        """Which labels of `rows` stand against the E-step, and whether it is rejected as a whole."""
+        labels = self.state.labels[rows]
+        stands = np.zeros(len(rows), dtype=bool)
+        enforces = self._keeps_better_labels
+        objection = None
+        accuracy = self.state.rounds[-1].get("eval_e_step_accuracy") if self.state.rounds else None
+        if accuracy is not None:
+            earlier_accuracy = self._accuracy_so_far(rows)
+            if round(accuracy - earlier_accuracy, 6) < 0:
+                objection = (
+                    f"on the validation links its labels are {accuracy:.1f}% right, and the earlier ones "
+                    f"{earlier_accuracy:.1f}%"
+                )
+        else:
+            # The model learned from these labels, so it must at least recognise them. A user's plug-in need not.
+            enforces = enforces and (bool(self.args.keep_better_labels) or not self.plugins.custom)
+            agreement = label_check.agreement_beyond_chance(posterior, labels)
+            if agreement is not None and agreement < label_check.LEAST_AGREEMENT:
+                objection = (
+                    "it contradicts too many of the earlier labels, and no validation links tell which are right"
+                )
+            if enforces:
+                stands = label_check.labels_that_stand(posterior, evidence.log_likelihood, labels)
+
+        if objection and enforces:
+            logger.warning(f"Round {number} keeps the labels that it has, and not the E-step's: {objection}.")
+            return np.ones(len(rows), dtype=bool), True
+        if objection:
+            logger.warning(
+                f"Round {number} takes the E-step's labels, although {objection}. To keep the earlier ones in such a "
+                "round, set keep_better_labels."
+            )
+        return stands, False
+
+    def _accuracy_so_far(self, rows: RowIndices) -> float:
+        """The validation accuracy of the labels that `rows` have: of the first ones, or of the E-step that set them."""
+        records = self.state.rounds
+        accuracy = np.full(len(rows), records[-1]["eval_first_label_accuracy"])
+        for number, (before, record) in enumerate(pairwise(records), 2):
+            if record.get("labels_kept") is False and before.get("eval_e_step_accuracy") is not None:
+                accuracy[np.isin(rows, self._shard(number))] = before["eval_e_step_accuracy"]
+        return float(accuracy.mean())
+
+    def _strata(self, corpus: Corpus, rows: RowIndices, posterior: Scores) -> Strata | None:
+        if not self.args.stratify_selection or "selector" in self.plugins.custom:
+            return None
+        own_rows = np.array_split(rows, self.args.world_size)[self.args.process_index]
+        return stratify(posterior, np.concatenate(gather_object([copying_levels(corpus, own_rows)])))
 
     def _alpha_for(self, examples: int) -> float:
-        """Alpha, raised on small data: a round repeats what was selected, and would learn a few examples by heart."""
+        """Alpha, raised so that the round has enough distinct examples."""
         args = self.args
         if args.alpha is not None:
             return args.alpha
-        enough = args.min_selected_examples
-        if enough is None:  # whoever set a floor of their own has said how few will do
-            enough = ENOUGH_DISTINCT_EXAMPLES if args.alpha_floor == EMOptions.alpha_floor else 0
+        enough: float | None = args.min_selected_examples
+        if enough is None:  # a custom `alpha_floor` turns off this minimum
+            has_default_floor = args.alpha_floor == EMOptions.alpha_floor
+            enough = max(ENOUGH_DISTINCT_EXAMPLES, examples / MOST_REPEATS) if has_default_floor else 0
         return max(self.state.alpha, min(enough / examples, ALPHA_WITHOUT_LINKS))
 
     def _update_prior(self, number: int, relabelling: Relabelling) -> None:
@@ -157,31 +242,41 @@ class Rounds:
         rng = self._rng(number, "prior")
         self.plugins.prior.update(batch, relabelling.log_posterior[some], relabelling.keep[some], rng)
 
-    def learn_from_validation(self, evidence: Evidence, gold: Mask) -> None:
-        """Set the weight and alpha for the next E-step, unless the arguments fix them.
-
-        Args:
-            evidence: On the validation examples.
-            gold: True at each of their given parents.
-        """
-        args = self.args
+    def learn_from_validation(self, validation: Validation, scored: ScoredExamples, labeller: Labeller) -> None:
+        """Judge the next E-step's labels, and set its weight and alpha unless the arguments fix them."""
+        args, gold = self.args, scored.gold
         if gold.any(axis=1).sum() < ENOUGH_LINKS:
             return
         if self._fits_weight:
-            self.processor.likelihood_weight = fit_likelihood_weight(evidence.log_prior, evidence.log_likelihood, gold)
-        if args.alpha is not None or not args.do_e_step:
+            self.processor.likelihood_weight = fit_likelihood_weight(scored.log_prior, scored.log_likelihood, gold)
+        if not args.do_e_step:
             return
-        posterior = log_posterior(evidence.log_prior, evidence.log_likelihood, self.processor.likelihood_weight)
+        posterior = log_posterior(scored.log_prior, scored.log_likelihood, self.processor.likelihood_weight)
+        if not self.corpus.is_given.all():
+            self._compare_with_first_labels(validation, labeller(posterior), gold)
+        if args.alpha is not None:
+            return
         rng = self._rng(len(self.state.rounds), "alpha")
-        share = fit_alpha(self.plugins.selector, posterior, gold, args.alpha_target, rng)
+        strata = self._strata(validation.corpus, validation.rows, posterior)
+        share = fit_alpha(self.plugins.selector, posterior, gold, args.alpha_target, rng, strata)
         if share is None:
             return
         if share < args.alpha_floor:
             logger.warning(
                 f"No share of at least {args.alpha_floor} of the validation links is over {args.alpha_target:.0%} "
-                f"right, so alpha is alpha_floor, or more on small data. Train longer in each round."
+                f"right, so alpha is alpha_floor, or what min_selected_examples asks. Train longer in each round."
             )
         self.state.alpha = max(share, args.alpha_floor)
+
+    def _compare_with_first_labels(self, validation: Validation, labels: Labels, gold: Mask) -> None:
+        """Record how right the E-step's `labels` and the first labels are, on the same validation links."""
+        first = label_check.first_labels_on(validation, self.e_step, self.corpus, self.known)
+        if first is None:
+            return
+        for name, judged in (("first_label", first.labels), ("e_step", labels[first.positions])):
+            self.state.rounds[-1][f"eval_{name}_accuracy"] = 100 * float(
+                is_correct(judged, gold[first.positions]).mean()
+            )
 
     def training_order(self) -> RowIndices:
         """The order in which the current round serves its selected examples."""
@@ -198,7 +293,7 @@ class Rounds:
         given = np.flatnonzero(self.corpus.is_given)
         count = min(int(HELD_OUT_SHARE * len(given)), MOST_HELD_OUT)
         relabels = args.do_e_step and len(given) < len(self.corpus)
-        has_use_for_them = self._fits_weight or args.alpha is None
+        has_use_for_them = self._fits_weight or args.alpha is None or self._keeps_better_labels
         if count < ENOUGH_LINKS or not relabels or not has_use_for_them:
             return given[:0]
         logger.info(f"There is no validation set, so {count} of the {len(given):,} given links are held out as one.")
@@ -209,8 +304,11 @@ class Rounds:
         rows = rows[self.corpus.has_gold[rows]]
         if not len(rows):
             return {}
-        correct = self.corpus.gold(rows)[np.arange(len(rows)), self.state.labels[rows]]
+        correct = is_correct(self.state.labels[rows], self.corpus.gold(rows))
         return {"selected_accuracy": 100 * float(correct.mean())}
+
+    def _shard(self, number: int) -> RowIndices:
+        return shard_for_round(self.pool, self.shard_size, number, self._data_seed)
 
     @property
     def _data_seed(self) -> int:
@@ -227,6 +325,14 @@ def _report_failures(evidence: Evidence, number: int) -> None:
         raise InputError(f"The model diverged: no score in E-step {number} is finite. Lower learning_rate.")
     if failed:
         logger.warning(f"{failed} examples had a score that is not finite, and are left out of round {number}.")
+
+
+def _report_repeats(selected: int, labelled: int, number: int) -> None:
+    if 0 < selected * (MOST_REPEATS + 1) <= labelled:
+        logger.warning(
+            f"Round {number} fills its steps with only {selected:,} of {labelled:,} examples, and may learn them by "
+            "heart. Raise alpha or min_selected_examples."
+        )
 
 
 def _mean(values: np.ndarray) -> float | None:

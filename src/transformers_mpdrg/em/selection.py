@@ -6,9 +6,10 @@ Validation links set the two numbers that this depends on: the likelihood's weig
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..core.candidates import Mask
 from ..core.errors import InputError
@@ -17,6 +18,9 @@ from ..data.corpus import UNKNOWN, Labels, RowIndices
 from ..models.posterior import Scores, log_posterior, log_sum
 
 Selector = Callable[[Scores, float, np.random.Generator], tuple[ArrayLike, ArrayLike]]
+Strata = NDArray[np.integer]  # a number for each example, equal among those that compete with each other
+# Fewer given links than this say too little to judge labels, or to set alpha or the weight by.
+ENOUGH_LINKS = 20
 # Confidences are compared to this many places, so that the last bits of a sum seldom reorder equals.
 DECIMALS = 6
 WEIGHTS_TO_TRY = np.round(np.concatenate([np.arange(0, 0.5, 0.025), np.arange(0.5, 1.51, 0.1)]), 3)
@@ -29,34 +33,31 @@ NOISE_LEVEL = 3.84
 class TopShare:
     """The paper's selector: label every example, and keep the share `alpha` that the posterior is surest of.
 
-    Args:
-        hard: Whether a label is the most probable candidate. Otherwise it is drawn from the posterior.
-        new_thread: Whether "new thread" is a label to train on.
+    A label is the most probable candidate if `hard`, and is otherwise drawn from the posterior. With `strata`, each
+    stratum keeps that share of its own examples.
     """
 
     hard: bool = True
     new_thread: bool = False
 
-    def __call__(self, posterior: Scores, alpha: float, rng: np.random.Generator) -> tuple[Labels, Mask]:
+    def __call__(
+        self, posterior: Scores, alpha: float, rng: np.random.Generator, strata: Strata | None = None
+    ) -> tuple[Labels, Mask]:
         labels, confidence = choose_labels(posterior, None if self.hard else rng)
         trainable = can_train_on(labels, self.new_thread)
         # An example with one candidate is certain, and would push out those that the model really is sure of.
         competes = trainable & has_choice(posterior)
         keep = trainable & ~competes
-        keep[most_confident(np.where(competes, confidence, np.nan), alpha)] = True
+        keep[most_confident(np.where(competes, confidence, np.nan), alpha, strata)] = True
         return labels, keep
 
 
 def apply_selector(
-    selector: Selector, posterior: Scores, alpha: float, rng: np.random.Generator
+    selector: Selector, posterior: Scores, alpha: float, rng: np.random.Generator, strata: Strata | None = None
 ) -> tuple[Labels, Mask]:
-    """What `selector` returns, checked. It is not shown examples whose scoring failed, which get `UNKNOWN`.
+    """What `selector` returns, checked. A label is a column of the posterior, counted from either end.
 
-    Args:
-        selector: Returns a label and a flag for each example. A label is a column of the posterior, from either end.
-        posterior: Log-probabilities, NaN in a row where scoring failed.
-        alpha: The share to keep.
-        rng: The same on every rank.
+    The selector is not shown the examples whose scoring failed, which get `UNKNOWN`. Only `TopShare` takes `strata`.
     """
     labels = np.full(len(posterior), UNKNOWN, dtype=np.int16)
     keep = np.zeros(len(posterior), dtype=bool)
@@ -65,6 +66,8 @@ def apply_selector(
         return labels, keep
     shown = posterior[scored]
     count, width = shown.shape
+    if isinstance(selector, TopShare) and strata is not None:
+        selector = partial(selector, strata=strata[scored])
     columns, flags = map(np.asarray, selector(shown.copy(), alpha, rng))
     if columns.shape != (count,) or flags.shape != (count,) or columns.dtype.kind not in "iu" or flags.dtype != bool:
         raise InputError(f"The selector must return {count} integer labels and {count} booleans, one for each example.")
@@ -92,6 +95,16 @@ def choose_labels(log_probs: Scores, rng: np.random.Generator | None = None) -> 
     return np.where(failed, UNKNOWN, labels).astype(np.int16), np.exp(log_probs.max(axis=1))
 
 
+def most_probable(log_probs: Scores) -> Labels:
+    """Each example's best option."""
+    return choose_labels(log_probs)[0]
+
+
+def is_correct(labels: Labels, gold: Mask) -> Mask:
+    """Whether each label is one of its example's given parents."""
+    return gold[np.arange(len(gold)), labels] & (labels != UNKNOWN)
+
+
 def can_train_on(labels: Labels, new_thread_candidate: bool) -> Mask:
     """The labels that training can use: a position in the window, or `NEW_THREAD` if that is a candidate."""
     return labels >= (NEW_THREAD if new_thread_candidate else 0)
@@ -102,22 +115,37 @@ def has_choice(log_probs: Scores) -> Mask:
     return np.isfinite(log_probs).sum(axis=1) > 1
 
 
-def most_confident(confidence: Scores, alpha: float) -> RowIndices:
+def stratify(posterior: Scores, copying_levels: NDArray[np.integer]) -> Strata:
+    """Group examples by their number of candidates and by how far the response copies its context.
+
+    In one ranking a guess between two would beat real evidence among eight, and a copy would beat an answer.
+    """
+    candidates = np.isfinite(posterior[:, :OUTSIDE_WINDOW]).sum(axis=1)
+    return copying_levels * posterior.shape[1] + candidates
+
+
+def ranking(confidence: Scores, strata: Strata | None = None) -> RowIndices:
+    """Positions, most confident first. With `strata`, every start of the ranking has its share of each stratum."""
+    ranked = np.argsort(-confidence.round(DECIMALS), kind="stable")
+    if strata is None:
+        return ranked
+    quantile = np.zeros(len(ranked))
+    for stratum in np.unique(strata):
+        members = np.flatnonzero(strata[ranked] == stratum)
+        quantile[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return ranked[np.argsort(quantile, kind="stable")]
+
+
+def most_confident(confidence: Scores, alpha: float, strata: Strata | None = None) -> RowIndices:
     """The positions of the top `alpha` share, in rising order. Ties go to the earlier; NaN is never chosen."""
     valid = np.flatnonzero(np.isfinite(confidence))
-    ranked = valid[np.argsort(-confidence[valid].round(DECIMALS), kind="stable")]
+    ranked = valid[ranking(confidence[valid], None if strata is None else strata[valid])]
     count = math.ceil(round(alpha * len(valid), DECIMALS))
     return np.sort(ranked[:count])
 
 
 def fit_likelihood_weight(log_prior: Scores, log_likelihood: Scores, gold: Mask) -> float:
-    """The weight under which the given links are most probable, shrunk towards 0 as far as that may be noise.
-
-    Args:
-        log_prior: [examples, window + 2].
-        log_likelihood: In the same shape.
-        gold: True at every given parent.
-    """
+    """The weight under which the given links are most probable, shrunk towards 0 as far as that may be noise."""
 
     def log_probability_of_links(weight: float) -> float:
         posterior = log_posterior(log_prior, log_likelihood, weight)
@@ -132,34 +160,30 @@ def fit_likelihood_weight(log_prior: Scores, log_likelihood: Scores, gold: Mask)
 
 
 def fit_alpha(
-    selector: Selector, posterior: Scores, gold: Mask, target: float, rng: np.random.Generator
+    selector: Selector,
+    posterior: Scores,
+    gold: Mask,
+    target: float,
+    rng: np.random.Generator,
+    strata: Strata | None = None,
 ) -> float | None:
-    """The largest alpha at which the kept labels are right more often than `target`: 0 if none is, None with no links.
-
-    Args:
-        selector: The E-step's selector.
-        posterior: Log-probabilities [examples, window + 2].
-        gold: True at every given parent.
-        target: An accuracy from 0 to 1.
-        rng: For the selector.
-    """
+    """The largest alpha at which over the share `target` of the kept labels is right: 0 if none, None with no links."""
     counts = gold.any(axis=1) & has_choice(posterior)
-    posterior, gold = posterior[counts], gold[counts]
-    rows = np.arange(len(gold))
     if isinstance(selector, TopShare):  # which keeps a prefix of one ranking, so that every share can be tried at once
         labels, confidence = choose_labels(posterior)
-        competes = can_train_on(labels, selector.new_thread)
-        correct = gold[rows, labels]
-        return largest_accurate_share(correct[competes], confidence[competes], target) if competes.any() else None
+        competes = counts & can_train_on(labels, selector.new_thread)
+        order = ranking(confidence[competes], None if strata is None else strata[competes])
+        return largest_accurate_share(is_correct(labels, gold)[competes][order], target) if competes.any() else None
+    posterior, gold = posterior[counts], gold[counts]
     for alpha in ALPHAS_TO_TRY[::-1].tolist():
         labels, keep = apply_selector(selector, posterior, alpha, rng)
-        if keep.any() and gold[rows, labels][keep].mean() > target:
+        if keep.any() and is_correct(labels, gold)[keep].mean() > target:
             return alpha
     return 0.0 if len(gold) else None
 
 
-def largest_accurate_share(correct: Mask, confidence: Scores, target: float) -> float:
-    """The largest share of examples, most confident first, whose accuracy is over `target`; 0 if there is none."""
+def largest_accurate_share(correct: Mask, target: float) -> float:
+    """The largest share of the examples, from the first on, whose accuracy is over `target`; 0 if there is none."""
     kept = np.arange(1, len(correct) + 1)
-    accuracy = correct[np.argsort(-confidence, kind="stable")].cumsum() / kept
+    accuracy = correct.cumsum() / kept
     return float(kept[accuracy > target].max(initial=0) / max(len(correct), 1))

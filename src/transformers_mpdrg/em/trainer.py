@@ -36,7 +36,7 @@ from ..runs.store import CheckpointStore
 from . import setup
 from .arguments import EMTrainingArguments
 from .callbacks import RoundCallback, announce_e_step
-from .e_step import EStep, Evidence
+from .e_step import EStep
 from .m_step import group_added_parameters, response_loss
 from .options import EMOptions
 from .plugins import resolve_plugins
@@ -288,7 +288,7 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         for position, (name, validation) in enumerate(sets.items()):
             scored = self.evaluator.score(validation)
             if update_em_state and position == 0:
-                self.rounds.learn_from_validation(Evidence(scored.log_prior, scored.log_likelihood), scored.gold)
+                self.rounds.learn_from_validation(validation, scored, self.evaluator.label)
             measured = self.evaluator.measure(validation.corpus, validation.rows, scored, **settings).metrics
             if position == 0:
                 metrics |= _prefixed(metric_key_prefix, measured)

@@ -13,12 +13,12 @@ from ..core.candidates import Mask
 from ..data.batches import labelled_examples
 from ..data.corpus import Corpus, Labels, RowIndices
 from ..data.sampling import shard_for_round
-from ..metrics.responses import response_metrics
+from ..metrics.responses import is_echo, response_metrics
 from ..models.posterior import Scores, log_posterior
 from .e_step import EStep
-from .outcomes import Outcomes, ScoredExamples, latest_parent, most_probable, outcomes, summarise
+from .outcomes import Outcomes, ScoredExamples, latest_parent, outcomes, summarise
 from .scorers import ModelLikelihood
-from .selection import apply_selector
+from .selection import apply_selector, most_probable
 
 logger = logging.getLogger(__name__)
 
@@ -137,7 +137,10 @@ class Evaluator:
         references: list[str] = []
         if self.args.predict_with_generate and not self.args.prediction_loss_only and len(rows):
             replies = self._generate(corpus, rows, addressees, settings)
-            references = [example["response"] for example in corpus.take(rows, "response")]
+            answered = corpus.take(rows, "response", "messages")
+            references = [example["response"] for example in answered]
+            addressed = [example["messages"][at]["text"] for example, at in zip(answered, addressees, strict=True)]
+            metrics["echo"] = 100 * float(np.mean(list(map(is_echo, replies, addressed))))
             with_meteor = self.args.metric_for_best_model in ("meteor", "eval_meteor")
             scores = response_metrics(replies, references, meteor=with_meteor)
             metrics |= {name: value for name, value in scores.items() if isinstance(value, float)}

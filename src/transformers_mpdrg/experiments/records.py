@@ -33,7 +33,12 @@ _INCIDENTAL = (
     *("e_step_", "per_device_eval_batch_size"),
 )
 # Settings that older records lack, each with the value that gives the behaviour that those runs had.
-_LATER_SETTINGS = {"min_selected_examples": 0, "forbid_echo": False}
+_LATER_SETTINGS = {
+    "min_selected_examples": 0,
+    "forbid_echo": False,
+    "keep_better_labels": False,
+    "stratify_selection": False,
+}
 # Settings that only older records have.
 _FORMER_SETTINGS = {"update_structure"}
 

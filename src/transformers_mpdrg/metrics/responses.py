@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +14,9 @@ from ..core.versions import __version__
 from .java import meteor_counts, meteor_score, missing_java
 from .tokens import tokenize
 
+# Thai and Lao, Burmese, Khmer, kana, and Chinese characters.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+)")
 _ROUGE_BETA = 1.2
 _BLEU_ORDERS = (1, 2, 3, 4)
 # pycocoevalcap's guards against dividing by zero.
@@ -55,9 +59,24 @@ def response_metrics(predictions: Iterable[str], references: Iterable[str], *, m
 
 def is_echo(reply: str, addressed: str) -> bool:
     """Whether at least half of the word pairs in `reply` come from the `addressed` message."""
-    pairs, original = (list(pairwise(re.findall(r"\w+", text.lower()))) for text in (reply, addressed))
+    pairs, original = list(pairwise(_words(reply))), set(pairwise(_words(addressed)))
     copied = sum(pair in original for pair in pairs)
     return bool(pairs) and 2 * copied >= len(pairs)
+
+
+def word_overlap(reply: str, addressed: str) -> float:
+    """The share of the distinct words of `reply` that the `addressed` message has too."""
+    words = set(_words(reply))
+    return len(words.intersection(_words(addressed))) / max(len(words), 1)
+
+
+@lru_cache(maxsize=1024)  # a message is compared with each of its neighbours
+def _words(text: str) -> tuple[str, ...]:
+    """In a script without spaces, every two neighbouring characters count as a word."""
+    words: list[str] = []
+    for unspaced, word in _WORD.findall(text.lower()):
+        words += [word or unspaced] if len(unspaced) < 2 else map("".join, pairwise(unspaced))
+    return tuple(words)
 
 
 def signature(java: bool) -> str:

@@ -11,6 +11,8 @@ COLUMNS = {
     "selected": ("Selected", "{selected}"),
     "alpha": ("Alpha", "{alpha:.2f}"),
     "labels_changed": ("Changed", "{labels_changed:.0%}"),
+    "selected_echo": ("Echo, selected (shard)", "{selected_echo:.1f} ({shard_echo:.1f})"),
+    "selected_overlap": ("Shared words", "{selected_overlap:.0f} ({shard_overlap:.0f})"),
     "mean_confidence": ("Confidence", "{mean_confidence:.2f}"),
     "marginal_log_likelihood": ("Marginal LL", "{marginal_log_likelihood:.1f}"),
     "eval_perplexity": ("Perplexity", "{eval_perplexity:.1f}"),
@@ -24,6 +26,7 @@ COLUMNS = {
     "eval_likelihood_accuracy": ("Likelihood alone", "{eval_likelihood_accuracy:.1f}"),
     "eval_previous_accuracy": ("Previous message", "{eval_previous_accuracy:.1f}"),
     "eval_bleu_4": ("BLEU-4", "{eval_bleu_4:.2f}"),
+    "eval_echo": ("Echo, replies", "{eval_echo:.1f}"),
 }
 
 
@@ -31,11 +34,15 @@ def rounds_table(history: Mapping[str, Any]) -> str:
     """A Markdown table of the content of `em_history.json`, aligned to read well in a terminal too."""
     records = history["rounds"]
     shown = {key: column for key, column in COLUMNS.items() if any(record.get(key) is not None for record in records)}
-    rows = [
-        ["" if record.get(key) is None else template.format_map(record) for key, (_, template) in shown.items()]
-        for record in records
-    ]
+    rows = [[_cell(record, key) for key in shown] for record in records]
     return markdown_table([title for title, _ in shown.values()], rows)
+
+
+def _cell(record: Mapping[str, Any], key: str) -> str:
+    if key == "labels_changed" and record.get("labels_kept"):
+        return "kept"
+    _, template = COLUMNS[key]
+    return "" if record.get(key) is None else template.format_map(record)
 
 
 def verdict(history: Mapping[str, Any]) -> str:
