@@ -62,6 +62,7 @@ class Page:
 
     def __init__(self, driver, path, downloads, device="mouse"):
         self.driver, self.path, self.downloads = driver, path, downloads
+        self._is_aside = False
         self.use(device)
 
     def use(self, device):
@@ -95,7 +96,7 @@ class Page:
         """An expression's value for each matching node, once drawing has caught up."""
         return self.driver.execute_async_script(_READ % expression, selector)
 
-    def click(self, selector):
+    def click(self, selector, times=1):
         """Click or tap the middle of an element, which must be on the screen and uncovered."""
         from selenium.webdriver.common.actions.action_builder import ActionBuilder
         from selenium.webdriver.common.actions.pointer_input import PointerInput
@@ -106,7 +107,11 @@ class Page:
         assert is_reachable, f"{selector} cannot be reached"
         kind = "touch" if self.device == "phone" else "mouse"
         actions = ActionBuilder(self.driver, mouse=PointerInput(kind, kind), duration=0)
-        actions.pointer_action.move_to_location(x, y).pointer_down().pointer_up()
+        # The browser takes two quick clicks on one spot for a double click, so one of two is made a little aside.
+        self._is_aside = not self._is_aside
+        actions.pointer_action.move_to_location(x + 3 * self._is_aside, y)
+        for _ in range(times):
+            actions.pointer_action.pointer_down().pointer_up()
         actions.perform()
 
     def press(self, keys):

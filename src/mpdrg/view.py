@@ -55,7 +55,12 @@ def run(args: argparse.Namespace) -> None:
             rows = _link(messages, args, scoring)
             if args.corrections:
                 corrected = load_corrections(args.corrections)
-                rows = ({**row, "is_corrected": row["id"] in corrected.get(row["conversation"], ())} for row in rows)
+                rows = (
+                    {**row, "uncorrected": {"reply_to": None}}
+                    if row["id"] in corrected.get(row["conversation"], ())
+                    else row
+                    for row in rows
+                )
             write_thread_page(rows, file, title=title, replies=replies)
     except ReplyError as error:
         raise InputError(f"{args.replies}: {error}") from error

@@ -21,6 +21,9 @@ def unanswered(chat, **options):
         "my laptop won’t wake from suspend",
         "I ca n't mount the drive",
         "what is grub",
+        "I fixed the menu, but now the sound driver crashes",
+        "the printer is not working again",
+        "I don't know how to mount the drive",
         "¿dónde está el menú de arranque",
         "怎么安装显卡驱动？",
     ],
@@ -39,6 +42,14 @@ def test_questions_need_no_question_mark(text):
         "how are you?",
         "see https://example.org/?page=2 for it",
         "the snapshot is there. thanks!",
+        "no problem, glad that the upgrade went well",
+        "I can't wait for the next release",
+        "upgraded three servers without any issues",
+        "that's how I set up my own desk",
+        "I finally figured out how to print from the phone",
+        "I want to thank the docs team",
+        "the build kept crashing, and I fixed it with a clean checkout",
+        "the login error is resolved",
     ],
 )
 def test_what_asks_nothing_or_names_no_topic_is_no_question(text):
@@ -49,6 +60,36 @@ def test_thanks_with_a_complaint_confirm_nothing():
     assert confirms("thx!") and confirms("ok that worked") and confirms("谢谢")
     assert not confirms("thanks, but that didn't work") and not confirms("thanks anyway")
     assert asks_back("which version do you have") and not asks_back("run `ls file?.txt` there")
+
+
+@pytest.mark.parametrize("text", ["no thanks", "No, thank you.", "nah thx", "non merci", "thanks in advance"])
+def test_thanks_that_decline_or_come_early_confirm_nothing(text):
+    assert not confirms(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_solved"),
+    [
+        ("nvm, it was the cable", True),
+        ("it works now", True),
+        ("found the problem: a typo", True),
+        ("разобрался", True),
+        ("I haven't figured it out", False),
+        ("has nobody solved it?", False),
+        ("I got it from the shop", False),
+    ],
+)
+def test_a_question_that_its_asker_solved_is_not_unanswered(text, is_solved):
+    chat = linked_chat(("ana", "how do I print?", None), ("ana", text, 0))
+    assert unanswered(chat) == ([] if is_solved else ["0"])
+
+
+def test_a_reply_answers_each_of_its_parents():
+    chat = linked_chat(("ana", "how do I print?", None), ("bo", "how do I scan?", None), ("cy", "both need cups", 1))
+    chat[2]["reply_to"] = ["0", "1"]
+    assert unanswered(chat) == []
+    chat[2]["speaker"] = "ana"
+    assert unanswered(chat) == ["0"]
 
 
 def test_only_a_reply_by_somebody_else_answers():

@@ -83,6 +83,33 @@ def test_names_code_and_directions_are_readable(page):
     assert page.each(".message .text", "getComputedStyle(node).direction") == ["ltr", "rtl", "rtl", "ltr"]
 
 
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("```ls\ncd /tmp\n```", ["ls\ncd /tmp"]),
+        ("try\n```\nmake\n```\nor ```bash\n```", ["make", "bash"]),
+        ("kill `pidof x` `y", ["pidof x"]),
+        ("```Python\nprint(`a`)```", ["print(`a`)"]),
+        ("`` ``` open", []),
+    ],
+)
+def test_nothing_typed_vanishes(page, text, code):
+    page.open([message("a", "ana", text, [])])
+    assert page.texts() == [text]
+    assert not code or page.each("code") == code
+    (copied,) = page.each(".message .text", "(getSelection().selectAllChildren(node), String(getSelection()))")
+    assert "".join(copied.split()) == "".join(text.split())
+    assert all(command in copied for command in code)
+
+
+def test_each_line_has_its_own_direction(page):
+    page.open([message("a", "ana", "hello!\nשלום!\n@ana مرحبا!\nbye!", [])])
+    page.search("!")
+    # A line that runs from the right ends on its left, and sits at the right edge.
+    sides = page.each("mark", "box(node).left > box(node.closest('.text')).left + box(node.closest('.text')).width / 2")
+    assert sides == [False, True, True, False]
+
+
 def test_a_threads_preview_runs_in_the_direction_of_its_text(page):
     page.open([message("a", "ana", "@bo שלום, מה נשמע?", []), message("b", "bo", "hi", ["a"])])
     assert page.each(".preview", "getComputedStyle(node).direction") == ["rtl"]

@@ -207,3 +207,42 @@ def test_a_long_chat_draws_only_what_is_near(page):
     assert drawn == list(range(drawn[0], drawn[-1] + 1))
     page.press(f"/n12345.{ENTER}{ESCAPE}")
     assert page.selected() == [[texts[12345], True]]
+
+
+@every_device
+def test_the_day_bar_names_a_short_last_day(page):
+    days = [0] * 60 + [1, 2]
+    page.open(message(str(id_), "ana", "hi", [], time=FIRST_MIDNIGHT + day * 86_400) for id_, day in enumerate(days))
+    for label, date in [("Saturday, 2 March 2024", "2024-03-02"), ("Sunday, 3 March 2024", "2024-03-03")]:
+        page.do(click="#next-day", keys="]")
+        assert page.each("#current-day") + page.each("#day", "node.value") == [label, date]
+    page.load("#top=0")
+    page.each("#list", "node.scrollTop = node.scrollHeight")
+    assert page.each("#current-day") == ["Sunday, 3 March 2024"]
+
+
+def followed_thread(page):
+    is_shown = "box(node).top >= box(threads).top - 1 && box(node).bottom <= box(threads).bottom + 1"
+    return page.each(
+        ".thread[aria-current=true]", f"[node.querySelector('.preview').textContent.split('.')[0], {is_shown}]"
+    )
+
+
+def test_the_thread_list_follows_the_reader(page):
+    page.open(busy_chat())
+    page.scroll_to(1300)
+    assert followed_thread(page) == [["n1261", True]]
+    page.each("#threads", "node.scrollTop = 0")
+    page.click("#m1302 .open-thread")
+    assert followed_thread(page) == [["n1260", True]]
+
+
+@every_device
+def test_a_hit_is_on_the_screen_when_its_thread_opens(page):
+    texts = ["la"] * 90 + ["la\n" * 90 + "needle"] + ["la"] * 30
+    page.open(message(str(id_), "ana", text, [str(id_ - 1)] if id_ else []) for id_, text in enumerate(texts))
+    page.search("needle")
+    if page.device == "phone":
+        page.click("#toggle-threads")
+    page.do(click=".thread", keys=f"{ENTER}J")
+    assert (len(page.chips()), page.each("mark", "inView(node)")) == (2, [True])

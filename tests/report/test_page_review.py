@@ -174,3 +174,165 @@ def test_corrections_train_a_better_parser(page, tmp_path):
 
     before, after = accuracy(), accuracy("--parser", str(parser))
     assert after > before + 0.25
+
+
+def write_rows(path, rows):
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
+    return str(path)
+
+
+def view(page, chat, corrections=None, *flags):
+    """Make the page with `mpdrg view`, and open it."""
+    flags = [*flags, "-o", str(page.path), "--overwrite"]
+    if corrections is not None:
+        rows = [{"conversation": "c", "id": id_, "reply_to": parents} for id_, parents in corrections.items()]
+        flags += ["--corrections", write_rows(page.path.with_name("fixes.jsonl"), rows)]
+    assert main(["view", write_rows(page.path.with_name("chat.jsonl"), chat), *flags]) == 0
+    page.load()
+
+
+GIVEN = [message(id_, f"{id_}{id_}", f"text {id_}", ["a"] if id_ > "a" else []) for id_ in "abcde"]
+
+
+def is_asked(page):
+    return page.each("#dispute", "!node.hidden") == [True]
+
+
+@pytest.mark.parametrize(("answer", "parent"), [("#keep-file", "c"), ("#keep-edits", "b")])
+def test_a_newer_file_outranks_an_old_edit_until_the_reader_decides(page, answer, parent):
+    view(page, GIVEN)
+    page.press(f"jjjjeakk{ENTER}")
+    assert links(page.download()) == {"d": ["b"]}
+    page.press("j0")
+    view(page, GIVEN, {"d": ["c"]})
+    assert (page.each("#m3 .jump"), is_asked(page)) == (["to cc"], True)
+    assert links(page.download()) == {"d": ["c"], "e": []}
+    page.click(answer)
+    page.driver.refresh()
+    assert (links(page.download())["d"], is_asked(page)) == ([parent], False)
+
+
+def test_a_line_deleted_from_the_file_stays_deleted(page):
+    view(page, GIVEN)
+    page.press("jje0j0")
+    downloaded = links(page.download())
+    view(page, GIVEN, downloaded)
+    assert not is_asked(page)
+    view(page, GIVEN, {"b": []})
+    assert (links(page.download()), is_asked(page)) == ({"b": []}, True)
+
+
+def test_an_edit_of_the_files_correction_outlasts_a_reload(page):
+    view(page, GIVEN, {"d": ["c"]})
+    page.press("jjjje0")
+    page.download()
+    page.driver.refresh()
+    assert (links(page.download()), is_asked(page)) == ({"d": []}, False)
+
+
+@pytest.mark.xfail(reason="The reader does not yet keep the link from before a correction")
+def test_undo_takes_back_a_correction_of_the_file(page):
+    view(page, [*GIVEN[:4], {**GIVEN[4], "reply_to": None}], {"b": [], "d": ["c"], "e": ["b"]})
+    page.click("#m3 .link")
+    page.click("#undo")
+    page.press("ju")
+    page.driver.refresh()
+    assert links(page.download()) == {"b": []}
+    assert page.each("#m3 .jump, #m3 .link") == ["to aa", "given"]
+    assert page.each("#m4 .link")[0].endswith("%")
+    page.press("uu")
+    assert links(page.download()) == {"b": [], "d": ["c"], "e": ["b"]}
+
+
+@pytest.mark.parametrize("device", ["mouse", "phone"])
+def test_picking_a_quoted_message_records_that_message(page):
+    page.open([{**row, "speaker": "cy"} if row["id"] == "f" else row for row in CHAT], fragment="#speaker=cy")
+    page.click("#m5 .link")
+    page.click("#pick")
+    page.click("#m2 .quote .text")
+    assert links(page.download()) == {"f": ["a"]}
+
+
+@pytest.mark.parametrize("device", ["mouse", "phone"])
+def test_a_double_click_confirms_one_link(page):
+    page.open(CHAT)
+    page.click("#toggle-review", times=2)
+    page.click("#confirm", times=2)
+    page.each("#list", "node.dispatchEvent(new KeyboardEvent('keydown', {key: 'c', repeat: true, bubbles: true}))")
+    assert (links(page.download()), page.selected()) == ({"e": ["c"]}, [["good night", True]])
+
+
+def reviewed(page):
+    return page.each("#review:not([hidden]) #reviewed .text")
+
+
+def test_the_browsers_back_retraces_a_review(page):
+    filler = [message(f"n{number}", "fay", "la", []) for number in range(200)]
+    page.open(filler + CHAT)
+    page.scroll_to(50)
+    page.press("vnna")
+    page.driver.back()
+    assert (reviewed(page), page.each("#pick-label")) == (["good night"], ["Pick another"])
+    page.driver.back()
+    page.driver.back()
+    assert (reviewed(page), page.top()) == ([], 50)
+    page.driver.forward()
+    page.driver.refresh()
+    page.press("c")
+    assert reviewed(page) == ["good night"]
+    page.press(ESCAPE)
+    assert page.top() == 50
+
+
+def test_the_panels_back_returns_to_the_link_last_shown(page):
+    page.open(CHAT, fragment="#show=predicted")
+    page.press("vcc")
+    page.click("#previous-link")
+    assert reviewed(page) == ["good night"]
+    page.click("#m0 .text")
+    page.press("bb")
+    assert (reviewed(page), page.each("#previous-link", "node.disabled")) == (["hold shift"], [True])
+
+
+def shown_threads(page):
+    """Each message's parents, and the first message of its colour. Lone messages are threads of their own."""
+    colour = "node.classList.contains('lone') ? node.id : node.style.getPropertyValue('--thread')"
+    parents = "[...node.querySelectorAll('button.jump')].map((button) => +button.dataset.message)"
+    rows = page.each(".row", f"[{colour}, {parents}]")
+    colours = [colour for colour, _ in rows]
+    return [(parents, colours.index(colour)) for colour, parents in rows]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["jjje0", f"jjjjeak{ENTER}", f"jjeak{ENTER}", f"jjjjjjeakk{ENTER}"],
+    ids=["reply leaves", "confirmed inside", "first leaves", "outsider joins"],
+)
+def test_the_page_and_parse_agree_inside_a_platforms_thread(page, keys, tmp_path):
+    lines = [
+        ("ana", "lunch at noon", None),
+        ("bo", "how do I rotate the key?", "t"),
+        ("cy", "bo: which key?", "t"),
+        ("bo", "cy: the deploy key", "t"),
+        ("cy", "bo: run the rotate job", "t"),
+        ("di", "ana: count me in", None),
+    ]
+    chat = [message(str(id_), who, text, None, thread=thread) for id_, (who, text, thread) in enumerate(lines)]
+    chat.append(message("6", "ed", "both good", ["4", "5"]))
+    view(page, chat)
+    page.press(keys + ESCAPE)
+    edited, corrections = shown_threads(page), page.download()
+    parse = [
+        "parse",
+        str(tmp_path / "chat.jsonl"),
+        "--corrections",
+        str(corrections),
+        "-o",
+        str(tmp_path / "out.jsonl"),
+    ]
+    assert main(parse) == 0
+    rows = read_rows(tmp_path / "out.jsonl")
+    threads = [row["thread"] for row in rows]
+    parsed = [(list(map(int, row["reply_to"])), threads.index(row["thread"])) for row in rows]
+    view(page, chat, links(corrections))
+    assert edited == parsed == shown_threads(page)

@@ -48,6 +48,24 @@ _TROUBLE = _any_of(
     r"\b(?:is not \w+ing|still (?:asks|says|shows|gets?)|does nothing|nothing (?:happens|works|will))\b",
     r"\b(?:broken?|denied|refused|keeps \w+ing|black screen|no (?:sound|audio|space|internet)|is full|i lost)\b",
 )
+# These have the words of a question or of trouble, and are neither.
+_REMARK = _any_of(
+    r"\b(?:no|not an?|without|zero|never had)(?: (?:any|an?|more|real|big|further))* (?:problem|issue|error|trouble)s?",
+    r"\b(?:cant|cannot|couldnt) (?:wait|believe|complain|agree|argue|hurt|go wrong|beat|blame|make it to|thank)",
+    r"\b(?:doesnt|does not|wont) (?:matter|hurt)\b|\b(?:i|we) wont\b|\b(?:this|that) isnt an?\b",
+    r"\b(?:biggest|main|real|only|good|same old) (?:problem|issue)s?\b|\blet me (?:see|check)\b[^.?!]*",
+    r"\b(?:thats|heres|(?:this|that|here) is|shows|explains|i (?:\w+ly |just )?(?:know|\w+ out)) (?:how|where)\b",
+    r"\bi(?:d)? (?:want|would like|like) to (?:thank|say|share|welcome|announce)\b|\bwho (?:knew|cares)\W*",
+    r"\b(?:all|and|but|so) (?:is|are|has|does) (?:well|good|fine|now|not|also|been|still|very)\b",
+)
+_SOLVED = (
+    r"\b(?:i|we)(?:ve| have)?(?: just| finally)? (?:fixed|solved|resolved|sorted)\b"
+    r"|\b(?:problem|issue|is|its|all) (?:now )?(?:fixed|solved|resolved|sorted)\b"
+    r"|(?<!not )(?<!nt )(?<!nothing )\b(?:works|working|all good)(?: fine)? (?:now|again)\b"
+    r"|\bgot it (?:working|to work)\b|\bfound the (?:problem|issue|cause|answer|solution|fix|bug)\b"
+)
+# Trouble that was told before "I fixed it" is over. A further clause may tell of more.
+_UP_TO_SOLVED = _any_of(rf"^.*(?:{_SOLVED}).*?(?=[.,;!]| but | and now |$)")
 # "Can I ask a question?" and "is anybody here?" are made of these alone, and so are about nothing yet.
 _EMPTY_WORDS = frozenset(
     """a about again all alive am an and any anybody anyone are around ask awake body bit can could day do does doing
@@ -68,6 +86,10 @@ _REFERS_BACK = _any_of(r"\b(?:you|your|youre|u|ur|that|same|too|also|mean)\b")
 _THANKS = _any_of(
     r"\b(?:thanks?|thankyou|thanx|thnx|thx|thks|tnx|ty|tyvm|cheers|danke|merci|gracias|grazie|obrigad[oa]|tak|tack)\b",
     r"спасибо|谢谢|感谢|ありがとう|감사|شكر|🙏",
+)
+_EMPTY_THANKS = _any_of(
+    rf"\b(?:no|nope|nah|non|nein|nej|нет)\W+(?:{_THANKS.pattern})",
+    rf"(?:{_THANKS.pattern})(?: you)?,? (?:for nothing|in advance|no\W*$)|заранее спасибо",
 )
 _SUCCESS = _any_of(
     r"\b(?:that|it|this) (?:worked|works|did it|did the trick|was it|helped)\b",
@@ -105,7 +127,12 @@ _INSTRUCTION = _any_of(
 _SOMETHING_TO_TYPE = _any_of(r"https?://|`|\bsudo \w", r"\w --?[a-z]", r"(?:^|\s)~?/\.?\w+/", r"\w ?-?> ?\w+.*> ?\w")
 _SUGGESTION = _any_of(r"\b(?:(?:have|did) (?:you|u) tr(?:y|ied)|why not|how about) (?!it\b|that\b|this\b)\w")
 _CARRIES_ON = _any_of(r"^\W*(?:or|and|but|then|so|also|its?|thats?|they|ok|okay|ah|oh|well|yeah|good|hm+|i|im)\b")
-_WITHDRAWAL = _any_of(r"\b(?:never ?mind|nvm|figured it out|(?:found|got|fixed|solved) it)\b")
+_WITHDRAWAL = _any_of(
+    r"\b(?:never ?mind|nvm|ignore (?:me|that)|(?<!nt )(?<!not )(?:figured|worked) (?:it|this|that) out)\b",
+    r"(?<!nt )(?<!not )\b(?:found|got|fixed|solved|sorted) it\b(?! from)|^\W*(?:fixed|solved|resolved|sorted)\b",
+    r"(?<!не )(?<!pas )(?<!nicht )(?<!no )\b(?:разобрал(?:ся|ась)|решено|вопрос снят|résolu|gelöst|resuelto)\b",
+    _SOLVED,
+)
 
 
 def is_question(text: str) -> bool:
@@ -118,12 +145,13 @@ def is_question(text: str) -> bool:
     Args:
         text: A message's text, without the names that it opens with.
     """
-    prose = _prose(text)
+    prose = _REMARK.sub("", _prose(text))
     topic_words = _topic_words(prose)
     if topic_words and _QUESTION_WORDING.search(prose):
         return True
     has_topic = len(topic_words) >= MIN_TOPIC_WORDS
-    return has_topic and any(cue.search(prose) for cue in (_QUESTION_MARK, _REQUEST, _TROUBLE))
+    unsolved = _UP_TO_SOLVED.sub("", prose)
+    return has_topic and bool(_QUESTION_MARK.search(prose) or _REQUEST.search(unsolved) or _TROUBLE.search(unsolved))
 
 
 def asks_for_oneself(text: str) -> bool:
@@ -215,7 +243,7 @@ def confirms(text: str) -> bool:
     Args:
         text: The asker's message.
     """
-    prose = _prose(text)
+    prose = _EMPTY_THANKS.sub("", _prose(text))
     return bool(_THANKS.search(prose) or _SUCCESS.search(prose)) and not _FAILURE.search(prose)
 
 
@@ -234,7 +262,8 @@ def withdraws(text: str) -> bool:
     Args:
         text: The asker's message.
     """
-    return bool(_WITHDRAWAL.search(_prose(text))) and not rejects(text)
+    prose = _prose(text)
+    return bool(_WITHDRAWAL.search(prose)) and not rejects(text) and not _QUESTION_MARK.search(prose)
 
 
 def _topic_words(text: str) -> list[str]:

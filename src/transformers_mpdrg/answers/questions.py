@@ -41,6 +41,12 @@ class Question:
         """Whether anybody else replied."""
         return bool(self.discussion)
 
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether the asker has since solved it alone, or said "never mind"."""
+        later = (post for post in (*self.opening, *self.discussion) if post.position > self.post.position)
+        return any(withdraws(post.text) for post in later if post.speaker == self.asker)
+
     def is_open(self, helper: str) -> bool:
         """Whether it still waits for help. A "lol" is no help, and a "never mind" ends the wait.
 
@@ -48,9 +54,7 @@ class Question:
             helper: The key of whoever would answer. They answer neither twice nor themselves.
         """
         later = [post for post in (*self.opening, *self.discussion) if post.position > self.post.position]
-        if helper in {post.speaker for post in (self.post, *later)}:
-            return False
-        if any(withdraws(post.text) for post in later if post.speaker == self.asker):
+        if helper in {post.speaker for post in (self.post, *later)} or self.is_withdrawn:
             return False
         replies = [post for post in later if post.speaker != self.asker]
         return all(post.link_confidence < LIKELY or is_small_talk(post.text) for post in replies)
@@ -101,7 +105,7 @@ def find_questions(thread: Thread) -> list[Question]:
 
 
 def unanswered_questions(messages: Iterable[Row], min_confidence: float = 0.0) -> Iterator[Row]:
-    """Stream the messages that ask a question to which nobody else replied.
+    """Stream the messages that ask a question to which nobody else replied, and that the asker did not withdraw.
 
     Example:
         >>> chat = DiscourseParser.from_pretrained().stream(read_messages("export.zip"))
@@ -111,9 +115,20 @@ def unanswered_questions(messages: Iterable[Row], min_confidence: float = 0.0) -
         messages: Rows of the message table, with their links.
         min_confidence: A predicted link that is less sure than this does not count as a reply.
     """
-    for thread in find_threads(messages, min_confidence):
+    # A thread follows the last parent of a message, but the message answers the others too.
+    also_answered_by: dict[tuple[str | None, str], set[str]] = {}
+
+    def noting_other_parents() -> Iterator[Row]:
+        for message in messages:
+            for parent in (message.get("reply_to") or [])[:-1]:
+                also_answered_by.setdefault((message.get("conversation"), parent), set()).add(message["speaker"])
+            yield message
+
+    for thread in find_threads(noting_other_parents(), min_confidence):
         for question in find_questions(thread):
-            if not question.is_answered and not question.post.is_excluded:
+            keys = [(post.message.get("conversation"), post.message["id"]) for post in question.opening]
+            helpers = {speaker for key in keys for speaker in also_answered_by.pop(key, ())} - {question.asker}
+            if not (question.is_answered or helpers or question.is_withdrawn or question.post.is_excluded):
                 yield question.post.message
 
 

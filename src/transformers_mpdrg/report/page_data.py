@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
+from ..answers.cues import confirms, rejects, withdraws
 from ..answers.questions import find_questions
 from ..answers.threads import find_threads
 from ..core.errors import InputError
+from ..core.schema import PARSED_THREAD, known_thread
 from ..core.versions import FORMAT_VERSION
-from ..parsing.network.labels import Row, given_parents, is_system
+from ..parsing.network.labels import Row, is_system
 from .page_replies import NONE, Positions, place_replies, rounded
 
 _LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
@@ -20,16 +22,15 @@ _FINGERPRINT_LENGTH = 24
 def page_data(messages: Iterable[Row], replies: Iterable[Row]) -> dict[str, object]:
     """The JSON object inside a page.
 
-    Args:
-        messages: Rows of the message table, perhaps with `reply_candidates`. A row that has `is_corrected` took its
-            link from a file of corrections, and so belongs in the page's next download.
-        replies: As for `write_thread_page`.
+    A row that took its link from a file of corrections has `uncorrected`: the row as it was before.
     """
     rows, positions = _index(messages)
     names = _speaker_names(rows)
     speaker_numbers = {speaker: number for number, speaker in enumerate(names)}
     conversation_numbers = {conversation: number for number, conversation in enumerate(positions)}
-    parents = [_parents(row, positions) for row in rows]
+    threads = _ThreadNumbers(positions)
+    questions = _questions(rows)
+    corrected = [position for position, row in enumerate(rows) if row.get("uncorrected") is not None]
     return {
         "format_version": FORMAT_VERSION,
         "fingerprint": _fingerprint(rows),
@@ -41,13 +42,16 @@ def page_data(messages: Iterable[Row], replies: Iterable[Row]) -> dict[str, obje
         "text": [row["text"] for row in rows],
         "time": [_whole_seconds(row.get("time")) for row in rows],
         "system": [int(is_system(row)) for row in rows],
-        "parents": parents,
+        "parents": [_parents(row, positions) for row in rows],
         "source": [row.get("reply_source") for row in rows],
         "confidence": [rounded(row.get("reply_confidence")) for row in rows],
         "candidates": [_candidates(row, positions) for row in rows],
-        "joined_to": _joined_without_link(rows, parents),
-        "corrected": [position for position, row in enumerate(rows) if row.get("is_corrected") and _is_given(row)],
-        "questions": _questions(rows),
+        "known_thread": [threads.known(row) for row in rows],
+        "missing_parent": [threads.missing_parent(row) for row in rows],
+        "corrected": corrected,
+        "uncorrected": [_uncorrected(rows[position], positions, threads) for position in corrected],
+        "questions": questions,
+        "verdicts": _verdicts(rows, {rows[position]["speaker"] for position, _ in questions}),
         "replies": place_replies(replies, rows, positions, names),
     }
 
@@ -95,10 +99,6 @@ def _whole_seconds(time: float | None) -> int | None:
     return int(time) if time is not None and abs(time) < _LATEST_TIME else None
 
 
-def _is_given(row: Row) -> bool:
-    return given_parents(row) is not None
-
-
 def _parents(row: Row, positions: Positions) -> list[int] | None:
     """NONE stands for a parent that the chat does not hold."""
     if row["reply_to"] is None:
@@ -115,23 +115,47 @@ def _candidates(row: Row, positions: Positions) -> list[tuple[int, int]]:
     ]
 
 
-def _joined_without_link(rows: Sequence[Row], parents: Sequence[list[int] | None]) -> list[int]:
-    """For each message that no link ties to the rest of its thread, the one before it in that thread. Else NONE."""
-    latest: dict[tuple[str, str, str], int] = {}
-    joined_to = []
-    for position, row in enumerate(rows):
-        thread, links = row.get("thread"), parents[position] or []
-        if thread is not None:
-            group = (row["conversation"], "in thread", thread)
-        elif NONE in links:
-            group = (row["conversation"], "replies to missing", row["reply_to"][links.index(NONE)])
-        else:
-            joined_to.append(NONE)
-            continue
-        is_tied = thread is not None and any(rows[link].get("thread") == thread for link in links if link != NONE)
-        joined_to.append(NONE if is_tied else latest.get(group, NONE))
-        latest[group] = position
-    return joined_to
+class _ThreadNumbers:
+    """Numbers for the threads that no link in the chat holds together. NONE stands for no such thread."""
+
+    def __init__(self, positions: Positions) -> None:
+        self._positions = positions
+        self._numbers: dict[tuple[str, str], int] = {}
+
+    def known(self, row: Row) -> int:
+        return self._number(row, known_thread(row))
+
+    def missing_parent(self, row: Row) -> int:
+        """Replies to one message that the chat does not hold are a thread."""
+        is_missing = bool(row["reply_to"]) and row["reply_to"][-1] not in self._positions[row["conversation"]]
+        return self._number(row, f"{PARSED_THREAD}{row['reply_to'][-1]}" if is_missing else None)
+
+    def _number(self, row: Row, name: str | None) -> int:
+        return NONE if name is None else self._numbers.setdefault((row["conversation"], name), len(self._numbers))
+
+
+def _uncorrected(row: Row, positions: Positions, threads: _ThreadNumbers) -> dict[str, object]:
+    """What the columns hold for a corrected message once the reader takes the correction back."""
+    before = {**row["uncorrected"], "conversation": row["conversation"]}
+    return {
+        "parents": _parents(before, positions),
+        "source": before.get("reply_source"),
+        "confidence": rounded(before.get("reply_confidence")),
+        "known_thread": threads.known(before),
+        "missing_parent": threads.missing_parent(before),
+    }
+
+
+def _verdicts(rows: Sequence[Row], askers: set[str]) -> list[tuple[int, str]]:
+    """The messages in which an asker says how a question stands. The page decides which question, by the links."""
+    cues = {"confirms": confirms, "withdraws": withdraws, "rejects": rejects}
+    return [
+        (position, verdict)
+        for position, row in enumerate(rows)
+        if row["speaker"] in askers
+        for verdict, cue in cues.items()
+        if cue(row["text"])
+    ]
 
 
 def _questions(rows: Sequence[Row]) -> list[tuple[int, list[int]]]:

@@ -4,19 +4,23 @@
 // is always `import { names } from "./file.js";`.
 
 import { loadCorrections } from "./model/corrections.js";
+import { judgeQuestions } from "./model/questions.js";
 import { findThreads } from "./model/threads.js";
 import { startCommands } from "./ui/commands.js";
 import { startDayBar } from "./ui/day_bar.js";
 import { focusList } from "./ui/message_list.js";
 import { showChangedLinks, startNavigation } from "./ui/navigation.js";
+import { startQuestionBar } from "./ui/question_bar.js";
 import { startReviewPanel } from "./ui/review_panel.js";
 import { startThreadList } from "./ui/thread_list.js";
 import { startToolbar } from "./ui/toolbar.js";
 
 loadCorrections();
 findThreads();
+judgeQuestions();
 
 startToolbar();
+startQuestionBar();
 startDayBar();
 startThreadList();
 startReviewPanel();

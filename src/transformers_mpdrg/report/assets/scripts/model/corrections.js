@@ -5,10 +5,19 @@ import { NONE, chat } from "./chat.js";
 const STORAGE_KEY = `mpdrg-corrections-${chat.fingerprint}`;
 const STORAGE_VERSION = 1;
 
+/** The parents that the file of `--corrections` gave each of its messages. */
+const filed = new Map(chat.corrected.map((message) => [message, chat.parents[message]]));
+
+/** Tells this page from one of the same chat that was made with other corrections, or with these at another time. */
+const BASIS = filed.size > 0 || chat.has_corrections ? `${shortHash(JSON.stringify([...filed]))} ${document.lastModified}` : null;
+
 /** The parents that each corrected or confirmed message now has. */
 export const corrections = new Map();
 
-/** What the reader did, oldest first, as `{message, parents}`. */
+/**
+ * What the reader did, oldest first, as `{message, parents, basis}`. An edit that `takesBack` removes the file's
+ * correction, and one that `isDownloaded` has been in a file.
+ */
 let edits = [];
 
 /** Read the stored edits: at the start, and whenever another tab changes them. */
@@ -34,17 +43,43 @@ export function saveCorrections() {
 
 /** Give a message these parents. With none, it starts a thread. */
 export function addCorrection(message, parents) {
-  edits.push({ message, parents });
+  edits.push({ message, parents, basis: BASIS });
   applyEdits();
 }
 
-export const canUndo = () => edits.length > 0;
+/** Whether a message's link is the very one that the file gave it. */
+export const isFromFile = (message) => filed.has(message) && corrections.get(message) === filed.get(message);
+
+export const isTakenBack = (message) => filed.has(message) && !corrections.has(message);
+
+export function takeBackCorrection(message) {
+  edits.push({ message, parents: filed.get(message), basis: BASIS, takesBack: true });
+  applyEdits();
+}
+
+export const hasEdits = () => edits.some(isCurrent);
 
 /** Take back the last edit, and return its message. */
-export function undoCorrection() {
-  const message = edits.pop()?.message ?? NONE;
+export function undoEdit() {
+  const last = edits.findLast(isCurrent);
+  edits = edits.filter((edit) => edit !== last);
   applyEdits();
-  return message;
+  return last?.message ?? NONE;
+}
+
+/** The edits from an earlier page with which this page's file disagrees. The file holds until the reader decides. */
+export function disputedEdits() {
+  const latest = new Map(edits.map((edit) => [edit.message, edit]));
+  const agrees = (edit) => JSON.stringify(edit.takesBack ? undefined : edit.parents) === JSON.stringify(filed.get(edit.message));
+  return [...latest.values()].filter((edit) => !isCurrent(edit) && !agrees(edit));
+}
+
+export function settleDispute({ keepEdits }) {
+  const disputed = disputedEdits();
+  const messages = new Set(disputed.map((edit) => edit.message));
+  edits = edits.filter((edit) => !messages.has(edit.message));
+  if (keepEdits) edits.push(...disputed.map((edit) => ({ ...edit, basis: BASIS, isDownloaded: false })));
+  applyEdits();
 }
 
 /** The JSON Lines that `--corrections` reads. */
@@ -58,9 +93,25 @@ export function correctionsFile() {
   return rows.map((row) => `${JSON.stringify(row)}\n`).join("");
 }
 
+export function noteDownload() {
+  for (const edit of edits.filter(isCurrent)) edit.isDownloaded = true;
+}
+
+/** A file that came after an edit outranks it, if it names the message or if the edit may have been deleted from it. */
+function isCurrent({ message, basis, isDownloaded }) {
+  return BASIS === null || basis === BASIS || !(filed.has(message) || isDownloaded);
+}
+
 function applyEdits() {
   corrections.clear();
   // Those that the page was made with count too, so that each download can replace the one before.
-  for (const message of chat.corrected) corrections.set(message, chat.parents[message]);
-  for (const { message, parents } of edits) corrections.set(message, parents);
+  for (const [message, parents] of filed) corrections.set(message, parents);
+  for (const { message, parents, takesBack } of edits.filter(isCurrent)) {
+    if (takesBack) corrections.delete(message);
+    else corrections.set(message, parents);
+  }
+}
+
+function shortHash(text) {
+  return [...text].reduce((hash, character) => (Math.imul(hash, 31) + character.charCodeAt(0)) | 0, 0);
 }

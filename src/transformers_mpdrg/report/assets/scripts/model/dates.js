@@ -33,6 +33,18 @@ export function dayLabel(message, { short = false } = {}) {
   return distinctDays.length > 1 ? `Day ${day - distinctDays[0] + 1}` : "";
 }
 
+/** Day 0 was a Thursday. */
+const mondayOf = (day) => (day >= FIRST_REAL_DAY ? day - ((day + 3) % 7) : NONE);
+
+/** The Monday of a message's week, or NONE for a message with no date. */
+export const weekOf = (message) => mondayOf(days[message]);
+
+/** Such as "4 – 10 Mar 2024". */
+export const weekLabel = (monday) => SHORT_DATE.formatRange(toDate(monday), toDate(monday + 6));
+
+/** The Monday of the week of a date such as "2024-03-06", or NONE for any other text. */
+export const weekFromIsoDate = (text) => (/^\d{4}-\d\d-\d\d$/.test(text) ? mondayOf(fromIsoDate(text)) : NONE);
+
 /** Such as "22:13", or "" for a message with no time. */
 export function timeLabel(message) {
   const time = chat.time[message];

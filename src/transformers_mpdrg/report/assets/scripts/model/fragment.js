@@ -2,6 +2,7 @@
 // It holds ids and names rather than positions, so a link still works on a page made from a longer export.
 
 import { NONE, allMessages, chat, conversationLabel } from "./chat.js";
+import { toIsoDate, weekFromIsoDate } from "./dates.js";
 import { KINDS, NO_FILTERS } from "./filters.js";
 
 /** The fragment for `{filters, place, selected, isReviewing}`. A place is `{item, offset}`, as in VirtualList. */
@@ -10,6 +11,7 @@ export function toFragment({ filters = NO_FILTERS, place = null, selected = NONE
     conversation: chat.conversations[filters.conversation],
     speaker: chat.speakers[filters.speaker],
     show: filters.show !== NO_FILTERS.show && filters.show,
+    week: filters.week !== NONE && toIsoDate(filters.week),
     search: filters.search,
     thread: messageKey(filters.thread),
     top: place && messageKey(place.item),
@@ -28,6 +30,7 @@ export function fromFragment(fragment) {
     conversation: chat.conversations.indexOf(fields.get("conversation")),
     speaker: chat.speakers.indexOf(fields.get("speaker")),
     show: KINDS.has(fields.get("show")) ? fields.get("show") : NO_FILTERS.show,
+    week: weekFromIsoDate(fields.get("week")),
     thread: findMessage(fields.get("thread")),
   };
   const top = findMessage(fields.get("top"));

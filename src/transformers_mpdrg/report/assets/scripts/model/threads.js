@@ -1,8 +1,7 @@
 // Threads and their colours, worked out from the links. A thread is known by its first message.
 
-import { NONE, addTo, allMessages, chat } from "./chat.js";
-import { corrections } from "./corrections.js";
-import { parentsOf } from "./links.js";
+import { NONE, addTo, allMessages } from "./chat.js";
+import { followEdits, knownThreads, linkColumn, linkOf, parentsOf } from "./links.js";
 
 const COLOURS = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]; // As in base.css.
 const NEIGHBOURHOOD = 200; // How many messages either way a new thread's colour should stand out from.
@@ -17,15 +16,13 @@ export const messagesInThreadOf = (message) => members.get(threadOf(message));
 export const childrenOf = (message) => children.get(message) ?? [];
 export const isAlone = (message) => messagesInThreadOf(message).length === 1;
 
-/** The earlier message that the chat puts in the same thread, with no link to say so, or NONE. */
-export const joinedTo = (message) => (corrections.has(message) ? NONE : chat.joined_to[message]);
-
 /** The number of the colour of a message's thread, or NONE for a message that is alone. */
 export const colourOf = (message) => (isAlone(message) ? NONE : colours.get(threadOf(message)));
 
 /** Work out the threads afresh. One that had a colour keeps it, so a correction changes only what it touches. */
 export function findThreads() {
-  firstMessages = joinLinkedMessages();
+  followEdits();
+  firstMessages = findFirstMessages();
   members = new Map();
   children = new Map();
   for (const message of allMessages) {
@@ -37,25 +34,20 @@ export function findThreads() {
   else for (const thread of uncoloured) colours.set(thread, colourFarthestFrom(thread));
 }
 
-/** Each message's thread, by union-find in which the earlier message always becomes the root. */
-function joinLinkedMessages() {
-  const roots = Int32Array.from(allMessages);
-  const findRoot = (message) => {
-    while (roots[message] !== message) {
-      roots[message] = roots[roots[message]];
-      message = roots[message];
-    }
-    return message;
-  };
-  const join = (one, other) => {
-    const both = [findRoot(one), findRoot(other)];
-    roots[Math.max(...both)] = Math.min(...both);
-  };
-  for (const message of allMessages) {
-    for (const parent of parentsOf(message)) join(message, parent);
-    if (joinedTo(message) !== NONE) join(message, joinedTo(message));
-  }
-  return Int32Array.from(allMessages, findRoot);
+/** Each message's thread, as `mpdrg parse` names it: the known one, or else that of its last parent. */
+function findFirstMessages() {
+  // A key is the message that starts a thread or, below NONE, the number of a thread that no link holds together.
+  const keys = new Int32Array(allMessages.length);
+  const numbered = (number) => NONE - 1 - number;
+  const firstWithKey = new Map();
+  return Int32Array.from(allMessages, (message) => {
+    const parent = linkOf(message)?.at(-1) ?? message;
+    if (knownThreads[message] !== NONE) keys[message] = numbered(knownThreads[message]);
+    else if (parent === NONE) keys[message] = numbered(linkColumn("missing_parent", message));
+    else keys[message] = parent < message ? keys[parent] : parent;
+    if (!firstWithKey.has(keys[message])) firstWithKey.set(keys[message], message);
+    return firstWithKey.get(keys[message]);
+  });
 }
 
 /** Give each thread the colour that has been out of use for longest. */

@@ -7,11 +7,12 @@ import { childrenOf } from "../model/threads.js";
 import { view } from "../model/view.js";
 import { stepDay } from "./day_bar.js";
 import { byId } from "./dom.js";
-import { focusList, messageList, topMessage } from "./message_list.js";
+import { focusList, messageList, revealHit, topMessage } from "./message_list.js";
 import { jumpTo, removeFilters, select, setFilters, toggleThread } from "./navigation.js";
+import { stepWeek, toggleQuestions } from "./question_bar.js";
 import {
-  chooseCandidate, closeReview, confirmLink, downloadCorrections, pickParent, review, reviewMessage, stepReview,
-  togglePicking, toggleReview, undo,
+  chooseCandidate, closeReview, confirmLink, downloadCorrections, nextLink, pickParent, previousLink, reviewMessage,
+  settle, togglePicking, toggleReview, undo,
 } from "./review.js";
 import { isDrawerOpen, setDrawerOpen, stepThread } from "./thread_list.js";
 
@@ -20,15 +21,23 @@ const PAGE_SHARE = 0.9; // PageDown leaves a little of the last screen in view.
 /** What an element with `data-command` does. Each gets its `data-message` or `data-number`. */
 const COMMANDS = {
   chooseCandidate, closeReview, confirmLink, downloadCorrections, filterSpeaker, reviewMessage, showInChat, showParent,
-  togglePicking, toggleReview, toggleThread, undo,
+  previousLink, togglePicking, toggleQuestions, toggleReview, toggleThread, undo,
   clearFilters: () => removeFilters(...Object.keys(NO_FILTERS)),
   nextDay: () => stepDay(1),
   previousDay: () => stepDay(-1),
-  nextLink: () => stepReview(1),
-  previousLink: () => stepReview(-1),
+  nextWeek: () => stepWeek(1),
+  previousWeek: () => stepWeek(-1),
+  nextLink: () => nextLink(),
+  keepEdits: () => settle({ keepEdits: true }),
+  keepFile: () => settle({ keepEdits: false }),
   showHelp: () => byId("help").showModal(),
   closeHelp: () => byId("help").close(),
 };
+
+// Any other click may put something new under the pointer, so the second half of a double click is ignored.
+const REPEATABLE = new Set(["nextDay", "previousDay", "nextWeek", "previousWeek", "nextLink", "previousLink", "undo"]);
+// Held down, these keys would run through links that the reader never saw.
+const UNREPEATED_KEYS = new Set(["c", "Enter", "n", "b", "u"]);
 
 const onSelected = (command) => () => view.selected !== NONE && command(view.selected);
 const inReview = (command) => () => view.isReviewing && command();
@@ -41,11 +50,14 @@ const KEYS = new Map(Object.entries({
   PageDown: () => turnPage(1),
   PageUp: () => turnPage(-1),
   Home: () => select(messageList.items[0] ?? NONE),
-  End: () => select(messageList.items.at(-1) ?? NONE),
+  End: selectLast,
   J: () => stepThread(1),
   K: () => stepThread(-1),
   "]": COMMANDS.nextDay,
   "[": COMMANDS.previousDay,
+  q: toggleQuestions,
+  "}": COMMANDS.nextWeek,
+  "{": COMMANDS.previousWeek,
   d: () => byId("day").focus(),
   "/": () => byId("search").select(),
   p: onSelected(showParents),
@@ -66,6 +78,9 @@ const KEYS = new Map(Object.entries({
 }));
 for (let number = 0; number <= 9; number++) KEYS.set(String(number), () => chooseCandidate(number));
 
+/** The command of the last click that counted. */
+let lastClicked;
+
 export function startCommands() {
   document.addEventListener("click", handleClick);
   document.addEventListener("keydown", handleKey);
@@ -74,15 +89,19 @@ export function startCommands() {
 function handleClick(event) {
   const row = event.target.closest(".row");
   const control = event.target.closest("[data-command]");
+  if (row && (event.ctrlKey || event.metaKey || event.shiftKey)) return; // The time is a link, to open in another tab.
+  if (row) event.preventDefault();
+  const command = control?.dataset.command;
+  if (event.detail > 1 && !(REPEATABLE.has(command) && command === lastClicked)) return;
+  lastClicked = command;
   if (row) {
-    if (event.ctrlKey || event.metaKey || event.shiftKey) return; // The time is a link, to open in another tab.
-    event.preventDefault();
     const message = Number(row.dataset.message);
-    if (review.pickingFor !== NONE) return pickParent(message);
+    const quoted = event.target.closest("[data-quoted]")?.dataset.quoted;
+    if (view.pickingFor !== NONE) return pickParent(Number(quoted ?? message));
     select(message, { reveal: false });
   }
   if (control) {
-    COMMANDS[control.dataset.command](Number(control.dataset.message ?? control.dataset.number));
+    COMMANDS[command](Number(control.dataset.message ?? control.dataset.number));
     const isGone = control.disabled || control.offsetParent === null;
     if (row || isGone) focusList();
   }
@@ -92,7 +111,9 @@ function handleKey(event) {
   // AltGr, which many keyboards need for the brackets, counts as Ctrl and Alt on Windows.
   const isShortcut = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
   if (isShortcut || event.isComposing || byId("help").open) return;
-  const command = event.target.matches("input, select") ? fieldCommand(event) : listCommand(event);
+  const isInField = event.target.matches("input, select");
+  if (event.repeat && !isInField && UNREPEATED_KEYS.has(event.key)) return event.preventDefault();
+  const command = isInField ? fieldCommand(event) : listCommand(event);
   if (command) {
     event.preventDefault();
     focusList();
@@ -106,13 +127,13 @@ function fieldCommand({ key, target }) {
   if (key === "PageDown" || key === "PageUp") return KEYS.get(key);
   if (target !== byId("search")) return key === "Escape" ? focusList : null;
   if (key === "Escape") return () => view.filters.search !== "" && removeFilters("search");
-  return key === "Enter" ? KEYS.get("Home") : null;
+  return key === "Enter" ? selectFirstHit : null;
 }
 
 function listCommand({ key, target }) {
   if (key !== "Enter") return KEYS.get(key);
   if (target !== byId("list")) return null;
-  if (review.pickingFor !== NONE) return () => pickParent(view.selected);
+  if (view.pickingFor !== NONE) return () => pickParent(view.selected);
   return view.isReviewing ? confirmLink : KEYS.get("t");
 }
 
@@ -120,6 +141,16 @@ function listCommand({ key, target }) {
 function stepSelection(step) {
   if (!messageList.isInView(view.selected)) return select(topMessage());
   select(messageList.items[messageList.indexNear(view.selected) + step] ?? view.selected);
+}
+
+function selectFirstHit() {
+  select(messageList.items[0] ?? NONE);
+  if (view.selected !== NONE) revealHit(view.selected);
+}
+
+function selectLast() {
+  messageList.scrollTo({ item: messageList.items.at(-1), offset: Infinity });
+  select(messageList.items.at(-1) ?? NONE);
 }
 
 function turnPage(step) {
@@ -158,7 +189,7 @@ function keepingPlace() {
 function backOut() {
   const filters = activeFilters(view.filters);
   if (isDrawerOpen()) setDrawerOpen(false);
-  else if (review.pickingFor !== NONE) togglePicking();
+  else if (view.pickingFor !== NONE) togglePicking();
   else if (view.isReviewing) closeReview();
   else if (filters.includes("thread")) removeFilters("thread");
   else if (filters.length > 0) removeFilters(...filters);

@@ -2,7 +2,7 @@
 
 import { NONE, allMessages } from "../model/chat.js";
 import { calendarDays, days, firstOnNearestDay, fromIsoDate, inSameSection, toIsoDate } from "../model/dates.js";
-import { on, view } from "../model/view.js";
+import { on } from "../model/view.js";
 import { byId, notify } from "./dom.js";
 import { focusList, messageList, topMessage } from "./message_list.js";
 import { jumpTo } from "./navigation.js";
@@ -31,10 +31,8 @@ export function startDayBar() {
 /** Go to the start of the next day or conversation (1), or back to the start of this or the previous one (-1). */
 export function stepDay(step) {
   const { items } = messageList;
-  // The last day may be too short to reach the top of the screen, so a selection in view counts first.
-  const current = messageList.isInView(view.selected) ? view.selected : topMessage();
   const startsSection = (index) => index === 0 || !inSameSection(items[index - 1], items[index]);
-  for (let index = messageList.indexNear(current) + step; index in items; index += step) {
+  for (let index = messageList.indexNear(topMessage()) + step; index in items; index += step) {
     if (startsSection(index)) return showAtTop(items[index]);
   }
 }

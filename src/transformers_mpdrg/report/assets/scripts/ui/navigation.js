@@ -3,10 +3,11 @@
 import { NONE, chat } from "../model/chat.js";
 import { NO_FILTERS, matchingMessages } from "../model/filters.js";
 import { fromFragment, toFragment } from "../model/fragment.js";
+import { judgeQuestions } from "../model/questions.js";
 import { findThreads, messagesInThreadOf, threadOf } from "../model/threads.js";
-import { emit, on, view } from "../model/view.js";
+import { NO_REVIEW, emit, on, view } from "../model/view.js";
 import { notify } from "./dom.js";
-import { messageList } from "./message_list.js";
+import { messageList, revealHit } from "./message_list.js";
 
 // Browsers limit how often a page may rewrite its address, so that waits until the scrolling pauses.
 const SAVE_DELAY_MILLISECONDS = 150;
@@ -56,7 +57,17 @@ export function isThreadOpen(message) {
 /** Open a message's thread, or leave it if it is open. */
 export function toggleThread(message) {
   if (isThreadOpen(message)) removeFilters("thread");
-  else setFilters({ thread: threadOf(message) });
+  else openThread(message);
+}
+
+/** Open a message's thread at what the reader was looking for: the selection, or the first that passes the filters. */
+export function openThread(message) {
+  const isInThread = (other) => other !== NONE && threadOf(other) === threadOf(message);
+  const isSought = view.matching.length < chat.text.length;
+  const hits = isSought ? view.matching.filter(isInThread) : [];
+  const hit = hits.includes(view.selected) ? view.selected : hits[0];
+  setFilters({ thread: threadOf(message) });
+  if (hit !== undefined) revealHit(hit);
 }
 
 /** Select a message of the list, or NONE. */
@@ -71,7 +82,6 @@ export function select(message, { reveal = true } = {}) {
 export function jumpTo(message, { place = null, filters = view.filters } = {}) {
   go({ filters: messageList.has(message) ? filters : NO_FILTERS, place, selected: message });
   messageList.reveal(message);
-  emit("jump");
 }
 
 /** The present view, for `go`. */
@@ -94,11 +104,14 @@ export function go(destination, { newEntry = true } = {}) {
 export function showChangedLinks() {
   const here = { ...currentView(), place: placeOfSelection() ?? messageList.place() };
   findThreads();
+  judgeQuestions();
   show(here);
 }
 
-function show({ filters, place, selected, isReviewing }) {
+function show({ filters, place, selected, isReviewing, review = view.review }) {
   Object.assign(view, { filters, selected, isReviewing, matching: matchingMessages(filters) });
+  view.review = isReviewing ? review : NO_REVIEW;
+  if (!isReviewing) view.pickingFor = NONE;
   const messages = filters.thread === NONE ? view.matching : messagesInThreadOf(filters.thread);
   // The bars around the list take their size first.
   emit("filter");
@@ -108,14 +121,16 @@ function show({ filters, place, selected, isReviewing }) {
 
 function showAddress() {
   const wanted = fromFragment(location.hash);
-  show(wanted);
+  // A review names messages by position, which means nothing once the page has been made again from another chat.
+  const review = history.state?.fingerprint === chat.fingerprint ? history.state.review : NO_REVIEW;
+  view.pickingFor = NONE;
+  show({ ...wanted, review });
   if (wanted.place === null && messageList.has(wanted.selected)) messageList.reveal(wanted.selected);
   if (!wanted.isComplete) notify("The link names something that this chat does not hold.");
-  emit("jump");
 }
 
 function saveView() {
-  history.replaceState({ bookmarks }, "", toFragment(currentView()));
+  history.replaceState({ bookmarks, review: view.review, fingerprint: chat.fingerprint }, "", toFragment(currentView()));
 }
 
 function bookmarkFor(filters) {

@@ -1,29 +1,34 @@
 // The panel under the messages, which shows the link under review and its candidates.
 
 import { NONE, chat, nameOf } from "../model/chat.js";
-import { canUndo, corrections } from "../model/corrections.js";
+import { corrections, disputedEdits, hasEdits } from "../model/corrections.js";
 import { timeLabel } from "../model/dates.js";
 import { candidatesOf, linkSource, parentsOf, startsThread } from "../model/links.js";
 import { on, view } from "../model/view.js";
-import { byId, element, meter, numeral, paint } from "./dom.js";
+import { byId, counted, element, meter, numeral, paint } from "./dom.js";
 import { messageList } from "./message_list.js";
-import { canConfirm, messageUnderReview, review } from "./review.js";
+import { canConfirm, canUndo, hasPreviousLink, messageUnderReview } from "./review.js";
 import { textNode } from "./text.js";
 
 export function startReviewPanel() {
+  on("filter", showDispute);
   on("select", showPanel);
   on("draw", numberCandidateRows);
 }
 
+function showDispute() {
+  const { length } = disputedEdits();
+  byId("dispute").hidden = length === 0;
+  byId("disputed-count").textContent = counted(length, "link");
+}
+
 function showPanel() {
-  // Back can close the panel too.
-  if (!view.isReviewing) Object.assign(review, { stoppedAt: NONE, pickingFor: NONE });
   const message = messageUnderReview();
-  const isPicking = review.pickingFor !== NONE;
+  const isPicking = view.pickingFor !== NONE;
   document.body.classList.toggle("picking", isPicking);
   byId("review").hidden = !view.isReviewing;
   byId("toggle-review").ariaPressed = view.isReviewing;
-  byId("download").hidden = corrections.size === 0;
+  byId("download").hidden = corrections.size === 0 && !hasEdits();
   byId("correction-count").textContent = numeral(corrections.size);
   if (!view.isReviewing) return;
 
@@ -32,12 +37,13 @@ function showPanel() {
   const candidates = message === NONE || isPicking ? [] : candidatesOf(message);
   byId("candidates").replaceChildren(...candidates.map((candidate, index) => candidateButton(message, candidate, index)));
 
-  const movesOn = corrections.has(message) && message === review.stoppedAt;
+  const movesOn = corrections.has(message) && message === view.review.stoppedAt;
   byId("confirm-label").textContent = movesOn ? "Next link" : "Confirm";
   byId("confirm").disabled = isPicking || !canConfirm(message) || (corrections.has(message) && !movesOn);
   byId("pick-label").textContent = isPicking ? "Cancel" : "Pick another";
   byId("pick").disabled = message === NONE;
   byId("undo").disabled = !canUndo();
+  byId("previous-link").disabled = !hasPreviousLink();
 }
 
 function panelTitle(message, isPicking) {

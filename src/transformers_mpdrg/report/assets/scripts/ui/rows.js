@@ -2,9 +2,12 @@
 
 import { NONE, chat, conversationLabel, generatedRepliesTo, isSystem, nameOf } from "../model/chat.js";
 import { dayLabel, inSameSection, timeLabel } from "../model/dates.js";
+import { QUESTION_KINDS } from "../model/filters.js";
 import { toFragment } from "../model/fragment.js";
-import { linkOf, linkSource, parentsOf } from "../model/links.js";
+import { linkColumn, linkOf, linkSource, parentsOf } from "../model/links.js";
+import { solutionOf, statusOf } from "../model/questions.js";
 import { isAlone, messagesInThreadOf } from "../model/threads.js";
+import { view } from "../model/view.js";
 import { counted, element, meter, numeral, paint, percent } from "./dom.js";
 import { textNode } from "./text.js";
 
@@ -24,7 +27,7 @@ export function buildMessageRow(message, list) {
     linkButton(message),
     threadButton(message),
   );
-  const card = element("div", { className: "card" }, ...unlistedParents.map(quoteNode), line);
+  const card = element("div", { className: "card" }, ...unlistedParents.map(quoteNode), line, outcomeNode(message));
   const row = element(
     "div",
     { id: `m${message}`, className: "row", role: "option", ariaPosInSet: index + 1, ariaSetSize: list.items.length },
@@ -74,8 +77,9 @@ function linkButton(message) {
   const source = linkSource(message);
   if (source === "none") return null;
   const isPredicted = source === "predicted";
-  const title = isPredicted ? `Predicted by ${chat.source[message]}. Click to review` : "Click to review this link";
-  const label = isPredicted && chat.confidence[message] !== null ? meter(chat.confidence[message]) : [source];
+  const title = isPredicted ? `Predicted by ${linkColumn("source", message)}. Click to review` : "Click to review this link";
+  const confidence = linkColumn("confidence", message);
+  const label = isPredicted && confidence !== null ? meter(confidence) : [source];
   return commandButton({ command: "reviewMessage", message, className: `link ${source}`, title }, ...label);
 }
 
@@ -92,8 +96,20 @@ function quoteNode(parent) {
   const name = element("bdi", { className: "quoted-name" }, nameOf(parent));
   const options = { command: "showInChat", message: parent, className: "go", title: "Clear the filters and go there" };
   const quote = element("div", { className: "quote" }, name, textNode(chat.text[parent]), commandButton(options, "Show in chat"));
-  Object.assign(quote.dataset, { command: "showParent", message: parent });
+  Object.assign(quote.dataset, { command: "showParent", message: parent, quoted: parent });
   return quote;
+}
+
+/** Among the questions, how each one stands and what solved it. */
+function outcomeNode(question) {
+  const status = statusOf(question);
+  if (!QUESTION_KINDS.includes(view.filters.show) || status === undefined) return null;
+  const node = element("div", { className: "outcome" }, element("span", { className: `badge ${status}` }, status));
+  const solution = solutionOf(question);
+  if (solution === NONE) return node;
+  node.append(element("bdi", { className: "quoted-name" }, nameOf(solution)), textNode(chat.text[solution]));
+  node.dataset.quoted = solution;
+  return node;
 }
 
 function generatedNode(reply) {
@@ -111,7 +127,9 @@ function generatedNode(reply) {
     element("bdi", {}, reply.speaker),
     ...notes.map((note) => note && `, ${note}`),
   );
-  return element("div", { className: "generated" }, label, textNode(reply.text), ...reply.sources.map(sourceNode));
+  const node = element("div", { className: "generated" }, label, textNode(reply.text), ...reply.sources.map(sourceNode));
+  node.dataset.quoted = NONE;
+  return node;
 }
 
 function sourceNode(source) {
@@ -128,5 +146,7 @@ function sourceNode(source) {
   );
   const question = source.question ? [element("span", {}, "Asked:"), textNode(source.question)] : [];
   const answer = [element("span", {}, "Answer:"), textNode(source.text)];
-  return element("div", { className: "source" }, label, ...question, ...answer);
+  const node = element("div", { className: "source" }, label, ...question, ...answer);
+  node.dataset.quoted = source.message;
+  return node;
 }

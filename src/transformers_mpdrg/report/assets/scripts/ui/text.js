@@ -5,7 +5,15 @@ import { findTerms, fold, searchTerms } from "../model/search.js";
 import { view } from "../model/view.js";
 import { element } from "./dom.js";
 
-const CODE = /\n?```(?:[\w+#-]*\n)?(?<block>[^]+?)\n?```\n?|`(?<inline>[^`\n]+)`/g;
+// Nothing tells markup from a shell's backticks, or a language's name from a command, so every character stays in view.
+const LANGUAGES = (
+  "bash c c# c++ console cpp cs csharp css diff dockerfile go groovy html ini java javascript js json jsx julia kotlin " +
+  "log lua markdown md php plaintext powershell py python r rb ruby rust scala sh shell sql swift text toml ts tsx txt " +
+  "typescript xml yaml yml zsh"
+).replaceAll("+", "\\+").replaceAll(" ", "|");
+const BLOCK = "(?<open>```(?:(?:" + LANGUAGES + ")?\\r?\\n(?!```))?)(?<block>[^]+?)(?<close>\\n?```\\n?)";
+const CODE = new RegExp(BLOCK + "|`(?<inline>[^`\\n]+)`", "gi");
+const RIGHT_TO_LEFT = /[\u0590-\u08ff]/;
 const AT_MENTION = /^@\S+/;
 const NICK_AND_COLON = /^[^\s:]+:(?=\s)/;
 const FIRST_WORDS = /^(?:\S+\s*){1,4}/;
@@ -16,19 +24,31 @@ const speakerNames = new Set(chat.speakers.map((name) => fold(name.replace(/ \(\
 
 export function textNode(text) {
   const node = element("div", { className: "text", dir: "auto" });
-  // The browser takes a text's direction from its first letter outside <bdi>, so Hebrew after a mention runs right.
-  const address = openingMentions(text);
-  if (address) node.append(element("bdi", { dir: "ltr" }, withHitsMarked(address)));
+  // Where lines may differ in direction, each gets an element of its own.
+  const isSplit = RIGHT_TO_LEFT.test(text) && text.includes("\n");
+  const startLine = () => (isSplit ? node.appendChild(element("div", { className: "text-line", dir: "auto" })) : node);
+  let line = startLine();
+  const addProse = (prose) => {
+    for (const piece of isSplit ? prose.split(/(?<=\n)/) : [prose]) {
+      // The browser takes the direction from the first letter outside <bdi>, so Hebrew after a mention runs right.
+      const address = line.hasChildNodes() ? "" : openingMentions(piece);
+      if (address) line.append(element("bdi", { dir: "ltr" }, withHitsMarked(address)));
+      line.append(withHitsMarked(piece.slice(address.length)));
+      if (piece.endsWith("\n")) line = startLine();
+    }
+  };
 
-  const body = text.slice(address.length);
   let copiedTo = 0;
-  for (const match of body.matchAll(CODE)) {
-    const { block, inline } = match.groups;
+  for (const match of text.matchAll(CODE)) {
+    const { open = "`", block, inline, close = "`" } = match.groups;
+    const marks = (typed) => element("span", { className: block ? "fence" : "tick", dir: "ltr" }, withHitsMarked(typed));
     const code = element("code", { className: block ? "block" : "", dir: "ltr" }, withHitsMarked(block ?? inline));
-    node.append(withHitsMarked(body.slice(copiedTo, match.index)), code);
+    addProse(text.slice(copiedTo, match.index));
+    line.append(marks(open), code, marks(close));
+    if (block) line = startLine();
     copiedTo = match.index + match[0].length;
   }
-  node.append(withHitsMarked(body.slice(copiedTo)));
+  addProse(text.slice(copiedTo));
   return node;
 }
 

@@ -1,7 +1,8 @@
 // The search box and menus, the chips that show which filters are on, and the counts.
 
 import { NONE, allMessages, chat, isSystem, nameOf } from "../model/chat.js";
-import { KINDS, NO_FILTERS, activeFilters } from "../model/filters.js";
+import { weekLabel } from "../model/dates.js";
+import { KINDS, NO_FILTERS, QUESTION_KINDS, activeFilters } from "../model/filters.js";
 import { messagesInThreadOf, threadOf } from "../model/threads.js";
 import { on, view } from "../model/view.js";
 import { byId, counted, element, numeral, paint } from "./dom.js";
@@ -9,13 +10,14 @@ import { focusList } from "./message_list.js";
 import { removeFilters, setFilters } from "./navigation.js";
 
 const MENUS = { conversation: Number, speaker: Number, show: String }; // Each filter, and the type of its values.
-const ALWAYS_OFFERED = ["all", "unanswered", "corrected"];
+const ALWAYS_OFFERED = ["all", ...QUESTION_KINDS, "corrected"];
 
 const CHIP_LABELS = {
   search: (query) => `Search: ${query}`,
   conversation: (conversation) => `In ${chat.conversations[conversation]}`,
   speaker: (speaker) => `From ${chat.speakers[speaker]}`,
   show: (kind) => KINDS.get(kind).label,
+  week: weekLabel,
   thread: (message) => `Thread by ${nameOf(threadOf(message))}`,
 };
 

@@ -14,16 +14,18 @@ export class VirtualList {
   /** The rows that exist, by item. */
   rows = new Map();
   #heights = new Float64Array();
-  #tops = new Float64Array(1); // One more than the items: the last is the bottom of the list.
+  #tops = new Float64Array(1); // One more than the items: the last is the bottom of the last row.
+  #lastTopIndex = 0;
 
   /**
    * @param scroller The element that scrolls. It holds a `.sheet`, which holds `.rows`.
    * @param guessHeight Gives a typical row's height.
    * @param buildRow Makes the element for an item.
    * @param afterDraw Is called whenever the rows have been placed.
+   * @param lastTop Picks an item that can always be scrolled to the top, with blank space under the rows if need be.
    */
-  constructor({ scroller, guessHeight, buildRow, afterDraw }) {
-    Object.assign(this, { scroller, guessHeight, buildRow, afterDraw });
+  constructor({ scroller, guessHeight, buildRow, afterDraw, lastTop = () => undefined }) {
+    Object.assign(this, { scroller, guessHeight, buildRow, afterDraw, lastTop });
     this.sheet = scroller.querySelector(".sheet");
     this.container = scroller.querySelector(".rows");
     scroller.addEventListener("scroll", () => this.draw());
@@ -33,6 +35,7 @@ export class VirtualList {
   /** Replace the items, and go to a place: by default, the top. */
   setItems(items, place = null) {
     this.items = items;
+    this.#lastTopIndex = this.indexNear(this.lastTop(items));
     this.#heights = new Float64Array(items.length).fill(Math.min(this.guessHeight(), TALLEST_SHEET / items.length));
     this.#sumHeights();
     this.rows.clear();
@@ -68,14 +71,14 @@ export class VirtualList {
   /** Draw the rows for the present scroll position. */
   draw() {
     const { scrollTop, clientHeight } = this.scroller;
-    const isAtEnd = scrollTop > 0 && scrollTop + clientHeight >= this.#tops.at(-1) - 1;
+    const isAtEnd = scrollTop > 0 && scrollTop + clientHeight >= this.#height() - 1;
     this.scrollTo(isAtEnd ? { item: this.items.at(-1), offset: END } : this.place());
   }
 
   scrollTo(place) {
     const anchor = this.indexNear(place?.item);
     const screenTop = () => {
-      const lowest = this.#tops.at(-1) - this.scroller.clientHeight;
+      const lowest = this.#height() - this.scroller.clientHeight;
       return Math.max(0, Math.min(this.#tops[anchor] + (place?.offset ?? 0), lowest));
     };
     // Measuring moves the rows, which can bring further rows into view.
@@ -87,6 +90,7 @@ export class VirtualList {
       this.#showRows(items);
       if (!this.#measureRows(items, first)) break;
     }
+    this.sheet.style.height = `${this.#height()}px`;
     this.container.style.top = `${this.#tops[first]}px`;
     // Setting the position ends a smooth scroll, so leave it alone if it is right.
     if (Math.abs(this.scroller.scrollTop - screenTop()) >= 1) this.scroller.scrollTop = screenTop();
@@ -100,6 +104,10 @@ export class VirtualList {
     const { offset } = this.placeRelativeTo(item);
     const offsetThatShowsBottom = this.#heights[this.indexNear(item)] - screenHeight;
     this.scrollTo({ item, offset: Math.min(0, Math.max(offset, offsetThatShowsBottom)) });
+  }
+
+  #height() {
+    return Math.max(this.#tops.at(-1), this.#tops[this.#lastTopIndex] + this.scroller.clientHeight);
   }
 
   #indexAt(y) {
@@ -135,7 +143,6 @@ export class VirtualList {
     const tops = new Float64Array(heights.length + 1);
     for (let index = 0; index < heights.length; index++) tops[index + 1] = tops[index] + heights[index];
     this.#tops = tops;
-    this.sheet.style.height = `${tops.at(-1)}px`;
   }
 }
 
