@@ -21,7 +21,8 @@ import transformers_mpdrg as mp
 from transformers_mpdrg.answers.cues import asks_back, offers_no_help
 from transformers_mpdrg.answers.prompts import SYSTEM_PROMPT
 from transformers_mpdrg.answers.questions import find_questions
-from transformers_mpdrg.answers.threads import fill_links, find_threads
+from transformers_mpdrg.answers.threads import find_threads
+from transformers_mpdrg.linking.parser import DiscourseParser
 from transformers_mpdrg.metrics.responses import is_echo
 
 TASK = "multi-party-response"
@@ -38,7 +39,7 @@ def answered_questions(split, *, annotated=True):
     for conversation, log in groupby(chat, lambda message: message["conversation"]):
         log = list(log)
         lines = [message for message in log if (message["reply_to"] is not None) == annotated]
-        linked = lines if annotated else fill_links(lines)
+        linked = lines if annotated else DiscourseParser().stream(lines, keep_predicted=True)
         # With no links and no times, every way sees a new question, and the whole memory is its past.
         plain = [{key: message[key] for key in ("id", "speaker", "text", "kind")} for message in log]
         positions = {message["id"]: position for position, message in enumerate(log)}

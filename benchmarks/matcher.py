@@ -23,13 +23,13 @@ import transformers_mpdrg as mp
 from mpdrg.cli import main as mpdrg
 from transformers_mpdrg.chat.loading import read_messages
 from transformers_mpdrg.core.markdown import markdown_table
+from transformers_mpdrg.linking.parser import DiscourseParser
 from transformers_mpdrg.metrics.bootstrap import ratio_interval
 from transformers_mpdrg.models.scoring import score_candidates
 from transformers_mpdrg.models.sentence_encoder import DEFAULT_ENCODER
 from transformers_mpdrg.parsing.network.labels import without_labels
 from transformers_mpdrg.parsing.training.examples import conversations_of, labelled_pieces
 from transformers_mpdrg.parsing.training.training import drop_names
-from transformers_mpdrg.pipelines.reply_parsing import model_links
 
 RECIPE = Path(__file__).parents[1] / "examples/recipes/matcher.yaml"
 # The text that is learned from, and what is scored.
@@ -123,7 +123,7 @@ def parsing_rows(name, rows, systems):
     """The parser's score on a chat, and each system's paired gain over it."""
     hidden = [without_labels(row) for row in rows]
     outputs = [list(mp.DiscourseParser.from_pretrained().stream(hidden))]
-    outputs += [list(model_links(model, processor, hidden)) for model, processor in systems]
+    outputs += [list(DiscourseParser(model=model, processor=processor).stream(hidden)) for model, processor in systems]
     if name.startswith(LABELLED_BY_THREAD):
         return [compared(f"{name}: one-to-one", [one_to_one_parts(linked, rows) for linked in outputs])]
     errors = [mp.link_metrics(linked, rows)["calibration_error"] / 100 for linked in outputs]

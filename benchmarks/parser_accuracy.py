@@ -17,13 +17,13 @@ from statistics import mean
 
 from transformers_mpdrg.chat.loading import read_messages
 from transformers_mpdrg.core.schema import known_thread
+from transformers_mpdrg.linking.evaluation import thread_scores
+from transformers_mpdrg.linking.parser import DiscourseParser
+from transformers_mpdrg.linking.rules import silence_links
 from transformers_mpdrg.metrics.links import link_metrics
-from transformers_mpdrg.parsing.baselines import rule_links, silence_links
 from transformers_mpdrg.parsing.network.labels import without_labels
 from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT
-from transformers_mpdrg.parsing.parser import DiscourseParser
 from transformers_mpdrg.parsing.training.examples import conversations_of, labelled_pieces
-from transformers_mpdrg.parsing.training.holdout import thread_scores
 from transformers_mpdrg.parsing.training.training import drop_names
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
@@ -105,7 +105,7 @@ def shipped(load):
     for path, measure in CHATS.items():
         rows, parser = corpus(path), load()
         found = score(parser.stream, rows)
-        links = [partial(live_links, parser), *(partial(rule_links, rule=rule) for rule in ("previous", "mention"))]
+        links = [partial(live_links, parser), *(DiscourseParser(rule=rule).stream for rule in ("previous", "mention"))]
         others = [score(link, rows)[measure] for link in [*links, first_message_links]]
         silence = None, None
         if any(row["time"] for row in rows):
@@ -135,7 +135,7 @@ def threads(load):
     details_header()
     for path in ("ubuntu-irc/test", "linux-irc"):
         show(f"{path}: parser", score(load().stream, corpus(path)))
-        show(f"{path}: previous message", score(partial(rule_links, rule="previous"), corpus(path)))
+        show(f"{path}: previous message", score(DiscourseParser(rule="previous").stream, corpus(path)))
 
 
 def degraded(load):
@@ -152,7 +152,7 @@ def degraded(load):
     for name, change in changes.items():
         rows = [row for piece in pieces for row in change(piece)]
         show(f"ubuntu-irc/dev, {name}", score(load().stream, rows))
-    show("ubuntu-irc/dev, spoken lines: previous message", score(partial(rule_links, rule="previous"), rows))
+    show("ubuntu-irc/dev, spoken lines: previous message", score(DiscourseParser(rule="previous").stream, rows))
 
 
 def choose(load):

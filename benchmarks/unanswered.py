@@ -11,7 +11,8 @@ from pathlib import Path
 
 import transformers_mpdrg as mp
 from transformers_mpdrg.answers.questions import unanswered_questions
-from transformers_mpdrg.answers.threads import fill_links, find_threads
+from transformers_mpdrg.answers.threads import find_threads
+from transformers_mpdrg.linking.parser import DiscourseParser
 
 LABELS = Path(__file__).with_name("unanswered_labels.json")
 
@@ -58,7 +59,7 @@ def main():
     asking = json.loads(LABELS.read_text())[args.split]
     thread_of = {key(message): name for name in asking for message in threads[name]}
     hidden = ({**message, "reply_to": None, "reply_source": None, "thread": None} for message in chat)
-    parsed = list(fill_links(hidden))
+    parsed = list(DiscourseParser().stream(hidden, keep_predicted=True))
     ways = {
         "A question mark, given links": question_marks(annotated),
         "The export, given links": unanswered_questions(annotated),

@@ -3,11 +3,13 @@
 import argparse
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from transformers_mpdrg.core.errors import InputError
 
-_SCORING = ("prior", "likelihood_weight", "prune_top_k", "prune_mass")
+if TYPE_CHECKING:
+    from transformers_mpdrg.linking.parser import DiscourseParser
+
 _DECODING = ("num_beams", "max_new_tokens", "no_repeat_ngram_size", "repetition_penalty", "temperature", "top_p")
 
 
@@ -17,7 +19,7 @@ def add_device_argument(parser: argparse._ActionsContainer) -> None:
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add an optional --model, and the flags that `scoring_options` reads."""
+    """Add an optional --model, and the flags that `load_parser` reads."""
     group = parser.add_argument_group("adding a model's evidence from the text (default: the model's own settings)")
     group.add_argument(
         "--model", metavar="NAME_OR_DIR", help="a run folder, or a stock sentence encoder or causal model"
@@ -34,12 +36,13 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     add_device_argument(group)
 
 
-def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The keyword arguments for `model_links`."""
-    for name in (*_SCORING, "device"):
-        if args.model is None and getattr(args, name) is not None:
-            raise InputError(f"--{name} is for a language model. Name one with --model, or drop it.")
-    return {name: getattr(args, name) for name in _SCORING}
+def load_parser(args: argparse.Namespace) -> "DiscourseParser":
+    """What --parser and the flags of `add_scoring_arguments` name."""
+    from transformers_mpdrg.linking.parser import SCORING_OPTIONS, DiscourseParser
+
+    scoring = {name: getattr(args, name) for name in SCORING_OPTIONS}
+    device = prepare_to_load(args.device) if args.model else args.device
+    return DiscourseParser.from_pretrained(args.parser, model=args.model, device=device, **scoring)
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:

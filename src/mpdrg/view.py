@@ -4,12 +4,15 @@ import argparse
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from transformers_mpdrg.core.errors import InputError
 
-from .model_options import add_scoring_arguments, load_pipeline, scoring_options
+from .model_options import add_scoring_arguments, load_parser
 from .options import add_input_arguments, add_output_arguments, open_output, reader_options
+
+if TYPE_CHECKING:
+    from transformers_mpdrg.linking.parser import DiscourseParser
 
 Row = Mapping[str, Any]
 
@@ -41,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.output is None and sys.stdout.isatty():
         raise InputError("A web page is of no use in a terminal. Pass -o FILE.html, then open that in a browser.")
-    scoring = scoring_options(args)
+    parser = load_parser(args)
     try:
         with open_output(args, args.replies) as file:
             replies = check_replies(read_json_rows(args.replies).values() if args.replies else [])
@@ -52,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
             title = args.title or _default_title(args.input)
             if args.pseudonyms:
                 messages, replies, title = hide_names(messages, replies, title)
-            rows = _link(messages, args, scoring)
+            rows = _link(parser, messages, keep_predicted=not (args.parser or args.model))
             if args.corrections:
                 corrected = load_corrections(args.corrections)
                 rows = (
@@ -72,25 +75,8 @@ def _default_title(inputs: Sequence[str]) -> str:
     return ", ".join("Chat" if name == "-" else Path(name).absolute().name for name in inputs[:_INPUTS_IN_TITLE])
 
 
-def _link(messages: Sequence[Row], args: argparse.Namespace, scoring: dict[str, Any]) -> Iterable[Row]:
-    """The messages with links and candidates. An earlier parse stands, unless --parser or --model asks for another."""
+def _link(parser: "DiscourseParser", messages: Sequence[Row], *, keep_predicted: bool) -> Iterable[Row]:
     from tqdm import tqdm
 
-    from transformers_mpdrg.parsing.network.labels import given_parents
-    from transformers_mpdrg.parsing.network.structure import StructureModel
-    from transformers_mpdrg.report.page_links import link_with_candidates
-
-    structure = StructureModel.from_pretrained(args.parser)
-    if args.model:
-        from transformers_mpdrg.pipelines.reply_parsing import rank_with_model
-
-        parse = load_pipeline("reply-parsing", args)
-        if args.parser:
-            parse.processor.structure = structure
-        rankings = rank_with_model(parse.model, parse.processor, messages, **scoring)
-        rows = link_with_candidates(messages, rankings, source="model")
-    elif any(given_parents(message) is None for message in messages):
-        rows = link_with_candidates(messages, structure.rank(messages), keep_predicted=not args.parser)
-    else:
-        return messages
+    rows = parser.stream(messages, keep_predicted=keep_predicted, candidates=True)
     return tqdm(rows, total=len(messages), unit=" messages", smoothing=0, leave=False, disable=None)

@@ -14,13 +14,14 @@ if TYPE_CHECKING:
     from .answers.exports import export_documents, export_sft, export_unanswered
     from .answers.memory import AnswerMemory
     from .chat.errors import ChatError
-    from .chat.loading import load_chat
+    from .chat.loading import load_chat, read_messages
     from .chat.saving import save_chat
     from .core.candidates import Candidates
     from .data.examples import make_examples
     from .data.splitting import split_chat
     from .em.arguments import EMTrainingArguments
     from .em.trainer import EMTrainer
+    from .linking.parser import DiscourseParser
     from .metrics.links import link_metrics
     from .metrics.modules import metric_path
     from .metrics.responses import response_metrics
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from .models.loading import load_model
     from .models.modeling import AddresseeBartForConditionalGeneration
     from .models.processing import AddresseeProcessor
-    from .parsing.parser import DiscourseParser
+    from .report.page import write_thread_page
 
 __all__ = [
     "AddresseeBartConfig",
@@ -49,9 +50,11 @@ __all__ = [
     "load_model",
     "make_examples",
     "metric_path",
+    "read_messages",
     "response_metrics",
     "save_chat",
     "split_chat",
+    "write_thread_page",
 ]
 
 _HOMES = {
@@ -61,7 +64,7 @@ _HOMES = {
     "AnswerMemory": "answers.memory",
     "Candidates": "core.candidates",
     "ChatError": "chat.errors",
-    "DiscourseParser": "parsing.parser",
+    "DiscourseParser": "linking.parser",
     "EMTrainer": "em.trainer",
     "EMTrainingArguments": "em.arguments",
     "export_documents": "answers.exports",
@@ -72,9 +75,11 @@ _HOMES = {
     "load_model": "models.loading",
     "make_examples": "data.examples",
     "metric_path": "metrics.modules",
+    "read_messages": "chat.loading",
     "response_metrics": "metrics.responses",
     "save_chat": "chat.saving",
     "split_chat": "data.splitting",
+    "write_thread_page": "report.page",
 }
 
 

@@ -68,13 +68,14 @@ def test_holdout_scores_threads_and_loses_none(capsys, tmp_path):
     assert rows == parse(capsys, tmp_path / "chat.jsonl")[0]
 
 
-def test_replacing_edited_links_is_reported_with_the_remedy(capsys, unlinked, tmp_path):
-    rows, said = parse(capsys, unlinked)
-    assert "Replaced" not in said
+def test_replacing_edited_links_is_reported_with_the_remedy(capsys, caplog, unlinked, tmp_path):
+    rows, _ = parse(capsys, unlinked)
+    assert "Replaced" not in caplog.text
     for row in [row for row in rows if row["reply_to"]][:3]:
         row["reply_to"] = []
     save_chat(rows, tmp_path / "edited.jsonl")
-    assert re.search("Replaced 3 predicted links.*--corrections", parse(capsys, tmp_path / "edited.jsonl")[1])
+    parse(capsys, tmp_path / "edited.jsonl")
+    assert re.search("Replaced 3 predicted links.*--corrections", caplog.text)
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,6 @@ def test_holdout_measures_the_model_and_keeps_the_given_links(parse, model):
 
 
 def test_mistakes(parse, model):
-    assert "Name one with --model" in parse("--prior", "uniform", status=1)[1]
+    assert "prior only applies to a model" in parse("--prior", "uniform", status=1)[1]
     assert "Drop one" in parse("--model", model, "--parser", "previous", status=1)[1]
     assert "prune_mass is 2" in parse("--model", model, "--prune_mass", "2", status=1)[1]

@@ -16,10 +16,10 @@ from transformers import pipeline
 
 import transformers_mpdrg as mp
 from mpdrg.cli import main
+from transformers_mpdrg.linking.parser import DiscourseParser
 from transformers_mpdrg.models.matcher import FIRST_SCALE
 from transformers_mpdrg.models.scoring import score_candidates
 from transformers_mpdrg.models.sentence_encoder import mean_pool
-from transformers_mpdrg.pipelines.reply_parsing import rank_with_model
 
 WITHOUT_THE_PACKAGE = """
 import json, sys
@@ -82,7 +82,7 @@ def test_a_stock_encoder_scores_a_candidate_before_the_window(stock):
     assert len(others) > processor.window
 
     def log_odds_of_the_first_message(weight):
-        *_, last = rank_with_model(model, processor, chat, likelihood_weight=weight)
+        *_, last = DiscourseParser(model=model, processor=processor, likelihood_weight=weight).rank(chat)
         first, previous = (last.log_probs[last.ids.index(chat[at]["id"])] for at in (0, -2))
         return first - previous
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from parser_chats import chat, help_channel
 from safetensors.numpy import load_file, save_file
 
+from transformers_mpdrg.linking.links import link_messages
 from transformers_mpdrg.parsing.network import decoding
 from transformers_mpdrg.parsing.network.block import MessageBlock
 from transformers_mpdrg.parsing.network.features import compute_features
 from transformers_mpdrg.parsing.network.labels import without_link
-from transformers_mpdrg.parsing.network.links import link_messages
 from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT, PARSER_FILE, PARSER_VERSION, StructureModel
 
 

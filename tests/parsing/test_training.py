@@ -1,12 +1,12 @@
 import random
-from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from parser_chats import chat, help_channel, odd_habit, odd_threads
 
-from transformers_mpdrg.parsing.baselines import parser_links
+from transformers_mpdrg.linking.evaluation import accuracy, thread_scores
+from transformers_mpdrg.linking.parser import DiscourseParser
 from transformers_mpdrg.parsing.network.block import MessageBlock
 from transformers_mpdrg.parsing.network.features import compute_features
 from transformers_mpdrg.parsing.network.labels import without_link
@@ -14,7 +14,6 @@ from transformers_mpdrg.parsing.network.layers import Network
 from transformers_mpdrg.parsing.network.structure import PARSER_VERSION, StructureModel
 from transformers_mpdrg.parsing.training import training
 from transformers_mpdrg.parsing.training.examples import agrees_with_label, threads_as_labels
-from transformers_mpdrg.parsing.training.holdout import accuracy, thread_scores
 from transformers_mpdrg.parsing.training.tensors import TorchNetwork
 from transformers_mpdrg.parsing.training.training import train_structure
 from transformers_mpdrg.parsing.training.vocabulary import add_words
@@ -26,7 +25,7 @@ def model():
 
 
 def share_right(model, rows):
-    tally = accuracy(parser_links(map(without_link, rows), model), rows)
+    tally = accuracy(DiscourseParser(model).stream(map(without_link, rows)), rows)
     return tally.right / tally.total
 
 
@@ -42,7 +41,7 @@ def test_torch_trains_the_network_that_numpy_runs(model):
 
 def test_threads_teach_a_new_habit(model):
     def one_to_one():
-        return thread_scores(partial(parser_links, structure=model), [odd_threads(200, seed=1)])["one_to_one"]
+        return thread_scores(DiscourseParser(model).stream, [odd_threads(200, seed=1)])["one_to_one"]
 
     before = one_to_one()
     train_structure(model, odd_threads(1200), epochs=6)

@@ -3,12 +3,11 @@ from itertools import count, islice
 import numpy as np
 import pytest
 import torch
-from tiny import plain_log_likelihood, tiny_chat, tiny_model
+from tiny import plain_log_likelihood, tiny_chat, tiny_model, tiny_trainer
 from transformers import pipeline
 
-from transformers_mpdrg import DiscourseParser
-from transformers_mpdrg.pipelines import link_scores, reply_parsing
-from transformers_mpdrg.pipelines.reply_parsing import rank_with_model
+from transformers_mpdrg import DiscourseParser, make_examples
+from transformers_mpdrg.linking import model_ranking, scorers
 
 CHAT = tiny_chat(10)
 
@@ -19,7 +18,7 @@ def tiny_pipeline(kind="input", **processor_options):
 
 
 def rankings(parse, messages=CHAT, **options):
-    return rank_with_model(parse.model, parse.processor, messages, **options)
+    return DiscourseParser(model=parse.model, processor=parse.processor, **options).rank(messages)
 
 
 def likelihoods(parse, addressees):
@@ -35,13 +34,13 @@ def parse():
 @pytest.fixture
 def scored(monkeypatch):
     """Every example that goes to the language model, with its candidates."""
-    calls, score = [], link_scores.score_candidates
+    calls, score = [], scorers.score_candidates
 
     def spy(model, processor, examples, candidates):
         calls.extend(zip(examples, candidates, strict=True))
         return score(model, processor, examples, candidates)
 
-    monkeypatch.setattr(link_scores, "score_candidates", spy)
+    monkeypatch.setattr(scorers, "score_candidates", spy)
     return calls
 
 
@@ -124,7 +123,7 @@ def test_many_chats_give_what_each_gives_alone(parse):
 
 def test_it_streams_and_the_chunks_change_nothing(parse, monkeypatch):
     whole = list(rankings(parse, prior="uniform"))
-    monkeypatch.setattr(reply_parsing, "MESSAGES_AT_A_TIME", 3)
+    monkeypatch.setattr(model_ranking, "MESSAGES_AT_A_TIME", 3)
     endless = (CHAT[index % 10] | {"id": f"m{index}"} for index in count())
     for found, expected in zip(islice(rankings(parse, endless, prior="uniform"), 10), whole, strict=True):
         assert found.ids == expected.ids and found.log_probs == pytest.approx(expected.log_probs, abs=1e-3)
@@ -189,3 +188,45 @@ def test_a_processor_built_with_the_uniform_prior_gives_equation_4():
     parse = tiny_pipeline(prior="uniform")
     expected = likelihoods(parse, range(4)).softmax(0).max().item()
     assert parse(CHAT)[-1]["reply_confidence"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_saved_weight_is_used_even_if_it_is_another_priors_default(tmp_path):
+    parse = tiny_pipeline(prior="uniform", likelihood_weight=0.2)
+    parse.save_pretrained(tmp_path)
+    expected = (0.2 * likelihoods(parse, range(4))).softmax(0).max().item()
+    assert pipeline("reply-parsing", model=str(tmp_path))(CHAT)[-1]["reply_confidence"] == pytest.approx(
+        expected, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("task", ["reply-parsing", "multi-party-response"])
+def test_a_pipeline_made_from_a_trainers_model_has_its_processor(tmp_path, task):
+    trainer = tiny_trainer(tmp_path, train=make_examples(CHAT, 3), prior="uniform")
+    for _ in range(2):
+        processor = pipeline(task, model=trainer.model).processor
+        assert (processor.prior, processor.window, processor.likelihood_weight) == ("uniform", 3, 1)
+
+
+def test_training_and_parsing_offer_the_same_candidates(tmp_path):
+    chat = [message | {"thread": "t" if index < 2 else None} for index, message in enumerate(CHAT[:4])]
+    masks = []
+
+    def prior(batch):
+        masks.append(batch.mask[-1, :3].tolist())
+        return np.zeros(batch.mask.shape)
+
+    examples = make_examples(chat, 3)
+    trainer = tiny_trainer(tmp_path, train=examples, prior="uniform")
+    trainer.plugins.prior = prior
+    trainer.predict(examples)
+    pipeline("reply-parsing", model=trainer.model)(chat, prior=prior)
+    assert masks[0] == masks[-1] == [False, False, True] and len(masks) > 1
+
+
+@pytest.mark.parametrize("prior", [None, "structure", "uniform"])
+def test_channels_that_alternate_are_linked_as_if_sorted(parse, prior):
+    parse, options = (parse, {"prior": prior}) if prior else (pipeline("reply-parsing"), {})
+    mixed = [message | {"conversation": "ab"[index % 2]} for index, message in enumerate(CHAT)]
+    found = parse(mixed, **options)
+    assert found[::2] + found[1::2] == parse(mixed[::2] + mixed[1::2], **options)
+    assert any(row["reply_to"] for row in found)

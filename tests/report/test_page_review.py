@@ -14,7 +14,8 @@ every_device = pytest.mark.parametrize("device", SCREENS)
 
 def predicted(id_, speaker, text, candidates):
     parent = max(candidates, key=candidates.get)
-    columns = {"reply_source": "parser", "reply_confidence": candidates[parent], "reply_candidates": candidates}
+    listed = [{"id": option, "probability": probability} for option, probability in candidates.items()]
+    columns = {"reply_source": "parser", "reply_confidence": candidates[parent], "reply_candidates": listed}
     return message(id_, speaker, text, [] if parent is None else [parent], **columns)
 
 

@@ -10,11 +10,11 @@ from parser_chats import HELP_CHANNEL, chat, help_channel, odd_threads
 from simulation import help_streams, slow_channels, spoken_dialogues, whole_threads
 
 from transformers_mpdrg.chat.saving import save_chat
-from transformers_mpdrg.parsing.baselines import parser_links
+from transformers_mpdrg.linking.evaluation import accuracy
+from transformers_mpdrg.linking.parser import DiscourseParser
 from transformers_mpdrg.parsing.network.labels import without_link
 from transformers_mpdrg.parsing.network.structure import StructureModel
 from transformers_mpdrg.parsing.training.examples import conversations_of
-from transformers_mpdrg.parsing.training.holdout import accuracy
 
 
 @pytest.mark.parametrize("chances", [Augmentation(), shipped.SMALL_GROUP])
@@ -72,5 +72,5 @@ def test_the_recipe_drops_shared_dialogues_and_builds_a_parser(tmp_path, monkeyp
     monkeypatch.setattr(shipped, "SCHEDULE", replace(shipped.SCHEDULE, epochs=1, batch_size=64))
     shipped.main([str(tmp_path), str(tmp_path / "out")])
     model = StructureModel.from_pretrained(tmp_path / "out")
-    tally = accuracy(parser_links(map(without_link, help_channel()), model), help_channel())
+    tally = accuracy(DiscourseParser(model).stream(map(without_link, help_channel())), help_channel())
     assert tally.right > 0.55 * tally.total

@@ -9,11 +9,12 @@ from datasets import Dataset, Features, List, Value
 from ..chat.loading import read_messages
 from ..chat.pseudonyms import with_pseudonyms
 from ..chat.table import CHAT_FEATURES, table_from_rows
+from ..linking.parser import DiscourseParser
 from ..parsing.network.labels import Row
 from .cues import confirms, offers_no_help
 from .opt_out import OptOuts
 from .questions import Question, find_questions, unanswered_questions
-from .threads import Post, fill_links, find_threads
+from .threads import Post, find_threads
 
 Export = Callable[[Iterable[Row], float], Iterator[Row]]
 
@@ -101,7 +102,7 @@ def stream_export(
     messages: Iterable[Any] = opt_outs.mark(read_messages(chat, **{**options, "pseudonyms": False}))
     if options.get("pseudonyms"):
         messages = with_pseudonyms(messages)
-    yield from export(fill_links(messages), min_confidence)
+    yield from export(DiscourseParser().stream(messages, keep_predicted=True), min_confidence)
     opt_outs.check_names()
 
 

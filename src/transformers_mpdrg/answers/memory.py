@@ -14,13 +14,14 @@ import torch
 from ..core.errors import InputError
 from ..core.messages import as_row
 from ..hub.flatten import PACKAGE
+from ..linking.parser import DiscourseParser
 from ..models.sentence_encoder import DEFAULT_ENCODER, SentenceEncoder
 from ..parsing.network.labels import Row, is_system
 from .memory_file import MemoryContents, is_saved_memory, read_memory, write_memory
 from .opt_out import OptOuts, comparable_names
 from .past_answers import PastAnswer, past_answers
 from .questions import find_questions
-from .threads import fill_links, find_threads
+from .threads import find_threads
 from .timeline import Moment
 
 Chat = str | os.PathLike[str] | Iterable[Row]
@@ -126,7 +127,7 @@ class AnswerMemory:
         if self.pseudonyms:
             messages = _from_package("chat.pseudonyms").with_pseudonyms(messages)
 
-        linked = self._keeping_the_end(fill_links(self._after_recent(messages)))
+        linked = self._keeping_the_end(DiscourseParser().stream(self._after_recent(messages), keep_predicted=True))
         questions = chain.from_iterable(map(find_questions, find_threads(linked, min_confidence)))
         answers = list(chain.from_iterable(map(past_answers, questions)))
         newly_excluded.check_names()

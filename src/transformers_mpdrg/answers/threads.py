@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby, tee
+from itertools import groupby
 
 from ..core.errors import InputError
 from ..core.mentions import Roster
 from ..core.schema import GIVEN, PARSED_THREAD, known_thread
 from ..parsing.network.labels import Row, is_system
-from ..parsing.network.links import link_messages
-from ..parsing.network.structure import StructureModel
 
 # A thread is complete once this many messages have passed without a reply to it. That bounds the memory in use.
 IDLE_MESSAGES = 20_000
@@ -70,20 +68,6 @@ class Thread:
 
     name: str
     posts: list[Post] = field(default_factory=list)
-
-
-def fill_links(messages: Iterable[Row], structure: StructureModel | None = None) -> Iterator[Row]:
-    """Parse the messages whose `reply_to` is None. Given links and those of an earlier parse are kept.
-
-    Args:
-        messages: Rows of the message table.
-        structure: The parser's network. By default, the shipped one.
-    """
-    structure = structure or StructureModel.from_pretrained()
-    originals, to_link, to_rank = tee(messages, 3)
-    parsed = link_messages(zip(to_link, structure.rank(to_rank), strict=True))
-    for original, row in zip(originals, parsed, strict=True):
-        yield row if original.get("reply_to") is None else original
 
 
 def find_threads(messages: Iterable[Row], min_confidence: float = 0.0) -> Iterator[Thread]:

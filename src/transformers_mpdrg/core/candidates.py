@@ -58,17 +58,12 @@ Prior = Callable[[Candidates], ArrayLike]
 def candidate_mask(examples: Sequence[Example], window: int, *, new_thread: bool) -> Mask:
     """`[examples, window + 2]`, true at each message that an example may answer, and at "new thread" if it may be one.
 
-    A known thread is a label: it says that the parent is one of that thread's earlier messages.
-
-    Args:
-        examples: Rows of `make_examples`.
-        window: The most messages that any of them has.
-        new_thread: Whether a message may answer nothing.
+    A message in a known thread can answer only that thread, and one outside all known threads only another such.
     """
     mask = np.zeros((len(examples), window + 2), dtype=bool)
     for row, example in zip(mask, examples, strict=True):
         thread = known_thread(example)
-        possible = [thread is None or known_thread(message) == thread for message in example["messages"]]
+        possible = [known_thread(message) == thread for message in example["messages"]]
         row[: len(possible)] = possible
         continues_thread = thread is not None and any(possible)
         row[NEW_THREAD] = new_thread and not continues_thread

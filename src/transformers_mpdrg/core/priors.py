@@ -4,8 +4,6 @@ from typing import NamedTuple, Protocol
 
 from .errors import InputError
 
-DEFAULT_LIKELIHOOD_WEIGHT = 0.2
-
 
 class PriorDefaults(NamedTuple):
     """What choosing a prior implies.
@@ -21,7 +19,7 @@ class PriorDefaults(NamedTuple):
 
 
 PRIOR_DEFAULTS = {
-    "structure": PriorDefaults(DEFAULT_LIKELIHOOD_WEIGHT, is_informative=True),
+    "structure": PriorDefaults(0.2, is_informative=True),
     "uniform": PriorDefaults(1.0, is_informative=False),  # equation 4 of the paper
 }
 
@@ -41,15 +39,7 @@ def prior_defaults(name: str) -> PriorDefaults:
 
 
 def resolve_likelihood_weight(prior: str, requested: float | None, processor: StoredWeight) -> float:
-    """The one rule for the likelihood's weight, in training, evaluation and the pipelines.
-
-    Args:
-        prior: The name of the prior in use.
-        requested: The caller's weight, which always wins.
-        processor: Its weight comes next, if it was set for this prior. Otherwise the prior's default applies.
-    """
+    """The one rule for the likelihood's weight: the caller's, else the processor's for this prior, else its default."""
     if requested is not None:
         return requested
-    # A processor is built with the structural prior's default, whichever prior it is given.
-    was_set = processor.prior == prior and processor.likelihood_weight != DEFAULT_LIKELIHOOD_WEIGHT
-    return processor.likelihood_weight if was_set else prior_defaults(prior).likelihood_weight
+    return processor.likelihood_weight if processor.prior == prior else prior_defaults(prior).likelihood_weight

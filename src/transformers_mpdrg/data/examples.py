@@ -15,8 +15,7 @@ from ..chat.table import iter_rows, table_from_rows
 from ..core.errors import InputError
 from ..core.schema import GIVEN
 from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, OUTSIDE_WINDOW, parent_positions, slide_window
-from ..parsing.baselines import first_labels as label_unknown_links
-from ..parsing.parser import DiscourseParser
+from ..linking.parser import DiscourseParser
 
 logger = logging.getLogger(__name__)
 
@@ -141,10 +140,9 @@ def _labelled(
 
     originals, to_label = tee(messages)
     shown = map(visible, to_label)
-    if isinstance(method, DiscourseParser):
-        labelled = label_unknown_links(shown, "parser", method.structure)
-    else:
-        labelled = label_unknown_links(shown, method) if method else shown
+    if isinstance(method, str):
+        method = DiscourseParser(rule=None if method == "parser" else method)
+    labelled = method.stream(shown, keep_predicted=True) if method else shown
     for index, (original, message) in enumerate(zip(originals, labelled, strict=True)):
         yield {
             **message,

@@ -1,7 +1,7 @@
 """Checks what `EMTrainer` is given, fills in what was left out, and makes the model ready."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from transformers import PreTrainedModel
 
@@ -50,18 +50,10 @@ def check_metric_for_best_model(args: EMTrainingArguments, metrics: Mapping[str,
         )
 
 
-def processor_for(model: PreTrainedModel, given: object) -> AddresseeProcessor:
-    """The `given` processor, or else that of the checkpoint that `model` came from."""
-    if hasattr(given, "backbone"):  # not isinstance, as the class may be a checkpoint's remote code
-        return cast(AddresseeProcessor, given)
-    if given is not None:
+def check_processor(given: object) -> None:
+    """Refuse a `processing_class` that is none of ours."""
+    if given is not None and not hasattr(given, "backbone"):  # not isinstance, as it may be a checkpoint's remote code
         raise InputError(f"processing_class is a {type(given).__name__}. Pass an AddresseeProcessor, or nothing.")
-    if not model.name_or_path:
-        raise InputError("This model came from no checkpoint. Pass its AddresseeProcessor as processing_class.")
-    name, revision = getattr(model, "weight_source", None) or (model.name_or_path, None)
-    return AddresseeProcessor.from_pretrained(
-        name, revision=revision or "main", trust_remote_code=model.is_remote_code()
-    )
 
 
 def prepare_model(
@@ -72,6 +64,7 @@ def prepare_model(
     if processor.is_matcher and (args.predict_with_generate or args.generation_config):
         raise InputError("A matcher cannot generate. Leave out predict_with_generate and generation_config.")
     declare_pipelines(model.config)
+    model.addressee_processor = processor  # so that a pipeline made from the model has this run's settings
     recomputing = args.activation_checkpointing_kwargs or args.gradient_checkpointing_kwargs or {}
     if recomputing.get("use_reentrant") and getattr(model.config, "shares_encoder", False):
         raise InputError("use_reentrant=True cannot train the shared model's attention bias. Leave it out.")

@@ -23,7 +23,7 @@ from ..data.batches import ExampleCollator, RoundView
 from ..data.corpus import Corpus
 from ..models.kernels import training_kernels
 from ..models.loading import load_model
-from ..models.processing import AddresseeProcessor
+from ..models.processing import AddresseeProcessor, processor_for
 from ..report.curve import plot_history
 from ..runs import compat, summary
 from ..runs.card import training_card
@@ -106,7 +106,8 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         if model is None:
             model = super().call_model_init()
         loaded = load_model(model) if isinstance(model, str | os.PathLike) else model
-        processor = setup.processor_for(loaded, processing_class)
+        setup.check_processor(processing_class)
+        processor = processor_for(loaded, processing_class)
         args = args or EMTrainingArguments(prior=prior if isinstance(prior, str) else processor.prior)
         if args.n_gpu > 1:
             logger.warning(f"Using 1 of {args.n_gpu} GPUs. To use them all, start the run with `accelerate launch`.")

@@ -19,6 +19,7 @@ ENTRIES = {
     "models.modeling": f"{PREFIX}modeling",
     "models.processing": f"{PREFIX}processing",
     "pipelines.tasks": f"{PREFIX}pipelines",
+    "linking.model_ranking": f"{PREFIX}linking_model_ranking",  # which the parser imports only once it has a model
 }
 RESPONSE_TASK, PARSING_TASK = "multi-party-response", "reply-parsing"
 PIPELINE_CLASSES = {RESPONSE_TASK: "MultiPartyResponsePipeline", PARSING_TASK: "ReplyParsingPipeline"}

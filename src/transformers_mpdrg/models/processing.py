@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+from transformers import BatchFeature, PreTrainedModel, PreTrainedTokenizerBase, ProcessorMixin
 from transformers.integrations.mistral import convert_tekken_tokenizer
 from transformers.tokenization_utils_base import TOKENIZER_CONFIG_FILE
 
 from ..core.errors import InputError
-from ..core.priors import DEFAULT_LIKELIHOOD_WEIGHT, prior_defaults
+from ..core.priors import prior_defaults
 from ..core.speakers import SpeakerLabels
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
@@ -52,7 +52,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         mark_addressee: False hides the addressee from the model, for a baseline.
         show_links: Whether the context shows the reply links that its messages already have.
         prior: `"structure"` or `"uniform"`: what the likelihood is combined with to parse replies. Training sets it.
-        likelihood_weight: The weight of the log-likelihood in that combination. Training sets it.
+        likelihood_weight: The weight of the log-likelihood in that combination. By default 0.2, or 1 with the
+            uniform prior. Training sets it.
         new_thread_candidate: Whether the model has learned messages that start a thread. Training sets it.
         format_version: The version of the stored settings' layout.
         kwargs: As for `ProcessorMixin`.
@@ -69,7 +70,7 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         mark_addressee: bool = True,
         show_links: bool = False,
         prior: str = "structure",
-        likelihood_weight: float = DEFAULT_LIKELIHOOD_WEIGHT,
+        likelihood_weight: float | None = None,
         new_thread_candidate: bool = False,
         format_version: int = FORMAT_VERSION,
         **kwargs: Any,
@@ -92,7 +93,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         self.mark_addressee = mark_addressee
         self.show_links = show_links
         self.prior = prior
-        self.likelihood_weight = likelihood_weight
+        default_weight = prior_defaults(prior).likelihood_weight
+        self.likelihood_weight = default_weight if likelihood_weight is None else likelihood_weight
         self.new_thread_candidate = new_thread_candidate
         self.format_version = format_version
         self.backbone: Backbone = BACKBONES[backbone_name](tokenizer)
@@ -261,6 +263,23 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
                     header += f" re [{parents[-1] + 1}]"
             turns.append(Turn(header, shown(message["text"])))
         return Dialogue(turns, labels[example["speaker"]], None if response is None else shown(response))
+
+
+def processor_for(
+    model: PreTrainedModel, given: AddresseeProcessor | str | os.PathLike[str] | None = None
+) -> AddresseeProcessor:
+    """The `given` processor, else the one that `model` was trained or loaded with, else its checkpoint's."""
+    processor = given or getattr(model, "addressee_processor", None)
+    if isinstance(processor, str | os.PathLike):
+        return AddresseeProcessor.from_pretrained(processor)
+    if processor is not None:
+        return processor
+    if not model.name_or_path:
+        raise InputError("This model came from no checkpoint. Pass its AddresseeProcessor too.")
+    name, revision = getattr(model, "weight_source", None) or (model.name_or_path, None)
+    return AddresseeProcessor.from_pretrained(
+        name, revision=revision or "main", trust_remote_code=model.is_remote_code()
+    )
 
 
 def plain_line(text: str) -> str:

@@ -1,1 +1,1 @@
-"""Training and running the discourse parser."""
+"""The network that ranks the messages that a message may answer, and its training."""

@@ -5,11 +5,15 @@ by ranking the block before the chunk too. That nearly always ends in the very l
 When it does not, the chunk is ranked again from the true ones.
 """
 
+import logging
 import multiprocessing
+import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from copy import deepcopy
 from itertools import chain, islice, tee
 from typing import NamedTuple
@@ -22,6 +26,9 @@ from .network.history import Links
 from .network.labels import Row, is_system
 from .network.structure import MessageEncoder, Ranking, StructureModel, new_decoder, system_ranking
 
+logger = logging.getLogger(__name__)
+
+_MOST_WORKERS = 8  # the one process that reads and writes cannot feed more
 _CHUNK = 10 * BLOCK
 _LEAD_IN = CONTEXT + BLOCK
 _COLUMNS = ("conversation", "id", "speaker", "speaker_name", "text", "time", "thread", "reply_to", "reply_source")
@@ -42,14 +49,9 @@ class _RankedChunk(NamedTuple):
     links_after: Links
 
 
-def rank_in_parallel(structure: StructureModel, messages: Iterable[Row], workers: int) -> Iterator[Ranking]:
-    """What `structure.rank` yields, in bounded memory. A short chat starts no process.
-
-    Args:
-        structure: The model.
-        messages: The chat, in order.
-        workers: How many processes to rank in.
-    """
+def rank_in_parallel(structure: StructureModel, messages: Iterable[Row], workers: int | None) -> Iterator[Ranking]:
+    """What `structure.rank` yields, in bounded memory. A short chat starts no process. None is a worker a core."""
+    workers = workers or min(_usable_cores(), _MOST_WORKERS)
     messages = iter(messages)
     first = list(islice(messages, 2 * _CHUNK if workers > 1 else 0))
     if len(first) < 2 * _CHUNK:
@@ -60,6 +62,10 @@ def rank_in_parallel(structure: StructureModel, messages: Iterable[Row], workers
     rankings = _rank_chunks(structure, _chunks(structure, written), workers)
     for message in originals:
         yield system_ranking() if is_system(message) else next(rankings)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _chunks(structure: StructureModel, messages: Iterator[Row]) -> Iterator[_Chunk]:
@@ -78,24 +84,50 @@ def _chunks(structure: StructureModel, messages: Iterator[Row]) -> Iterator[_Chu
 
 
 def _rank_chunks(structure: StructureModel, chunks: Iterator[_Chunk], workers: int) -> Iterator[Ranking]:
-    ignore_interrupts = (signal.SIGINT, signal.SIG_IGN)  # the main process reports them
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), signal.signal, ignore_interrupts)
-    pending: deque[tuple[_Chunk, Future[_RankedChunk]]] = deque()
     links = Links.empty(0)
+    for chunk, ranked in _from_workers(structure, chunks, workers):
+        if ranked is None or not all(map(np.array_equal, ranked.links_before, links)):
+            ranked = _rank_chunk(structure, chunk, links)
+        links = ranked.links_after
+        yield from ranked.rankings
+
+
+def _from_workers(
+    structure: StructureModel, chunks: Iterator[_Chunk], workers: int
+) -> Iterator[tuple[_Chunk, _RankedChunk | None]]:
+    """Each chunk in order, with what a worker made of it. After a worker is killed, the rest come with None."""
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    waiting: deque[_Chunk] = deque()
+    futures: deque[Future[_RankedChunk]] = deque()
     try:
         while True:
-            for chunk in islice(chunks, workers + 1 - len(pending)):
-                pending.append((chunk, pool.submit(_rank_chunk, structure, chunk)))
-            if not pending:
+            for chunk in islice(chunks, workers + 1 - len(waiting)):
+                waiting.append(chunk)
+                futures.append(pool.submit(_rank_chunk, structure, chunk))
+            if not waiting:
                 return
-            chunk, future = pending.popleft()
-            ranked = future.result()
-            if not all(map(np.array_equal, ranked.links_before, links)):
-                ranked = _rank_chunk(structure, chunk, links)
-            links = ranked.links_after
-            yield from ranked.rankings
+            ranked = futures.popleft().result()
+            yield waiting.popleft(), ranked
+    except BrokenProcessPool:
+        logger.warning(
+            "A worker was killed, perhaps for lack of memory, so parsing goes on in one process with the same result. "
+            "Next time, ask for fewer workers."
+        )
     finally:
         pool.shutdown(cancel_futures=True)
+    yield from ((chunk, None) for chunk in chain(waiting, chunks))
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process reports an interrupt
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end its workers, which would wait for it for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _rank_chunk(structure: StructureModel, chunk: _Chunk, links_before: Links | None = None) -> _RankedChunk:

@@ -11,8 +11,7 @@ from transformers import Pipeline, PreTrainedModel
 from ..core.errors import InputError
 from ..hub.privacy import check_push_on_save
 from ..hub.remote_code import IS_REMOTE_CODE, SavesCode, declare_pipelines
-from ..models.loading import find_backbone
-from ..models.processing import AddresseeProcessor
+from ..models.processing import AddresseeProcessor, processor_for
 from .no_model import NoModel
 
 logger = logging.getLogger(__name__)
@@ -42,7 +41,7 @@ class AddresseePipeline(SavesCode, Pipeline):
         kwargs.pop("local_files_only", None)  # pipeline() leaves it among the task's own options
         self.has_model = not isinstance(model, NoModel)
         if self.has_model:
-            processor = _processor_for(model, processor)
+            processor = processor_for(model, processor)
             processor.backbone.check_model(model)
             declare_pipelines(model.config)  # pipeline() turns a remote entry into classes, which could not be saved
         elif processor is not None:
@@ -90,17 +89,3 @@ class AddresseePipeline(SavesCode, Pipeline):
             with self.device_placement():
                 outputs = self._forward(batch, **options)
             yield from map(self.postprocess, outputs)
-
-
-def _processor_for(
-    model: PreTrainedModel, given: AddresseeProcessor | str | os.PathLike[str] | None
-) -> AddresseeProcessor:
-    loaded_with_model = vars(model).pop("loaded_processor", None)
-    processor = given or loaded_with_model or model.name_or_path
-    if not processor:
-        raise InputError("This model came from no checkpoint. Pass its AddresseeProcessor as `processor`.")
-    if not isinstance(processor, str | os.PathLike):
-        return processor
-    if model.name_or_path:
-        find_backbone(model.name_or_path, trust_remote_code=model.is_remote_code())  # says what is unsupported
-    return AddresseeProcessor.from_pretrained(processor)

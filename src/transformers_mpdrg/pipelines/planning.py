@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from ..answers.questions import latest_open_question
-from ..answers.threads import Post, Thread, fill_links, find_threads
+from ..answers.threads import Post, Thread, find_threads
 from ..core.errors import InputError
 from ..core.messages import as_row, as_seconds, given_id, refuse_repeated_ids
 from ..core.windows import DEFAULT_WINDOW
+from ..linking.parser import DiscourseParser
 from ..models.processing import AddresseeProcessor
 from ..parsing.network.labels import is_system
 from ..parsing.network.structure import CHOOSE_CONTEXT, StructureModel
-from .reply_parsing import with_parser_links
 
 EVERY_CANDIDATE, OPEN_QUESTION = "all", "open"
 INPUT_KEYS = ("messages", "speaker", "speaker_name", "addressee", "addressee_id", "time")
@@ -53,7 +53,7 @@ class Log:
     @cached_property
     def threads(self) -> list[Thread]:
         """The threads of these messages. Missing links are predicted."""
-        return list(find_threads(fill_links(self.rows.values(), self._structure)))
+        return list(find_threads(DiscourseParser(self._structure).stream(self.rows.values(), keep_predicted=True)))
 
     def position_of(self, post: Post) -> int:
         """Where a post of `threads` stands among the caller's messages."""
@@ -110,7 +110,8 @@ def plan_replies(processor: AddresseeProcessor | None, request: Any) -> Plan:
     name = request.get("speaker_name") or next(names, None)
     probabilities = _probabilities(structure, rows, speaker, name, as_seconds(request.get("time"), "The input"))
     if processor and processor.show_links:
-        rows = dict(zip(rows, map(dict, with_parser_links(rows.values(), structure)), strict=True))
+        linked = DiscourseParser(structure).stream(rows.values(), keep_predicted=True)
+        rows = dict(zip(rows, map(dict, linked), strict=True))
 
     shown = list(rows)[-window:]
     rule = request["addressee"] if isinstance(request.get("addressee"), str) else None

@@ -25,13 +25,13 @@ class PipelineLoader:
 
     @staticmethod
     def from_pretrained(name_or_path: str, **options: Any) -> PreTrainedModel:
-        """The model at `name_or_path`, carrying its processor until a pipeline takes it."""
+        """The model at `name_or_path`, carrying its processor."""
         if name_or_path == NO_MODEL_FOLDER:
             return NoModel(NoModelConfig())
         if options.get("dtype") == "auto":  # pipeline()'s default, where ours is float32
             del options["dtype"]
         model = load_model(name_or_path, **options)
-        model.loaded_processor = AddresseeProcessor.from_pretrained(
+        model.addressee_processor = AddresseeProcessor.from_pretrained(
             name_or_path, trust_remote_code=options.get("trust_remote_code"), **hub_options(options)
         )
         return model

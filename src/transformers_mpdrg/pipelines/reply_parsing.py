@@ -1,159 +1,84 @@
-"""Finds who replies to what with a model: the E-step's posterior, over a stream of messages."""
+"""The `reply-parsing` pipeline."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice, tee
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
-import numpy as np
-from transformers import PreTrainedModel
-
-from ..core.candidates import Candidates, Example, Prior, SurroundingChat, apply_prior, candidate_mask
 from ..core.errors import InputError
-from ..core.priors import prior_defaults, resolve_likelihood_weight
-from ..core.schema import known_thread
-from ..core.windows import NEW_THREAD, slide_window
-from ..models.posterior import Scores, log_posterior
-from ..models.processing import AddresseeProcessor
-from ..parsing.network.labels import Row
-from ..parsing.network.links import link_messages
-from ..parsing.network.structure import Ranking, StructureModel
-from .link_scores import GeneratorScores, MatcherScores, Pruning
-
-DEFAULT_PRUNE_MASS = 0.99
-MESSAGES_AT_A_TIME = 256
+from ..core.messages import as_row, given_id, given_links, refuse_repeated_ids
+from ..linking.parser import DiscourseParser
+from ..parsing.network.labels import given_parents
+from ..parsing.network.structure import StructureModel
+from .base import AddresseePipeline
 
 
-def rank_with_model(
-    model: PreTrainedModel,
-    processor: AddresseeProcessor,
-    messages: Iterable[Row],
-    *,
-    prior: str | Prior | None = None,
-    likelihood_weight: float | None = None,
-    prune_top_k: int | None = None,
-    prune_mass: float | None = None,
-) -> Iterator[Ranking]:
-    """One `Ranking` a message, in order and in bounded memory.
+class ReplyParsingPipeline(AddresseePipeline):
+    """Links each message of a chat to the one it answers. With no model, the shipped parser does so alone.
 
-    The candidates that the model can score share out their prior probability by the likelihood of the message. For a
-    matcher that is all of them, and for a generator those in the processor's window. The rest keep theirs, as does
-    "new thread" unless the model has learned it. A message with given links is not scored.
-
-    Args:
-        model: A model in eval mode.
-        processor: Its processor.
-        messages: Rows of the message table.
-        prior: `"structure"`, `"uniform"`, or a function as for `EMTrainer`. By default, the processor's.
-        likelihood_weight: The weight of the log-likelihood. By default the processor's, unless another prior is named.
-        prune_top_k: Score at most this many of the prior's best candidates.
-        prune_mass: Score only as many as hold this much of the prior. 1 scores all. By default it is 0.99
-            for a generator, and 1 for a matcher.
+    Example:
+        >>> parse = pipeline("reply-parsing")
+        >>> chat = [{"speaker": "ana", "text": "wifi drops"}, {"speaker": "bo", "text": "ana: which card?"}]
+        >>> parse(chat)[1]["reply_to"]
+        [0]
     """
-    prior = prior or processor.prior
-    prior_name = processor.prior if callable(prior) else prior
-    can_prune = callable(prior) or prior_defaults(prior_name).is_informative
-    is_matcher = processor.is_matcher
-    default_mass = None if is_matcher else DEFAULT_PRUNE_MASS
-    pruning = _pruning(prune_top_k, prune_mass, can_prune=can_prune, default_mass=default_mass)
-    weight = resolve_likelihood_weight(prior_name, likelihood_weight, processor)
-    if not 0 <= weight < np.inf:
-        raise InputError(f"likelihood_weight is {weight}. Give 0 or more.")
-    scores = MatcherScores if is_matcher else GeneratorScores
-    return _posteriors(_priors(processor, messages, prior), scores(model, processor, pruning), weight)
 
+    def __call__(self, inputs: Any, *, batch_size: int | None = None, **options: Any) -> Any:
+        """Parse chats. Given links are kept.
 
-def model_links(
-    model: PreTrainedModel, processor: AddresseeProcessor, messages: Iterable[Row], **options: Any
-) -> Iterator[dict[str, Any]]:
-    """Copies of the messages with their links and threads filled in. The arguments are `rank_with_model`'s."""
-    originals, copies = tee(messages)
-    rankings = rank_with_model(model, processor, copies, **options)
-    return link_messages(zip(originals, rankings, strict=True), "model")
+        Args:
+            inputs: One chat (messages, or a dict with `messages`), a list of chats, or any other iterable of chats,
+                which is parsed lazily.
+            batch_size: How many chats are scored together.
+            options: `prior`, `likelihood_weight`, `prune_top_k` and `prune_mass`, as for `ModelRanker`.
 
+        Returns:
+            For each chat, a dict for each message, in order: `id`, `reply_to` (a list of ids, empty where a thread
+            starts), `reply_source`, `reply_confidence` and `thread`.
+        """
+        if isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable):
+            return self._run(inputs, True, batch_size, options)
+        rest = iter(inputs)
+        first = list(islice(rest, 1))
+        is_single = not first or (isinstance(first[0], Mapping) and "messages" not in first[0])
+        if not isinstance(inputs, list | tuple):
+            inputs = (item for part in (first, rest) for item in part)
+        return self._run(inputs, is_single, batch_size, options)
 
-def structure_links(structure: StructureModel, messages: Iterable[Row]) -> Iterator[dict[str, Any]]:
-    """Copies of `messages` with the links and threads that `structure` alone gives them."""
-    originals, copies = tee(messages)
-    return link_messages(zip(originals, structure.rank(copies), strict=True))
+    def preprocess(self, chat: Any) -> tuple[list[Any], list[dict[str, Any]]]:
+        """The caller's messages, and the same as rows of the message table."""
+        given = chat.get("messages") if isinstance(chat, Mapping) else chat
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise InputError('A chat is a list of dicts, each with a "speaker" and a "text".')
+        messages = list(given)
+        rows = [as_row(message, position) for position, message in enumerate(messages)]
+        refuse_repeated_ids(rows)
+        return messages, rows
 
+    def _forward(self, chats: list[tuple[list[Any], list[dict[str, Any]]]], **options: Any) -> list[tuple[list, list]]:
+        together = [
+            {**row, "conversation": (number, row.get("conversation"))}
+            for number, (_, rows) in enumerate(chats)
+            for row in rows
+        ]
+        if self.has_model:
+            parser = DiscourseParser(model=self.model, processor=self.processor, **options)
+        else:
+            parser = DiscourseParser(self._shipped_parser, **options)
+        linked = parser.stream(together)
+        return [(messages, list(islice(linked, len(messages)))) for messages, _ in chats]
 
-def with_parser_links(messages: Iterable[Row], structure: StructureModel) -> Iterator[Row]:
-    """Fill in the unknown links of `messages` as training does, for a model that reads the links in its context."""
-    originals, copies = tee(messages)
-    for message, linked in zip(originals, structure_links(structure, copies), strict=True):
-        guess = {"reply_to": linked["reply_to"], "reply_source": linked["reply_source"]}
-        yield {**message, **guess} if message.get("reply_to") is None else message
+    @cached_property
+    def _shipped_parser(self) -> StructureModel:
+        return StructureModel.from_pretrained()
 
-
-def _pruning(top_k: int | None, mass: float | None, *, can_prune: bool, default_mass: float | None) -> Pruning:
-    if top_k is not None and top_k < 2:
-        raise InputError(f"prune_top_k is {top_k}, which leaves nothing to choose from. Give at least 2.")
-    if mass is not None and not 0 < mass <= 1:
-        raise InputError(f"prune_mass is {mass}. It is a share: give a value above 0 and at most 1.")
-    if not can_prune and (top_k or mass):
-        raise InputError("Pruning ranks candidates by the structural model. Drop it, or set prior to 'structure'.")
-    if not can_prune or mass == 1:
-        return Pruning(top_k, None)
-    return Pruning(top_k, mass or default_mass)
-
-
-def _priors(
-    processor: AddresseeProcessor, messages: Iterable[Row], prior: str | Prior
-) -> Iterator[tuple[Example, Ranking]]:
-    """Each message as an example, with the prior's ranking."""
-
-    def examples_of(rows: Iterable[Row]) -> Iterator[Example]:
-        shown = with_parser_links(rows, processor.structure) if processor.show_links else rows
-        return slide_window(shown, processor.window)
-
-    if prior == "structure":  # which ranks more than the window
-        originals, copies = tee(messages)
-        yield from zip(examples_of(originals), processor.structure.rank(copies), strict=True)
-        return
-    examples = examples_of(messages)
-    function = prior if callable(prior) else _uniform
-    while chunk := list(islice(examples, MESSAGES_AT_A_TIME)):
-        yield from zip(chunk, _rank_windows(processor, chunk, function), strict=True)
-
-
-def _uniform(batch: Candidates) -> Scores:
-    return np.zeros(batch.mask.shape)
-
-
-def _rank_windows(processor: AddresseeProcessor, examples: list[Example], prior: Prior) -> list[Ranking]:
-    """Rank each example's window by `prior`. One that is left with no candidate starts a thread."""
-    rankings = [Ranking([], np.zeros(1, np.float32))] * len(examples)
-    positions = [position for position, example in enumerate(examples) if example["messages"]]
-    if not positions:
-        return rankings
-    replies = [examples[position] for position in positions]
-    mask = candidate_mask(replies, processor.window, new_thread=processor.new_thread_candidate)
-    # A link must not draw a message into a thread that the platform gave without it.
-    for row, reply in zip(mask, replies, strict=True):
-        for column, message in enumerate(reply["messages"]):
-            row[column] &= known_thread(message) == known_thread(reply)
-
-    log_prior = apply_prior(prior, Candidates(replies, mask, lambda: SurroundingChat(examples, positions)))
-    for position, reply, row in zip(positions, replies, log_prior, strict=True):
-        columns = np.flatnonzero(np.isfinite(row[: processor.window]))
-        if len(columns):
-            log_probs = row[[*columns, NEW_THREAD]]
-            log_probs -= np.logaddexp.reduce(log_probs)
-            rankings[position] = Ranking([reply["messages"][at]["id"] for at in columns], log_probs.astype(np.float32))
-    return rankings
-
-
-def _posteriors(
-    priors: Iterator[tuple[Example, Ranking]], score: GeneratorScores | MatcherScores, weight: float
-) -> Iterator[Ranking]:
-    while chunk := list(islice(priors, MESSAGES_AT_A_TIME)):
-        if not weight:
-            yield from (ranking for _, ranking in chunk)
-            continue
-        for (example, ranking), log_likelihood in zip(chunk, score(chunk), strict=True):
-            if np.isinf(log_likelihood).any():
-                raise InputError(
-                    f"The model's score for message {example['id']!r} is not finite. "
-                    "Load it in float32, or use an earlier checkpoint."
-                )
-            yield Ranking(ranking.ids, log_posterior(ranking.log_probs, log_likelihood, weight).astype(np.float32))
+    def postprocess(self, output: tuple[list[Any], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        """Put the caller's own ids back."""
+        ids, results = {}, []
+        for position, (message, row) in enumerate(zip(*output, strict=True)):
+            ids[row["id"]] = given_id(message, position)
+            predicted = given_parents(message) is None
+            links = [ids[parent] for parent in row["reply_to"]] if predicted else given_links(message)
+            told = {name: row[name] for name in ("reply_source", "reply_confidence", "thread")}
+            results.append({"id": ids[row["id"]], "reply_to": links, **told})
+        return results

@@ -1,6 +1,6 @@
 """Where a checkpoint's configuration finds the two pipelines. It is saved as `mpdrg_pipelines.py`."""
 
-from .parsing import ReplyParsingPipeline
+from .reply_parsing import ReplyParsingPipeline
 from .response import MultiPartyResponsePipeline
 
 __all__ = ["MultiPartyResponsePipeline", "ReplyParsingPipeline"]

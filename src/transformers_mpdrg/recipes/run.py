@@ -20,11 +20,11 @@ from ..data.splitting import split_chat
 from ..em.arguments import EMTrainingArguments
 from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
+from ..linking.parser import DiscourseParser
 from ..models.loading import find_backbone, load_model
 from ..models.processing import AddresseeProcessor
 from ..models.replies import forbid_echo
 from ..parsing.network.structure import StructureModel
-from ..parsing.parser import DiscourseParser
 from ..runs.folder import refuse_occupied
 from ..runs.waiting import once_on_each_node
 from .scratch_model import build_from_scratch

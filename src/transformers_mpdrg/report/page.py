@@ -35,7 +35,7 @@ def write_thread_page(
         >>> write_thread_page(chat, "threads.html", title="Support")
 
     Args:
-        messages: Rows of the message table. Those from `link_with_candidates` also offer other parents in review.
+        messages: Rows of the message table. Those parsed with `candidates=True` also offer other parents in review.
         file: A path, or an open text file.
         title: The page's heading.
         replies: Generated replies to show under the messages that they answer: rows with `conversation`,

@@ -110,8 +110,8 @@ def _candidates(row: Row, positions: Positions) -> list[tuple[int, int]]:
     """Pairs of how far back a candidate is, with 0 for a new thread, and its percentage. Small numbers save room."""
     by_id = positions[row["conversation"]]
     return [
-        (0 if parent is None else by_id[row["id"]] - by_id[str(parent)], round(100 * probability))
-        for parent, probability in row.get("reply_candidates", {}).items()
+        (0 if each["id"] is None else by_id[row["id"]] - by_id[str(each["id"])], round(100 * each["probability"]))
+        for each in row.get("reply_candidates") or ()
     ]
 
 

@@ -14,6 +14,7 @@ from safetensors.numpy import save
 
 from ...core.errors import InputError
 from ...core.files import atomic_write
+from ...core.order import refuse_alternation
 from ...core.versions import __version__
 from .decoding import Decoder, Ranking
 from .labels import Row, is_system
@@ -88,7 +89,7 @@ class StructureModel:
         Candidates share the message's known thread, or like it have none. System lines change nothing: they have no
         candidates and are nobody's.
         """
-        return rank_readings(self.read(messages), new_decoder(self))
+        return rank_readings(self.read(refuse_alternation(messages)), new_decoder(self))
 
     def choose(
         self,
@@ -103,6 +104,7 @@ class StructureModel:
         """
         latest = [messages[index] for index in range(max(len(messages) - CHOOSE_CONTEXT, 0), len(messages))]
         last = latest[-1] if latest else {}
+        latest = [message for message in latest if message.get("conversation") == last.get("conversation")]
         context = [{**message, "thread": None} for message in latest]
         if time is None:
             time = next((message["time"] for message in reversed(latest) if message.get("time") is not None), None)

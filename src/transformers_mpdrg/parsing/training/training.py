@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.mentions import Roster, without_address
+from ...core.order import refuse_alternation
 from ..network.labels import Row, is_system
 from ..network.structure import StructureModel
 from .examples import POSTERIOR, WEIGHT, has_label, make_blocks, threads_as_labels
@@ -96,7 +97,7 @@ def _first(entries: list[tuple[float, int, list[Row]]], limit: int) -> list[tupl
 
 def _pieces(messages: Iterable[Row]) -> Iterator[list[Row]]:
     written = (row for row in messages if not is_system(row))
-    for _, conversation in groupby(written, lambda row: row.get("conversation", "")):
+    for _, conversation in groupby(refuse_alternation(written), lambda row: row.get("conversation", "")):
         rows = threads_as_labels(conversation)
         while piece := list(islice(rows, _PIECE)):
             yield [{**row, "text": row["text"] or ""} for row in piece]

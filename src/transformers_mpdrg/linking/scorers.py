@@ -34,13 +34,7 @@ class Pruning(NamedTuple):
 
 
 class GeneratorScores:
-    """Runs a generator once for each candidate in a message's window.
-
-    Args:
-        model: In eval mode.
-        processor: Its processor.
-        pruning: Which candidates to leave out.
-    """
+    """Runs a generator once for each candidate in a message's window."""
 
     def __init__(self, model: PreTrainedModel, processor: AddresseeProcessor, pruning: Pruning) -> None:
         self.model, self.processor, self.pruning = model, processor, pruning
@@ -66,13 +60,7 @@ class GeneratorScores:
 
 
 class MatcherScores:
-    """Encodes each message once and remembers its vector, so that a candidate need not be in the window.
-
-    Args:
-        model: A matcher in eval mode.
-        processor: Its processor.
-        pruning: Which candidates to leave out.
-    """
+    """Encodes each message once and remembers its vector, so that a candidate need not be in the window."""
 
     def __init__(self, model: PreTrainedModel, processor: AddresseeProcessor, pruning: Pruning) -> None:
         self.model, self.processor, self.pruning = model, processor, pruning

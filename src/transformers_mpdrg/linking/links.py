@@ -4,17 +4,20 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...core.schema import GIVEN, PARSED_THREAD, known_thread
-from .decoding import Ranking
-from .labels import Row, given_parents, is_system
-from .text import remember
+import numpy as np
+
+from ..core.schema import GIVEN, PARSED_THREAD, known_thread
+from ..parsing.network.decoding import Ranking
+from ..parsing.network.labels import Row, given_parents, is_system
+from ..parsing.network.text import remember
+
+_MOST_CANDIDATES = 4
 
 
 class ThreadNamer:
     """Follows links through a stream. A thread keeps its known name, or is `parsed:` and its first message's id.
 
-    Args:
-        capacity: How many of a conversation's latest messages it remembers, at least.
+    It remembers at least the `capacity` latest messages of a conversation.
     """
 
     def __init__(self, capacity: int = 200_000) -> None:
@@ -40,35 +43,42 @@ class ThreadNamer:
         return thread
 
 
-def link_message(message: Row, ranking: Ranking, threads: ThreadNamer, source: str = "parser") -> dict[str, Any]:
-    """A copy of the message with `reply_to`, `reply_source`, `reply_confidence` and `thread` filled in.
-
-    Args:
-        message: The next message. Its given link, known thread and other columns are kept.
-        ranking: Where it may attach.
-        threads: The namer that has seen the messages before it.
-        source: What made the ranking, for `reply_source`.
-    """
+def link_message(message: Row, ranking: Ranking, source: str = "parser", *, is_certain: bool = False) -> dict[str, Any]:
+    """A copy of the message with its likeliest link, unless one is given. A certain ranking gives no confidence."""
     row = dict(message)
     if given_parents(message) is None:
         best = int(ranking.log_probs.argmax())
         row["reply_to"] = ranking.ids[best : best + 1]  # empty for the last option, "new thread"
         row["reply_source"] = source
-        row["reply_confidence"] = min(math.exp(ranking.log_probs[best]), 1.0)
+        row["reply_confidence"] = None if is_certain else min(math.exp(ranking.log_probs[best]), 1.0)
     else:
         row["reply_source"] = message.get("reply_source") or (None if is_system(message) else GIVEN)
         row.setdefault("reply_confidence", None)
-    row["thread"] = threads.name(row)
     return row
 
 
-def link_messages(ranked: Iterable[tuple[Row, Ranking]], source: str = "parser") -> Iterator[dict[str, Any]]:
-    """Apply `link_message` to a chat, lazily.
-
-    Args:
-        ranked: Each message with its ranking, in order.
-        source: What made the rankings, for `reply_source`.
-    """
+def link_messages(
+    ranked: Iterable[tuple[Row, Ranking]],
+    source: str = "parser",
+    *,
+    is_certain: bool = False,
+    keep_predicted: bool = False,
+    candidates: bool = False,
+) -> Iterator[dict[str, Any]]:
+    """Give each message its link and its thread, lazily. The options are as for `DiscourseParser.stream`."""
     threads = ThreadNamer()
     for message, ranking in ranked:
-        yield link_message(message, ranking, threads, source)
+        if keep_predicted and message.get("reply_to") is not None:
+            row = dict(message)
+        else:
+            row = link_message(message, ranking, source, is_certain=is_certain)
+        row["thread"] = threads.name(row)
+        if candidates:
+            row["reply_candidates"] = [] if is_certain else _likeliest(ranking)
+        yield row
+
+
+def _likeliest(ranking: Ranking) -> list[dict[str, str | float | None]]:
+    probabilities, options = np.exp(ranking.log_probs), [*ranking.ids, None]
+    best_parents = np.argsort(-probabilities[:-1])[:_MOST_CANDIDATES]
+    return [{"id": options[index], "probability": float(probabilities[index])} for index in [*best_parents, -1]]

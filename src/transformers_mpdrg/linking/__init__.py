@@ -1,0 +1,1 @@
+"""Linking a chat: `DiscourseParser`, and the rules, priors and scorers that it combines."""
