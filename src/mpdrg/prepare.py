@@ -55,6 +55,7 @@ def run(args: argparse.Namespace) -> None:
             raise InputError(f"No dialogue is left: {dropped}. Check that INPUT is not the benchmark itself.")
     print(
         f"Kept {counts['kept']:,} of {counts['read']:,} dialogues: {dropped}. "
-        f"In {counts['kept_without_response']:,} that have no true response, the context's last message stands in.",
+        f"The parser's addressee is the previous message in {counts['previous']:,} of them "
+        f"({counts['previous'] / counts['kept']:.0%}).",
         file=sys.stderr,
     )

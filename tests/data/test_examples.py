@@ -73,6 +73,10 @@ def test_a_few_conversations_are_split_by_time_and_many_whole():
 def test_chats_without_a_reply_are_refused():
     with pytest.raises(mp.ChatError, match="no conversation has two messages"):
         mp.make_examples(tiny_chat(1) + tiny_chat(1, conversation="other"))
+    with pytest.raises(mp.ChatError, match="is context only"):
+        mp.make_examples([message | {"is_target": False} for message in tiny_chat(3)])
+    with pytest.raises(mp.ChatError, match="reply_chain_only needs a parent"):
+        mp.make_examples(tiny_chat(3), first_labels=None, reply_chain_only=True)
     with pytest.raises(mp.ChatError, match="(?i)no messages|empty"):
         mp.make_examples([])
     with pytest.raises(ValueError, match="at least 1 message"):

@@ -5,6 +5,7 @@ from itertools import groupby
 import pytest
 
 from mpdrg.cli import main
+from transformers_mpdrg import make_examples
 from transformers_mpdrg.chat.loading import read_messages
 from transformers_mpdrg.experiments.overlap import OverlapIndex
 from transformers_mpdrg.metrics.tokens import tokenize
@@ -49,7 +50,7 @@ def files(tmp_path):
         ["a __eou__ __eot__ b __eou__ __eot__ ", "short __eou__", 1],
         [three, "true __eou__", 1],
         [three, "false __eou__", 0],
-        [f"{three} last __eou__ __eot__ ", "false __eou__", 0],
+        [f"{three} last __eou__ whole turn __eou__ __eot__ ", "false __eou__", 0],
         [f"{three} {WRITTEN} __eou__ __eot__ ", "overlapping __eou__", 1],
         [three * 10, "long __eou__", 1],
     ]
@@ -61,13 +62,18 @@ def files(tmp_path):
 def test_each_kept_dialogue_has_one_response_with_an_addressee(files, capsys):
     assert main(["prepare", files[0], "--benchmark", files[1], "--window", "5"]) == 0
     output, report = capsys.readouterr()
-    assert "Kept 3 of 6 dialogues: 2 have under 4 turns and 1 overlap the benchmark. In 1 that" in report
+    assert "Kept 3 of 6 dialogues: 2 have under 4 turns and 1 overlap the benchmark." in report
     messages = map(json.loads, output.splitlines())
     dialogues = [list(dialogue) for _, dialogue in groupby(messages, lambda message: message["conversation"])]
-    assert [(len(each), each[-1]["text"]) for each in dialogues] == [(4, "true"), (4, "last"), (6, "long")]
+    assert [(len(each), each[-1]["text"]) for each in dialogues] == [(4, "true"), (4, "last whole turn"), (6, "long")]
     for *context, response in dialogues:
         assert response["is_target"] and not any(message["is_target"] for message in context)
         assert response["reply_source"] == "parser" and response["reply_to"][0] in [each["id"] for each in context]
+        assert response["speaker"] != context[-1]["speaker"]
+    previous = sum(each[-1]["reply_to"] == [each[-2]["id"]] for each in dialogues)
+    assert f"the previous message in {previous} of them ({previous / 3:.0%})" in report
+    made = {example["conversation"]: example["response"] for example in make_examples(files[0], first_labels=None)}
+    assert all(made[each[-1]["conversation"]] == each[-1]["text"] for each in dialogues) and len(made) == 6
 
 
 def test_an_empty_corpus_is_not_written(files, tmp_path, capsys):

@@ -83,16 +83,15 @@ def make_examples(
     is_table = isinstance(chat, Dataset) and {"conversation", "id", "kind", "reply_source"} <= set(chat.column_names)
     messages = iter_rows(chat) if is_table else read_messages(chat)
     counts: Counter[object] = Counter()
+    left_out: Counter[str] = Counter()
 
     def examples() -> Iterator[dict[str, Any]]:
-        for example in _examples(_labelled(messages, first_labels, float(hide_given_links)), window, reply_chain_only):
+        labelled = _labelled(messages, first_labels, float(hide_given_links))
+        for example in _examples(labelled, window, reply_chain_only, left_out):
             counts.update(("all", example["addressee"]))
             yield example
         if not counts:
-            raise ChatError(
-                "The chat gives no examples: a reply needs an earlier message in its conversation, and no conversation "
-                "has two messages with text. Check that the `conversation` column groups messages that belong together."
-            )
+            raise ChatError(f"The chat gives no examples: {_why_none(left_out)}")
 
     dataset = table_from_rows(examples(), EXAMPLE_FEATURES)
     logger.info(
@@ -161,15 +160,35 @@ def _reply_chain(example: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     return chain[::-1]
 
 
-def _examples(messages: Iterable[Mapping[str, Any]], window: int, chain_only: bool) -> Iterator[dict[str, Any]]:
+def _examples(
+    messages: Iterable[Mapping[str, Any]], window: int, chain_only: bool, left_out: Counter[str]
+) -> Iterator[dict[str, Any]]:
     for example in slide_window(messages, window):
-        if chain_only:
-            example["messages"] = _reply_chain(example)
-        context = example["messages"]
-        if not context or not example["response"].strip() or example.get("is_target") is False:
+        if not example["messages"] or not example["response"].strip():
+            continue
+        if example.get("is_target") is False:
+            left_out["context only"] += 1
+            continue
+        context = example["messages"] = _reply_chain(example) if chain_only else example["messages"]
+        if not context:
+            left_out["no chain"] += 1
             continue
         parents = parent_positions(context, example["reply_to"])
         example["addressee"] = parents[-1] if parents else None
         example["gold_addressees"] = parent_positions(context, example["gold"])
         example["length"] = len(example["response"]) + sum(len(message["text"]) + 20 for message in context)
         yield example
+
+
+def _why_none(left_out: Counter[str]) -> str:
+    if left_out["no chain"]:
+        return "reply_chain_only needs a parent in the window, and no message has one. Drop it, or give first_labels."
+    if left_out["context only"]:
+        return (
+            "every message that could be a reply is context only, as placeholders and a corpus's contexts are. "
+            "Check that the chat has its responses, and that `is_target` is true for them."
+        )
+    return (
+        "a reply needs an earlier message in its conversation, and no conversation has two messages with text. "
+        "Check that the `conversation` column groups messages that belong together."
+    )

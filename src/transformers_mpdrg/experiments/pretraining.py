@@ -24,15 +24,10 @@ def pretraining_messages(
     min_turns: int,
     window: int,
 ) -> Iterator[Message]:
-    """Stream the dialogues to pre-train on, each cut to its last message, the only target, and that one's context.
+    """Stream the dialogues that are long enough and overlap none of `benchmark`, each cut to its response's window.
 
-    Args:
-        corpus: The dialogues to choose from.
-        benchmark: A dialogue that overlaps one of these is dropped.
-        structure: Gives each target its addressee.
-        counts: Tallies the dialogues as they pass: `read`, `too_short`, `overlapping`, `kept`, `kept_without_response`.
-        min_turns: A dialogue with fewer messages is dropped.
-        window: The most messages in a context.
+    The response is a dialogue's last target. `counts` tallies the dialogues as they pass: `read`, `too_short`,
+    `overlapping` and `kept`, and `previous` for those whose addressee is the message before the response.
     """
     if min_turns < 2 or window < 1:
         raise InputError("A response needs a message to answer. Give --min_turns of at least 2 and --window of 1.")
@@ -41,18 +36,19 @@ def pretraining_messages(
     def kept() -> Iterator[Message]:
         for dialogue in _dialogues(corpus):
             counts["read"] += 1
+            while dialogue and not dialogue[-1]["is_target"]:
+                dialogue.pop()
             if len(dialogue) < min_turns:
                 counts["too_short"] += 1
             elif index.overlaps(_texts(dialogue)):
                 counts["overlapping"] += 1
             else:
-                # Where the corpus's response is a false one, the dialogue ends with the last message of its context.
-                counts.update(kept=1, kept_without_response=int(not dialogue[-1]["is_target"]))
+                counts["kept"] += 1
                 for message in dialogue[-window - 1 :]:
                     message.update({"is_target": message is dialogue[-1], "reply_to": None, "reply_source": None})
                     yield message
 
-    return _with_addressees(kept(), structure)
+    return _with_addressees(kept(), structure, counts)
 
 
 def _dialogues(messages: Iterable[Message]) -> Iterator[list[Message]]:
@@ -66,7 +62,7 @@ def _texts(dialogue: list[Message]) -> set[str]:
     return {text for run in runs for text in (*run, " ".join(run))}
 
 
-def _with_addressees(messages: Iterable[Message], structure: StructureModel) -> Iterator[Message]:
+def _with_addressees(messages: Iterable[Message], structure: StructureModel, counts: Counter[str]) -> Iterator[Message]:
     """Like the paper's parser, give every response a parent: starting a thread is not an option here."""
     originals, copies = tee(messages)
     for message, ranking in zip(originals, structure.rank(copies), strict=True):
@@ -74,6 +70,7 @@ def _with_addressees(messages: Iterable[Message], structure: StructureModel) -> 
             log_probs = ranking.log_probs[:-1]  # the last option is to start a thread
             best = int(log_probs.argmax())
             confidence = 1 / float(np.exp(log_probs - log_probs[best]).sum())
+            counts["previous"] += best == len(ranking.ids) - 1
             message["reply_to"] = [ranking.ids[best]]
             message["reply_source"] = "parser"
             message["reply_confidence"] = round(confidence, CONFIDENCE_DECIMALS)

@@ -20,7 +20,7 @@ def knows_record(record: Record) -> bool:
 
 
 def read(document: Document) -> Iterator[Message]:
-    """One conversation a row. A true response ends it and is its only target; false ones are never read."""
+    """One conversation a row, whose last turn is its only target. For a false response, the turn before stands in."""
     for number, record in enumerate(document.records()):
         if not knows_record(record):
             raise document.error(record.place, "expected the columns Context, Utterance and Label. Check --format.")
@@ -32,17 +32,24 @@ def read(document: Document) -> Iterator[Message]:
         if "__eo" not in as_text(row["context"]) and not first_text(row, "groundtruthutterance", "utterance"):
             document.context.count("rows with no dialogue skipped")
             continue
-        turns = as_text(row["context"]).split("__eot__")
-        name = f"{document.name}/{number}"
-        for turn_number, turn in enumerate(turns):
-            for text in _messages(turn):
-                yield new_message(name, "", _SPEAKERS[turn_number % 2], text, is_target=False)
+        turns = [_messages(turn) for turn in as_text(row["context"]).split("__eot__")]
+        # The context ends with a turn's end, so its last piece is empty, and is the response's place.
+        response_turn, response = len(turns) - 1, _messages(first_text(row, "groundtruthutterance", "utterance"))
+        spoken = [turn_number for turn_number, turn in enumerate(turns) if turn]
         if not is_true:
             document.context.count("false responses skipped")
-            continue
-        response = " ".join(_messages(first_text(row, "groundtruthutterance", "utterance")))
+            response = []
+        if not response and len(spoken) > 1:
+            document.context.count("last turns of a context that stand in for the response")
+            response_turn = spoken.pop()
+            response = turns[response_turn]
+
+        name = f"{document.name}/{number}"
+        for turn_number in spoken:
+            for text in turns[turn_number]:
+                yield new_message(name, "", _SPEAKERS[turn_number % 2], text, is_target=False)
         if response:
-            yield new_message(name, "", _SPEAKERS[(len(turns) - 1) % 2], response)
+            yield new_message(name, "", _SPEAKERS[response_turn % 2], " ".join(response))
 
 
 def _truth(label: str) -> bool | None:
