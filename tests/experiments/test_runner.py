@@ -2,19 +2,25 @@
 
 import json
 import shutil
+import threading
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import yaml
+from filelock import FileLock
 from processes import run_ranks
 from safetensors.torch import load_file
 from tiny import BART, tiny_chat
 
 from mpdrg.cli import main
-from transformers_mpdrg import EMTrainer
+from transformers_mpdrg import EMTrainer, EMTrainingArguments
 from transformers_mpdrg.chat.saving import save_chat
+from transformers_mpdrg.experiments import runner
+from transformers_mpdrg.experiments.plan import Recipe
+from transformers_mpdrg.runs import waiting
 
 BASE = {
     "train_file": "../train.jsonl",
@@ -201,16 +207,60 @@ def test_a_folder_that_no_experiment_made_is_left_alone(trained, capsys):
     assert "no experiment wrote" in capsys.readouterr().err and Path("runs/em/model.safetensors").exists()
 
 
+def test_the_returned_round_is_shown_with_a_warning_if_it_had_no_e_step(trained, capsys):
+    for name, returned in (("em", 1), ("after", 2)):
+        history = read(f"{name}/em_history.json") | {"returned_round": returned}
+        Path("runs", name, "em_history.json").write_text(json.dumps(history))
+    assert experiment("recipes") == 0
+    results, table = read("results.json"), capsys.readouterr().out
+    assert {name: run["returned_round"] for name, run in results["runs"].items()} == {"em": 1, "after": 2}
+    (warning,) = results["warnings"]
+    assert warning.startswith("em returned round 1 of 2") and warning in table
+    rows = [[cell.strip() for cell in line.split("|")] for line in table.splitlines() if line.startswith("| ")]
+    assert {(row[1], row[-2]) for row in rows if row[1] in ("em", "after")} == {("em", "1 of 2"), ("after", "2 of 2")}
+
+
+def test_a_released_records_total_batch_comes_from_its_history(trained):
+    record = read("em/experiment.json")
+    del record["settings"]["total_batch_size"]
+    record["settings"]["per_device_train_batch_size"] = 2
+    Path("runs/em/experiment.json").write_text(json.dumps(record))
+    Path("runs/em/em_history.json").write_text(json.dumps(read("em/em_history.json") | {"world_size": 4}))
+    assert [experiment("recipes/em.yaml", f"--per_device_train_batch_size={size}") for size in (8, 2)] == [0, 1]
+
+
 def on_a_rank(folder):
     return main(
         ["experiment", f"{folder}/recipes", "--output_dir", f"{folder}/runs", "--per_device_train_batch_size=4"]
     )
 
 
-def test_two_ranks_run_one_experiment(trained, tmp_path):
+def behind_a_lock(folder):
+    """Rank 0 finds the run's lock taken for longer than the group's timeout."""
+    args = EMTrainingArguments(str(folder), use_cpu=True)
+    args.distributed_state.wait_for_everyone()
+    torch.distributed.distributed_c10d._set_pg_timeout(timedelta(seconds=4))
+    waiting.SECONDS_BETWEEN_MEETINGS = 0.1
+    other = FileLock(folder / ".em.lock", thread_local=False)
+    if args.process_index == 0:
+        other.acquire()
+        threading.Timer(5, other.release).start()
+    with runner._alone_in(Recipe("em", folder / "em", {}, {}), args):
+        return other.is_locked
+
+
+def test_all_ranks_wait_for_a_run_that_another_process_holds(tmp_path):
+    assert run_ranks(behind_a_lock, tmp_path) == [False, False]
+
+
+def test_two_ranks_run_one_experiment(trained, tmp_path, capsys):
     alone = read("results.json")
     shutil.rmtree("runs")
     assert run_ranks(on_a_rank, tmp_path) == [0, 0]
     together = read("results.json")
     assert read("after/em_history.json")["world_size"] == 2 and together["examples"] == 20
     assert together["addressees"]["scores"]["previous message"] == alone["addressees"]["scores"]["previous message"]
+    for same_total in ([], ["--per_device_train_batch_size=4", "--gradient_accumulation_steps=2"]):
+        assert experiment("recipes", *same_total) == 0 and trained == []
+    assert experiment("recipes", "--per_device_train_batch_size=4") == 1
+    assert "total_batch_size at 8, which is now at 4" in capsys.readouterr().err

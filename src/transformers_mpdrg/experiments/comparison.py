@@ -12,6 +12,7 @@ from ..metrics.bootstrap import Interval, mean_interval, ratio_interval, respons
 from ..metrics.confidence import TOP_SHARE, top_share_accuracy
 from ..metrics.inputs import read_json_rows
 from ..metrics.responses import is_echo
+from ..runs.history import HISTORY_FILE, read_history
 from .plan import Recipe
 from .published import PUBLISHED
 from .records import CONTEXTS_FILE, OUTCOMES_FILE, PREDICTIONS_FILE, read_record
@@ -41,12 +42,9 @@ def check_comparison(recipes: Sequence[Recipe], baseline: str | None) -> None:
 
 
 def compare(recipes: Sequence[Recipe], baseline: str | None, constant_reply: str) -> dict[str, Any]:
-    """The content of `results.json`.
+    """The content of `results.json`, for those finished `recipes` that have a test file.
 
-    Args:
-        recipes: The finished runs. Those without a test file are left out.
-        baseline: The recipe that differences are taken from. With None they are from the trivial baselines.
-        constant_reply: What the constant baseline always says.
+    Differences are from the recipe `baseline`, or with None from the trivial baselines.
     """
     tested = [recipe for recipe in recipes if recipe.settings["test_file"]]
     records = {recipe.name: read_record(recipe.folder) or {} for recipe in tested}
@@ -63,19 +61,43 @@ def compare(recipes: Sequence[Recipe], baseline: str | None, constant_reply: str
     outcomes = {recipe.name: _outcomes(recipe.folder, size) for recipe in tested}
     replying = [recipe for recipe in tested if records[recipe.name]["test"]["replies"]]
     published_as = {recipe.name: row for recipe in replying if (row := recipe.settings["published_as"])}
+    histories = read_histories(recipes)
     return {
         "format_version": FORMAT_VERSION,
         "examples": size,
         "constant_reply": constant_reply,
         "runs": {
             name: {"steps": record["steps"], "likelihood_weight": record["test"]["likelihood_weight"]}
+            | _rounds(histories.get(name))
             for name, record in records.items()
         },
+        "warnings": [
+            f"{name} returned round 1 of {len(history['rounds'])}, before any E-step, so its model shows nothing of EM."
+            for name, history in histories.items()
+            if _returned_no_em(history)
+        ],
         "responses": _responses(replying, size, baseline, constant_reply) if replying else None,
         "addressees": _addressees(outcomes, baseline),
         "published_as": published_as,
         "published": PUBLISHED if published_as else {},
     }
+
+
+def read_histories(recipes: Sequence[Recipe]) -> dict[str, dict[str, Any]]:
+    """The history of each run that still has one."""
+    return {recipe.name: read_history(recipe.folder) for recipe in recipes if (recipe.folder / HISTORY_FILE).exists()}
+
+
+def _rounds(history: Mapping[str, Any] | None) -> dict[str, int | None]:
+    return {
+        "rounds": len(history["rounds"]) if history else None,
+        "returned_round": history.get("returned_round") if history else None,
+    }
+
+
+def _returned_no_em(history: Mapping[str, Any]) -> bool:
+    had_e_step = any(record.get("marginal_log_likelihood") is not None for record in history["rounds"])
+    return had_e_step and history.get("returned_round") == 1
 
 
 def _rows(path: Path, size: int) -> list[dict[str, Any]]:

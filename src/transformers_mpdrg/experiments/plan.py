@@ -36,11 +36,7 @@ def plan(
 ) -> list[Recipe]:
     """The recipes in `paths`, each after the one that it starts from, which is looked for beside it if not named.
 
-    Args:
-        paths: Recipes, or folders of them. In a folder, files whose names begin with `_` are only there to be extended.
-        output_dir: Where each recipe gets its run folder.
-        flags: Flags of `mpdrg train`, which override every recipe.
-        read_settings: Reads one recipe.
+    In a folder, files whose names begin with `_` are only there to be extended. `flags` override every recipe.
     """
     files: dict[str, Path] = {}
     for file in _recipe_files(paths):

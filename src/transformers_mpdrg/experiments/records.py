@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import json
+import math
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache
@@ -14,6 +15,8 @@ from ..core.files import atomic_write
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..recipes.files import FILE_KEYS
 from ..recipes.settings import SettingsParser, training_settings
+from ..runs.history import HISTORY_FILE, read_history
+from ..runs.launch import launched_processes
 from .plan import Recipe
 
 RECORD_FILE = "experiment.json"
@@ -32,6 +35,7 @@ _INCIDENTAL = (
     *("use_cpu", "local_rank", "ddp_", "dataloader_num", "dataloader_pin", "gradient_checkpointing"),
     *("e_step_", "per_device_eval_batch_size"),
 )
+_BATCH_KEYS = ("per_device_train_batch_size", "gradient_accumulation_steps")
 # Settings that older records lack, each with the value that gives the behaviour that those runs had.
 _LATER_SETTINGS = {
     "min_selected_examples": 0,
@@ -78,6 +82,7 @@ def settings_of(recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any]]:
     chosen = {name: value for name, value in settings.items() if value != _defaults()[name] or name in _LATER_SETTINGS}
     chosen |= {name: value for name, value in recipe.reader_options.items() if value}
     chosen = {name: value for name, value in chosen.items() if not name.startswith(_INCIDENTAL)}
+    chosen = _with_total_batch(chosen, launched_processes())
     if settings["start_from"]:
         chosen.pop("model_name_or_path", None)
         chosen.pop("scratch_model", None)
@@ -105,7 +110,7 @@ def stage_of(recipe: Recipe) -> Stage:
     if record is None:
         objection = "holds files that no experiment wrote" if any(folder.glob("[!.]*")) else None
     else:
-        objection = _difference(record["settings"], training)
+        objection = _difference(_recorded_settings(record, folder), training)
     if objection and not recipe.settings["overwrite_output_dir"]:
         raise InputError(
             f"{folder} {objection}. Restore the settings, choose another --output_dir, or train it afresh with "
@@ -117,6 +122,20 @@ def stage_of(recipe: Recipe) -> Stage:
         return Stage.UNFINISHED
     tested = record["test"] and not _difference(record["test"]["settings"], test)
     return Stage.FINISHED if tested or not recipe.settings["test_file"] else Stage.TRAINED
+
+
+def _with_total_batch(settings: dict[str, Any], processes: int) -> dict[str, Any]:
+    """The model depends on a step's whole batch, and not on how it is split."""
+    total = processes * math.prod(settings.get(name, _defaults()[name]) for name in _BATCH_KEYS)
+    return {name: value for name, value in settings.items() if name not in _BATCH_KEYS} | {"total_batch_size": total}
+
+
+def _recorded_settings(record: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A record of version 1 of the package has a device's batch, and its history has the number of processes."""
+    if "total_batch_size" in record["settings"]:
+        return record["settings"]
+    processes = read_history(folder)["world_size"] if (folder / HISTORY_FILE).exists() else launched_processes()
+    return _with_total_batch(record["settings"], processes)
 
 
 @cache

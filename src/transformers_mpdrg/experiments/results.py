@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.files import atomic_write
-from ..runs.history import HISTORY_FILE, read_history
-from .comparison import compare
+from .comparison import compare, read_histories
 from .curves import curves_figure
 from .plan import Recipe
 
@@ -16,23 +15,12 @@ CURVES_FILE = "curves.png"
 
 
 def write_results(recipes: Sequence[Recipe], folder: Path, baseline: str | None, constant_reply: str) -> dict[str, Any]:
-    """Compare finished runs, write `results.json` and `curves.png`, and return the former's content.
-
-    Args:
-        recipes: The finished runs.
-        folder: The experiment's output folder.
-        baseline: As for `compare`.
-        constant_reply: As for `compare`.
-    """
+    """Write what `compare` finds as `results.json`, with `curves.png` beside it in `folder`, and return it."""
     results = compare(recipes, baseline, constant_reply)
     with atomic_write(folder / RESULTS_FILE) as file:
         json.dump(results, file, indent=2)
     scores = results["addressees"]["scores"]
-    histories = {
-        recipe.name: read_history(recipe.folder)
-        for recipe in recipes
-        if "accuracy" in scores.get(recipe.name, ()) and (recipe.folder / HISTORY_FILE).exists()
-    }
+    histories = read_histories([recipe for recipe in recipes if "accuracy" in scores.get(recipe.name, ())])
     figure = curves_figure(histories)
     if figure is None:
         (folder / CURVES_FILE).unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import gc
 import logging
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import torch
 from filelock import FileLock, Timeout
@@ -20,6 +20,7 @@ from ..recipes.settings import build_options
 from ..runs.checkpoints import all_checkpoints
 from ..runs.folder import remove_earlier_run
 from ..runs.shutdown import leave_process_group
+from ..runs.waiting import wait_until
 from .plan import Recipe
 from .records import (
     CONTEXTS_FILE,
@@ -61,15 +62,21 @@ def _alone_in(recipe: Recipe, args: EMTrainingArguments) -> Iterator[None]:
     """Experiments may share an output folder, so wait for one that is at work on this run."""
     recipe.folder.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(recipe.folder.with_name(f".{recipe.name}.lock"))
-    if args.process_index == 0:
-        with suppress(OSError, NotImplementedError):  # some cluster file systems have no locks
-            try:
-                lock.acquire(timeout=0)
-            except Timeout:
-                logger.info(f"{recipe.name}: waiting for the process that is running it")
-                lock.acquire(poll_interval=1)
+
+    def is_free(seconds: float) -> bool:
+        try:
+            if args.process_index == 0 and not lock.is_locked:
+                lock.acquire(timeout=seconds)
+        except Timeout:
+            return False
+        except (OSError, NotImplementedError):
+            pass  # some cluster file systems have no locks
+        return True
+
     try:
-        args.distributed_state.wait_for_everyone()
+        if not is_free(0):
+            logger.info(f"{recipe.name}: waiting for the process that is running it")
+        wait_until(is_free)
         yield
         args.distributed_state.wait_for_everyone()
     finally:

@@ -28,11 +28,6 @@ def load_test_examples(run: RunOptions, trainer: EMTrainer, reader_options: Mapp
     """The test file's examples. Only those to be tested, which answer a message in their window, keep given links.
 
     The others stay in the set because the structural model reads the chat around each example.
-
-    Args:
-        run: Names the test file, and how many examples to test.
-        trainer: Its processor's parser gives the first labels.
-        reader_options: For `load_chat`.
     """
     chat = load_held_out(run.test_file or [], reader_options)
     examples = examples_for(run, chat, trainer.processing_class)
@@ -52,15 +47,7 @@ def load_test_examples(run: RunOptions, trainer: EMTrainer, reader_options: Mapp
 def save_test(folder: Path, run: RunOptions, trainer: EMTrainer, examples: Dataset, result: Prediction) -> dict:
     """Write the contexts, the outcomes and any replies, a line an example in each.
 
-    Args:
-        folder: The run folder.
-        run: The run's options.
-        trainer: The trainer that made `result`.
-        examples: The test examples. Those with a given addressee were tested.
-        result: From `trainer.predict`.
-
-    Returns:
-        What the run's record keeps of the test.
+    Those of `examples` with a given addressee were tested. Returns what the run's record keeps of the test.
     """
     tested = [example for example in iter_rows(examples) if example["gold_addressees"]]
     names = [{"conversation": example["conversation"], "id": example["id"]} for example in tested]

@@ -21,25 +21,37 @@ Scores = Mapping[str, Mapping[str, float]]
 
 def results_tables(results: Mapping[str, Any]) -> str:
     """The tables of an experiment's `results`, each under a line that says what it holds."""
-    parts = ["Brackets hold 95% bootstrap intervals over the test examples."]
+    parts = ["Brackets hold 95% bootstrap intervals over the test examples. Round is the one whose model was tested."]
+    parts += [f"**Warning:** {warning}" for warning in results["warnings"]]
+    rounds = {
+        name: f"{run['returned_round']} of {run['rounds']}"
+        for name, run in results["runs"].items()
+        if run["returned_round"]
+    }
     if responses := results["responses"]:
         parts.append(f"Responses, on {results['examples']:,} examples (`{responses['signature']}`):")
-        parts.append(_beside_published(results) if results["published"] else _table(responses["scores"]))
+        parts.append(
+            _beside_published(results, rounds) if results["published"] else _table(responses["scores"], rounds)
+        )
         if results["published"] and results["examples"] != PUBLISHED_TEST_SIZE:
             parts.append(
                 f"The paper's figures are on the benchmark's {PUBLISHED_TEST_SIZE:,} test examples and ours are not, "
                 "so they cannot be compared."
             )
-        parts += [f"Paired differences from {responses['baseline']}:", _table(responses["differences"], signed=True)]
+        parts += _differences(responses, rounds)
     addressees = results["addressees"]
     parts.append(
         f"Addressees, on the {addressees['examples']:,} examples that offer a choice. Addressee gain is how many nats "
         f"worse the true response scores under a wrong addressee. Perplexity is a token's, on {results['examples']:,}:"
     )
-    parts.append(_table(addressees["scores"]))
+    parts.append(_table(addressees["scores"], rounds))
     if any(addressees["differences"].values()):
-        parts += [f"Paired differences from {addressees['baseline']}:", _table(addressees["differences"], signed=True)]
+        parts += _differences(addressees, rounds)
     return "\n\n".join(parts)
+
+
+def _differences(part: Mapping[str, Any], rounds: Mapping[str, str]) -> list[str]:
+    return [f"Paired differences from {part['baseline']}:", _table(part["differences"], rounds, signed=True)]
 
 
 def _cell(scores: Scores, metric: str, *, signed: bool = False) -> str:
@@ -51,34 +63,34 @@ def _cell(scores: Scores, metric: str, *, signed: bool = False) -> str:
     return f"{value} [{low}, {high}]"
 
 
-def _table(systems: Mapping[str, Scores], *, signed: bool = False) -> str:
+def _table(systems: Mapping[str, Scores], rounds: Mapping[str, str], *, signed: bool = False) -> str:
     titles = RESPONSE_METRICS | {"echo": "Echo, %"} | _ADDRESSEE_MEASURES
     metrics = [metric for metric in titles if any(metric in scores for scores in systems.values())]
     rows = []
     for name, scores in systems.items():
         if scores:
-            rows.append([name, *(_cell(scores, metric, signed=signed) for metric in metrics)])
-    return markdown_table(["System", *(titles[metric] for metric in metrics)], rows)
+            rows.append([name, *(_cell(scores, metric, signed=signed) for metric in metrics), rounds.get(name, "")])
+    return markdown_table(["System", *(titles[metric] for metric in metrics), "Round"], rows)
 
 
-def _beside_published(results: Mapping[str, Any]) -> str:
+def _beside_published(results: Mapping[str, Any], rounds: Mapping[str, str]) -> str:
     """The table of responses in the order of the paper's, with its figure beside each of ours."""
     systems = results["responses"]["scores"]
     published_as = results["published_as"]
     header = ["System"]
     for title in RESPONSE_METRICS.values():
         header += [title, "paper"]
-    rows = [_paired_row(name, ours, {}) for name, ours in systems.items() if name not in published_as]
+    rows = [_paired_row(name, ours, {}, rounds.get(name)) for name, ours in systems.items() if name not in published_as]
     for title, published in results["published"].items():
         names = [name for name in systems if published_as.get(name) == title]
-        rows += [_paired_row(f"{name} ({title})", systems[name], published) for name in names]
+        rows += [_paired_row(f"{name} ({title})", systems[name], published, rounds.get(name)) for name in names]
         if not names:
-            rows.append(_paired_row(f"{title}, as published", {}, published))
-    return markdown_table(header, rows)
+            rows.append(_paired_row(f"{title}, as published", {}, published, None))
+    return markdown_table([*header, "Round"], rows)
 
 
-def _paired_row(title: str, ours: Scores, published: Mapping[str, float]) -> list[str]:
+def _paired_row(title: str, ours: Scores, published: Mapping[str, float], returned: str | None) -> list[str]:
     row = [title]
     for metric in RESPONSE_METRICS:
         row += [_cell(ours, metric), f"{published[metric]:.2f}" if published else ""]
-    return row
+    return [*row, returned or ""]
