@@ -35,6 +35,14 @@ def test_a_module_gives_the_function_s_scores(load, name):
     assert load(metric_path(name)).compute(**inputs) == function(**inputs)
 
 
+def test_a_response_may_have_a_list_of_references(load):
+    metric, inputs = load(metric_path("responses")), {"predictions": ["try a live cd"], "meteor": False}
+    one = metric.compute(references=["try a cd"], **inputs)
+    assert metric.compute(references=[["try a cd"]], **inputs) == one and one["bleu_4"] < 1
+    two = metric.compute(references=[["try a cd", "try a live cd"]], **inputs)
+    assert two["bleu_4"] == pytest.approx(100) and "refs:2" in two["signature"]
+
+
 def test_links_can_be_added_one_by_one(load):
     metric = load(metric_path("links"))
     for prediction, reference in zip(PREDICTED, TRUE, strict=True):

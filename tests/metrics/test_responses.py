@@ -55,7 +55,8 @@ def test_awkward_text_shifts_no_row(needs_java):
 
 
 def test_meteor_keeps_rows_apart(needs_java):
-    counts = java.meteor_counts(["", "a ||| b", "x y z", "the cat", ""], ["one", "a b", "x ||| q", "the cat", ""])
+    references = [["one"], ["a b"], ["x ||| q"], ["a dog barks", "the cat", "cat"], [""]]
+    counts = java.meteor_counts(["", "a ||| b", "x y z", "the cat", ""], references)
     assert counts[:, :2].tolist() == [[0, 1], [2, 2], [3, 2], [2, 2], [0, 0]]
     assert java.meteor_score(counts)[[0, 1, 3, 4]] == pytest.approx([0, 1, 1, 0])
 
@@ -71,10 +72,11 @@ SENTENCE = st.lists(st.sampled_from("abc"), max_size=8).map(lambda words: " ".jo
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.lists(st.tuples(SENTENCE, SENTENCE), min_size=1, max_size=5))
+@given(st.lists(st.tuples(SENTENCE, st.lists(SENTENCE, min_size=1, max_size=3)), min_size=1, max_size=5))
 def test_bleu_and_rouge_equal_pycocoevalcap(pairs):
     bleu, rouge = (pytest.importorskip(f"pycocoevalcap.{name}.{name}") for name in ("bleu", "rouge"))
-    predicted, true = ({index: [pair[side]] for index, pair in enumerate(pairs)} for side in (0, 1))
+    predicted = {index: [prediction] for index, (prediction, _) in enumerate(pairs)}
+    true = {index: references for index, (_, references) in enumerate(pairs)}
     expected = [*bleu.Bleu().compute_score(true, predicted, 0)[0], rouge.Rouge().compute_score(true, predicted)[0]]
     scores = response_metrics(*zip(*pairs, strict=True), meteor=False)
     assert [scores[key] for key in PUBLISHED] == pytest.approx(100 * np.array(expected), abs=1e-6)
@@ -95,6 +97,7 @@ def test_diversity_and_length():
         (["a"], ["a", "b"], "1 predictions for 2"),
         ([], [], "no responses"),
         ([None], ["a"], "Item 0"),
+        (["a"], [[]], "Item 0 of the references"),
         ("a", "a", "list"),
     ],
 )

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
 from .java import missing_java
-from .responses import corpus_scores, sentence_statistics, signature, tokenize_systems
+from .responses import References, corpus_scores, sentence_statistics, signature, tokenize_systems
 
 INTERVAL_PERCENTILES = (2.5, 97.5)
 
@@ -23,7 +23,7 @@ class Interval(TypedDict):
 
 def response_intervals(
     systems: Mapping[str, Iterable[str]],
-    references: Iterable[str],
+    references: References,
     *,
     baseline: str | None = None,
     meteor: bool = True,
@@ -39,7 +39,7 @@ def response_intervals(
 
     Args:
         systems: Each system's responses, under its name, in the order of `references`.
-        references: The true responses.
+        references: As for `response_metrics`.
         baseline: The name of the system that differences are taken from.
         meteor: As for `response_metrics`. METEOR is left out where that would give None.
         num_samples: How many resamples to draw.
@@ -63,7 +63,7 @@ def response_intervals(
         if baseline is not None and name != baseline:
             gaps = {metric: values[:, index] - values[:, names.index(baseline)] for metric, values in draws.items()}
             differences[name] = {metric: _interval(values) for metric, values in gaps.items()}
-    settings = f"{signature(java)}|bootstrap:{num_samples}|seed:{seed}"
+    settings = f"{signature(java, true)}|bootstrap:{num_samples}|seed:{seed}"
     return {"scores": scores, "differences": differences, "signature": settings}
 
 

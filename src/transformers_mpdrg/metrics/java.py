@@ -64,16 +64,11 @@ def java_tokens(lines: Sequence[str]) -> list[list[str]]:
     return [line.rstrip().split(" ") for line in _run([*program, "-preserveLines", "-lowerCase"], lines)]
 
 
-def meteor_counts(predictions: Sequence[str], references: Sequence[str]) -> np.ndarray:
-    """METEOR's alignment counts, shape `(pairs, 23)`. Their sum gives the corpus score.
-
-    Args:
-        predictions: Tokenized sentences.
-        references: A tokenized sentence for each of them.
-    """
+def meteor_counts(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
+    """METEOR's counts for each tokenized prediction and its best reference, `(pairs, 23)`. They can be summed."""
     requests = [
-        f"SCORE ||| {reference.replace('|||', '')} ||| {prediction.replace('|||', '')}"
-        for prediction, reference in zip(predictions, references, strict=True)
+        " ||| ".join(text.replace("|||", "") for text in ("SCORE", *true, prediction))
+        for prediction, true in zip(predictions, references, strict=True)
     ]
     program = ["-Xmx2G", "-jar", str(_find_jar(_METEOR_JAR)), "-", "-", "-stdio", "-l", "en", "-norm"]
     counts = np.array([line.split() for line in _run(program, requests)], dtype=float)

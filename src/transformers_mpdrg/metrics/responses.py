@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from itertools import pairwise
+from functools import lru_cache, reduce
+from itertools import chain, islice, pairwise
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,12 @@ _TINY, _SMALL = 1e-15, 1e-9
 _COUNT, _ROUGE, _LENGTH, _REFERENCE_LENGTH = range(4)
 _MATCHED, _OFFERED, _METEOR = slice(4, 8), slice(8, 12), slice(12, None)
 
+# For each response, its one reference or a list of them.
+References = Iterable[str | Iterable[str]]
 
-def response_metrics(predictions: Iterable[str], references: Iterable[str], *, meteor: bool = True) -> dict[str, Any]:
-    """Score each prediction against its one reference. All but `mean_length`, in words, run from 0 to 100.
+
+def response_metrics(predictions: Iterable[str], references: References, *, meteor: bool = True) -> dict[str, Any]:
+    """Score each prediction against its references. All but `mean_length`, in words, run from 0 to 100.
 
     ```python
     response_metrics(["try a live cd"], ["boot from a live cd"], meteor=False)["rouge_l"]
@@ -35,7 +39,7 @@ def response_metrics(predictions: Iterable[str], references: Iterable[str], *, m
 
     Args:
         predictions: One string a response.
-        references: The true responses, in the same order.
+        references: For each, the true response or a list of several.
         meteor: Whether to run pycocoevalcap's Java tokenizer and METEOR. Without them a Python tokenizer stands in
             and `meteor` is None. If they are wanted but missing, `meteor_unavailable` says what to install.
     """
@@ -53,7 +57,7 @@ def response_metrics(predictions: Iterable[str], references: Iterable[str], *, m
         "mean_length": float(statistics[:, _LENGTH].mean()),
         "num_responses": len(true),
         **({"meteor_unavailable": f"To get METEOR, {remedy}."} if remedy else {}),
-        "signature": signature(java),
+        "signature": signature(java, true),
     }
 
 
@@ -79,46 +83,35 @@ def _words(text: str) -> tuple[str, ...]:
     return tuple(words)
 
 
-def signature(java: bool) -> str:
+def signature(java: bool, references: Sequence[Sequence[str]]) -> str:
     """The settings that a response score depends on. `java` says whether the original tools were used."""
     tools = "tok:ptb-java|meteor:1.5" if java else "tok:ptb-python|meteor:no"
-    return f"responses|refs:1|case:lower|{tools}|version:{__version__}"
+    counts = set(map(len, references))
+    return f"responses|refs:{counts.pop() if len(counts) == 1 else 'var'}|case:lower|{tools}|version:{__version__}"
 
 
 def tokenize_systems(
-    systems: Sequence[Iterable[str]], references: Iterable[str], *, java: bool
-) -> tuple[list[list[str]], list[str]]:
-    """Check that every system answers every reference, and tokenize them all in one go.
-
-    Args:
-        systems: Each system's responses.
-        references: The true responses, in the same order.
-        java: Whether to use the original tokenizer, which needs Java, in place of its Python copy.
-    """
-    true = _texts(references, "references")
-    texts = list(true)
-    for system in systems:
-        predicted = _texts(system, "predictions")
-        if len(predicted) != len(true):
+    systems: Sequence[Iterable[str]], references: References, *, java: bool
+) -> tuple[list[list[str]], list[list[str]]]:
+    """Each system's responses and each response's references, checked against each other and tokenized in one go."""
+    true = _reference_lists(references)
+    predicted = [_texts(system, "predictions") for system in systems]
+    for system in predicted:
+        if len(system) != len(true):
             raise InputError(
-                f"There are {len(predicted)} predictions for {len(true)} references. Give one for each, in order."
+                f"There are {len(system)} predictions for {len(true)} references. Give one for each, in order."
             )
-        texts += predicted
     if not true:
         raise InputError("There are no responses to score.")
-    tokens = tokenize(texts, java=java)
-    true, *by_system = (tokens[start : start + len(true)] for start in range(0, len(tokens), len(true)))
-    return by_system, true
+    tokens = iter(tokenize(list(chain(*predicted, *true)), java=java))
+    groups = [list(islice(tokens, len(group))) for group in (*predicted, *true)]
+    return groups[: len(predicted)], groups[len(predicted) :]
 
 
-def sentence_statistics(systems: Sequence[Sequence[str]], references: Sequence[str], *, meteor: bool) -> np.ndarray:
-    """Counts of shape `(systems, sentences, columns)`, whose sums `corpus_scores` reads.
-
-    Args:
-        systems: Each system's responses, from `tokenize_systems`.
-        references: The true responses, tokenized likewise.
-        meteor: Whether to add METEOR's columns, which needs Java.
-    """
+def sentence_statistics(
+    systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]], *, meteor: bool
+) -> np.ndarray:
+    """Counts of shape `(systems, sentences, columns)` for `tokenize_systems`' result. `corpus_scores` reads sums."""
     predictions = [sentence for system in systems for sentence in system]
     repeated = list(references) * len(systems)
     rows = np.array([_sentence_counts(*pair) for pair in zip(predictions, repeated, strict=True)])
@@ -151,6 +144,18 @@ def _texts(values: Iterable[str], what: str) -> list[str]:
     return texts
 
 
+def _reference_lists(references: References) -> list[list[str]]:
+    if isinstance(references, str):
+        raise InputError("The references are one string. Pass a list with one string a response.")
+    lists = []
+    for index, item in enumerate(references):
+        texts = list(item) if isinstance(item, list | tuple | np.ndarray) else [item]
+        if not texts or not all(isinstance(text, str) for text in texts):
+            raise InputError(f"Item {index} of the references is {item!r:.60}. Pass a string or a list of strings.")
+        lists.append(texts)
+    return lists
+
+
 def _ngrams(words: Sequence[str], n: int) -> Counter[tuple[str, ...]]:
     return Counter(zip(*(words[offset:] for offset in range(n)), strict=False))
 
@@ -162,20 +167,30 @@ def _distinct(sentences: Sequence[Sequence[str]], n: int) -> float:
     return 100 * len(counts) / max(1, counts.total())
 
 
-def _sentence_counts(prediction: str, reference: str) -> list[float]:
-    predicted, true = prediction.split(), reference.split()
-    matched = [(_ngrams(predicted, n) & _ngrams(true, n)).total() for n in _BLEU_ORDERS]
+def _sentence_counts(prediction: str, references: Sequence[str]) -> list[float]:
+    predicted, true = prediction.split(), [reference.split() for reference in references]
+    # An n-gram may match as often as the reference that has the most of it.
+    matched = [(_ngrams(predicted, n) & reduce(or_, (_ngrams(each, n) for each in true))).total() for n in _BLEU_ORDERS]
     offered = [max(0, len(predicted) - n + 1) for n in _BLEU_ORDERS]
+    closest_length = min(sorted(map(len, true)), key=lambda length: abs(length - len(predicted)))
     # As in pycocoevalcap, ROUGE-L splits on plain spaces only, so two empty sentences match.
-    rouge = _rouge_l(prediction.split(" "), reference.split(" "))
-    return [1, rouge, len(predicted), len(true), *matched, *offered]
+    rouge = _rouge_l(prediction.split(" "), [reference.split(" ") for reference in references])
+    return [1, rouge, len(predicted), closest_length, *matched, *offered]
 
 
-def _rouge_l(predicted: Sequence[str], true: Sequence[str]) -> float:
-    # One row of the usual table for the longest common subsequence.
+def _rouge_l(predicted: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+    """The best precision and the best recall may come from different references."""
+    common = [_longest_common_subsequence(predicted, true) for true in references]
+    precision = max(common) / len(predicted)
+    recall = max(length / len(true) for length, true in zip(common, references, strict=True))
+    return precision and (1 + _ROUGE_BETA**2) * precision * recall / (recall + _ROUGE_BETA**2 * precision)
+
+
+def _longest_common_subsequence(predicted: Sequence[str], true: Sequence[str]) -> int:
+    # One row of the usual table.
     longest = [0] * (len(true) + 1)
     for word in predicted:
         above = longest.copy()
         for index, other in enumerate(true):
             longest[index + 1] = above[index] + 1 if word == other else max(above[index + 1], longest[index])
-    return (1 + _ROUGE_BETA**2) * longest[-1] / (len(predicted) + _ROUGE_BETA**2 * len(true))
+    return longest[-1]
