@@ -54,7 +54,7 @@ def write_data(folder):
         rows = ({"context": [text() for _ in range(5)], "answer": text(), "ans_spk": 3, **LINKS} for _ in range(size))
         (folder / f"data/benchmark/{split}.json").write_text("".join(json.dumps(row) + "\n" for row in rows))
     with open(folder / "udc.csv", "w", newline="") as file:
-        contexts = (f"{text()} __eou__ {text()} __eou__ __eot__ " * 2 for _ in range(16))
+        contexts = (f"{text()} __eou__ " + "".join(f"{text()} __eou__ __eot__ " for _ in range(3)) for _ in range(16))
         rows = ([context, f"{text()} __eou__", number % 2] for number, context in enumerate(contexts))
         csv.writer(file).writerows([["Context", "Utterance", "Label"], *rows])
 
