@@ -11,7 +11,7 @@ from transformers_mpdrg.core.errors import InputError
 
 from .answer_options import add_reply_arguments, load_responder
 from .model_options import add_decoding_arguments
-from .options import add_reader_arguments, read_input
+from .options import add_private_argument, add_reader_arguments, read_input
 from .terminal import message_line, printable, reply_lines
 
 Message = dict[str, Any]
@@ -41,6 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--conversation", help="go on from this conversation of INPUT")
     add_decoding_arguments(parser)
     add_reader_arguments(parser)
+    add_private_argument(parser)
     return parser
 
 

@@ -3,7 +3,7 @@
 import argparse
 
 from .answer_options import add_thread_arguments
-from .options import add_input_arguments, add_output_arguments, open_output, reader_options
+from .options import add_input_arguments, add_output_arguments, add_private_argument, open_output, reader_options
 
 KINDS = {
     "sft": "a dialogue for each path from a question to its answers, to fine-tune a chat model on",
@@ -19,6 +19,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name, summary in KINDS.items():
         kind = kinds.add_parser(name, help=summary, description=f"Write {summary}. Missing links are predicted.")
         add_input_arguments(kind)
+        add_private_argument(kind)
         add_thread_arguments(kind)
         add_output_arguments(kind)
     return parser

@@ -11,7 +11,7 @@ from transformers_mpdrg.core.errors import InputError
 
 from .answer_options import add_reply_arguments, load_responder
 from .model_options import add_decoding_arguments
-from .options import add_input_arguments, add_output_arguments, open_output, read_input
+from .options import add_input_arguments, add_output_arguments, add_private_argument, open_output, read_input
 from .terminal import message_line, printable, reply_lines
 
 Row = Mapping[str, Any]
@@ -26,6 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="mpdrg generate", description="Write the next message of each conversation in INPUT."
     )
     add_input_arguments(parser)
+    add_private_argument(parser)
     add_output_arguments(parser)
     add_reply_arguments(parser)
     parser.add_argument(

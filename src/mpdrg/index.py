@@ -10,7 +10,7 @@ from transformers_mpdrg.core.errors import InputError
 
 from .answer_options import add_thread_arguments, memory_reader_options
 from .model_options import add_device_argument, prepare_to_load
-from .options import add_input_arguments, check_output
+from .options import add_input_arguments, add_private_argument, check_output
 
 if TYPE_CHECKING:
     from transformers_mpdrg.answers.memory import AnswerMemory
@@ -23,6 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Save the questions of INPUT with their answers, for --memory. Run it again to add new messages.",
     )
     add_input_arguments(parser)
+    add_private_argument(parser)
     parser.add_argument("--output_dir", required=True, metavar="DIR", help="the memory's folder")
     parser.add_argument("--overwrite", action="store_true", help="replace the memory in DIR, rather than add to it")
     parser.add_argument(

@@ -68,10 +68,27 @@ def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--encoding", help="the text encoding, where it is not Unicode or Windows-1252")
     group.add_argument("--split", help="which split of a Hub data set to read (default: train)")
     group.add_argument(
-        "--pseudonyms", action="store_true", help="replace speakers, and mentions of them, with user1, user2 and so on"
+        "--channels",
+        action="extend",
+        nargs="+",
+        metavar="NAME",
+        help="read only these conversations; a name may be a pattern such as 'help-*'",
     )
+    group.add_argument("--pseudonyms", action="store_true", help="replace people's names with user1, user2 and so on")
     group.add_argument(
-        "--corrections", metavar="FILE", help="JSON Lines of conversation, id and reply_to, to use as given links"
+        "--corrections",
+        action="append",
+        metavar="FILE",
+        help="JSON Lines of conversation, id and reply_to, to use as given links; repeat for more",
+    )
+
+
+def add_private_argument(parser: argparse.ArgumentParser) -> None:
+    """Add --include_private, to a verb that passes text on. Its default then leaves private talk out."""
+    parser.add_argument(
+        "--include_private",
+        action="store_true",
+        help="use direct messages and private channels too (default: only if one is the whole input)",
     )
 
 
@@ -83,6 +100,8 @@ def reader_options(args: argparse.Namespace) -> dict[str, Any]:
         "date_order": args.date_order,
         "encoding": args.encoding,
         "split": args.split,
+        "channels": args.channels,
+        "include_private": getattr(args, "include_private", True),
         "pseudonyms": args.pseudonyms,
         "corrections": args.corrections,
     }
@@ -123,7 +142,7 @@ def open_output(args: argparse.Namespace, *other_inputs: str | None, in_place: b
     chats = getattr(args, "input", None) or []
     if in_place:
         chats = [chat for chat in chats if chat != "-" and not os.path.isfile(chat)]
-    check_output(args.output, [*chats, getattr(args, "corrections", None), *other_inputs])
+    check_output(args.output, [*chats, *(getattr(args, "corrections", None) or ()), *other_inputs])
     with open_text_output(args.output, overwrite=args.overwrite) as file:
         yield file
 

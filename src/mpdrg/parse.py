@@ -13,7 +13,7 @@ from .options import add_input_arguments, add_output_arguments, open_output, rea
 _CONVERT = "It reads the message table's columns only. Rewrite each line before it arrives, or drop --live."
 _WHOLE_CHAT = "It never has the whole chat. Drop one of them."
 _NOT_LIVE = {
-    **dict.fromkeys(("column", "date_order", "split", "pseudonyms"), _CONVERT),
+    **dict.fromkeys(("column", "date_order", "split", "channels", "pseudonyms"), _CONVERT),
     **dict.fromkeys(("holdout", "workers"), _WHOLE_CHAT),
     "corrections": "Give a message its `reply_to` as it arrives instead.",
     "model": "It uses the parser alone. Drop one of them.",

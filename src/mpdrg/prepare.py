@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections import Counter
 
-from mpdrg.options import add_input_arguments, add_output_arguments, open_output, read_input
+from mpdrg.options import add_input_arguments, add_output_arguments, add_private_argument, open_output, read_input
 from transformers_mpdrg.core.errors import InputError
 
 DESCRIPTION = """Drop the dialogues that are short or overlap the benchmark, and write the rest as JSON Lines.
@@ -15,6 +15,7 @@ def build_parser() -> argparse.ArgumentParser:
     """The verb's flags."""
     parser = argparse.ArgumentParser(prog="mpdrg prepare", description=DESCRIPTION)
     add_input_arguments(parser)
+    add_private_argument(parser)
     parser.add_argument("--benchmark", nargs="+", required=True, metavar="FILE", help="every split of the benchmark")
     parser.add_argument(
         "--min_turns", type=int, default=4, metavar="N", help="the fewest messages, the response included (default: 4)"

@@ -10,7 +10,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from mpdrg.options import add_reader_arguments, reader_options
+from mpdrg.options import add_private_argument, add_reader_arguments, reader_options
 from transformers_mpdrg.core.errors import InputError
 
 DESCRIPTION = """Train a model that answers a chosen message, or a matcher. Both learn by EM who replies to what.
@@ -65,6 +65,7 @@ def build_parser() -> argparse.ArgumentParser:
             metavar = "|".join(choices) if choices else "[BOOL]" if "bool" in str(field.type) else "VALUE"
             group.add_argument(f"--{field.name}", metavar=metavar, help=field.metadata["help"] + default)
     add_reader_arguments(parser)
+    add_private_argument(parser)
     return parser
 
 
@@ -103,6 +104,7 @@ def read_settings(recipe: str | Path | None, flags: Sequence[str]) -> tuple[dict
 
     parser = SettingsParser()
     add_reader_arguments(parser)
+    add_private_argument(parser)
     settings = parser.read(recipe, flags)
     return training_settings(settings), reader_options(settings)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from transformers_mpdrg.core.errors import InputError
 
 from .model_options import add_scoring_arguments, load_parser
-from .options import add_input_arguments, add_output_arguments, open_output, reader_options
+from .options import add_input_arguments, add_output_arguments, add_private_argument, open_output, reader_options
 
 if TYPE_CHECKING:
     from transformers_mpdrg.linking.parser import DiscourseParser
@@ -27,6 +27,7 @@ def build_parser() -> argparse.ArgumentParser:
         "The parser fills in unknown links.",
     )
     add_input_arguments(parser)
+    add_private_argument(parser)
     add_output_arguments(parser)
     parser.add_argument("--title", help="the page's heading (default: the name of INPUT)")
     parser.add_argument("--replies", metavar="FILE", help="output of `mpdrg generate`, to show under the messages")
@@ -37,7 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def run(args: argparse.Namespace) -> None:
     """Write the page for INPUT."""
-    from transformers_mpdrg.chat.loading import load_corrections, read_messages
+    from transformers_mpdrg.chat.loading import read_messages
     from transformers_mpdrg.metrics.inputs import read_json_rows
     from transformers_mpdrg.report.page import write_thread_page
     from transformers_mpdrg.report.page_replies import ReplyError, check_replies, hide_names
@@ -51,19 +52,11 @@ def run(args: argparse.Namespace) -> None:
             # The replies need the same pseudonyms as the chat, so the chat is read with its real names.
             options = reader_options(args)
             options["pseudonyms"] = False
-            messages = list(read_messages(args.input, **options))
+            messages = list(read_messages(args.input, mark_corrected=True, **options))
             title = args.title or _default_title(args.input)
             if args.pseudonyms:
                 messages, replies, title = hide_names(messages, replies, title)
             rows = _link(parser, messages, keep_predicted=not (args.parser or args.model))
-            if args.corrections:
-                corrected = load_corrections(args.corrections)
-                rows = (
-                    {**row, "uncorrected": {"reply_to": None}}
-                    if row["id"] in corrected.get(row["conversation"], ())
-                    else row
-                    for row in rows
-                )
             write_thread_page(rows, file, title=title, replies=replies)
     except ReplyError as error:
         raise InputError(f"{args.replies}: {error}") from error

@@ -40,3 +40,9 @@ def folder(tmp_path):
         return tmp_path / "export"
 
     return write_folder
+
+
+@pytest.fixture(scope="session")
+def safety():
+    """Model-written exports with private conversations and several names for each person."""
+    return Path(__file__).parent / "safety"

@@ -34,6 +34,11 @@ def test_data_goes_to_stdout_and_the_summary_to_stderr(log, capsys):
         "reply_confidence": None,
         "thread": None,
         "is_target": True,
+        "is_private": False,
+        "is_deleted": False,
+        "id_is_position": True,
+        "speaker_aliases": None,
+        "named_people": None,
     }
     assert err == "Read 2 messages (0 system) in 1 conversation as irc: 0 reply links, 0 thread starts.\n"
 

@@ -124,8 +124,8 @@ def test_a_reply_from_memory_reaches_the_page_with_its_source(view, flags, frien
 def test_names_that_pseudonyms_cannot_cover_are_reported(view, caplog):
     source = {"conversation": "with fennec", "id": "older", "text": "ask Wrenna"}
     write_rows("replies.jsonl", [{"addressee_id": "a", "response": "yes", "sources": [source]}])
-    view([row | {"conversation": "with fennec"} for row in CHAT], "--replies", "replies.jsonl", "--pseudonyms")
-    assert "'with fennec' names a person" in caplog.text
+    page = view([row | {"conversation": "with fennec"} for row in CHAT], "--replies", "replies.jsonl", "--pseudonyms")
+    assert "fennec" not in page.out
     assert "Some sources are not in this chat" in caplog.text
 
 

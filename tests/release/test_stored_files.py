@@ -19,6 +19,7 @@ from transformers import pipeline
 
 import transformers_mpdrg as mp
 from mpdrg.cli import main
+from transformers_mpdrg.chat.corrections import CORRECTIONS_VERSION
 from transformers_mpdrg.core.versions import FORMAT_VERSION
 from transformers_mpdrg.parsing.network.structure import PARSER_VERSION
 from transformers_mpdrg.runs.history import read_history
@@ -77,9 +78,16 @@ def test_the_pickled_arguments_open(stored):
     assert torch.load(path, weights_only=False).to_dict()["addressee_learning_rate"] == 0.1
 
 
-def test_corrections_that_the_thread_page_downloaded_still_apply(stored):
-    chat = mp.load_chat("chat.jsonl", corrections=HERE / "corrections-1.jsonl", quiet=True)
+@pytest.mark.parametrize("version", range(1, CORRECTIONS_VERSION + 1))
+def test_corrections_that_the_thread_page_downloaded_still_apply(stored, version):
+    chat = mp.load_chat("chat.jsonl", corrections=HERE / f"corrections-{version}.jsonl", quiet=True)
     assert chat[:6]["reply_to"] == [[], [], [], ["1"], ["3"], ["3"]]
+
+
+def test_a_chat_with_privacy_and_names_opens_whole():
+    path = HERE / "chat-with-privacy.jsonl"
+    for row, line in zip(mp.load_chat(path, quiet=True), path.read_text().splitlines(), strict=True):
+        assert json.loads(line).items() <= row.items()
 
 
 def from_the_future(path):

@@ -105,7 +105,7 @@ class _Forest:
 
     def add(self, position: int, message: Row) -> None:
         post = Post(message, position, self._roster.strip_address(message["text"] or ""))
-        self._roster.add(message["speaker"], message.get("speaker_name"))
+        self._roster.hear(message)
 
         links = message.get("reply_to") or []
         is_sure = _link_confidence(message) >= self._min_confidence

@@ -6,8 +6,8 @@
 2. `documents` opens each as lines of text or as records: `records` reads JSON, and `sheets` CSV and Excel.
 3. `readers.detection` picks a reader for each, and the reader makes messages. `readers/` has one module a format.
 4. `ordering` brings each conversation together, oldest first.
-5. `cleaning` makes ids unique and links point back.
-6. `corrections` and `pseudonyms` apply if the caller asks.
+5. `people` gives each message the names that the export lists, and `cleaning` makes ids unique and links point back.
+6. `corrections`, `privacy` (which conversations to keep) and `pseudonyms` apply if the caller asks.
 
 `context` carries the caller's options down these steps, and the summary's tallies back. `table` turns the messages into
 a data set, and `saving` into JSON Lines.

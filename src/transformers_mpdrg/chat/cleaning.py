@@ -9,10 +9,11 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Final
 
-from ..core.schema import SYSTEM, Message, known_thread
+from ..core.schema import DELETED, SYSTEM, Message, known_thread
 from . import limits
 from .context import ReadContext
 from .errors import ChatError
+from .readers.common.markers import is_deletion
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _POSITION = re.compile("0|[1-9][0-9]{0,17}")
@@ -21,28 +22,50 @@ _TEXT_COLUMNS: Final = ("id", "speaker", "speaker_name", "text", "thread", "repl
 
 
 class Cleaner:
-    """Cleans the conversations of one call, and keeps the names of different conversations apart.
-
-    Args:
-        context: Counts what is mended, for the summary.
-    """
+    """Cleans the conversations of one call, and keeps the names of different conversations apart."""
 
     def __init__(self, context: ReadContext) -> None:
         self._context = context
         self._names: dict[str, int] = {}
 
-    def clean(self, messages: Iterable[Message], location: str) -> Iterator[Message]:
-        """Clean messages whose conversations are adjacent and in order. An empty id becomes the position.
-
-        Args:
-            messages: From `arrange`. They are changed in place.
-            location: Their file, for error messages.
-        """
+    def clean(self, messages: Iterable[Message], location: str, *, is_whole: bool) -> Iterator[Message]:
+        """Clean messages from `arrange`, in place. An empty id becomes the position. `location` is for errors."""
         for name, conversation in groupby(messages, itemgetter("conversation")):
             self._context.totals["conversations"] += 1
             unique = _unused(_whole_characters(name), self._names)
             self._context.count("conversations renamed, as an earlier one has the name", unique != name)
+            if is_whole:
+                self._context.coverage.whole.add(unique)
             yield from _Conversation(unique, self._context).clean(conversation, location)
+
+
+class PrivateConversations:
+    """Makes a conversation private throughout if any of its messages says so, as one row of a table may."""
+
+    def __init__(self) -> None:
+        self._names: set[str] = set()
+
+    def observe(self, message: Message) -> Message:
+        """Take note of a message, before `arrange`."""
+        if message["is_private"]:
+            self._names.add(message["conversation"])
+        return message
+
+    def mark(self, message: Message) -> Message:
+        """Set a message's `is_private`, after `arrange`."""
+        message["is_private"] = message["conversation"] in self._names
+        return message
+
+
+def with_revisions(messages: Iterable[Message], context: ReadContext) -> Iterator[Message]:
+    """Apply the edits and deletions that an export gives as notices of their own, or in a later copy of a message."""
+    revisions = context.coverage.revisions
+    for message in messages:
+        if revisions and (key := (message["conversation"], message["id"])) in revisions and message["kind"] != SYSTEM:
+            text = revisions[key]
+            message["text"] = DELETED if text is None else text
+            message["is_target"] &= text is not None
+        yield message
 
 
 def with_one_spelling(messages: Iterable[Message]) -> Iterator[Message]:
@@ -98,6 +121,8 @@ class _Conversation:
         for message in messages:
             message["conversation"] = self._name
             _check_text(message, location)
+            message["is_deleted"] = not message["is_target"] and is_deletion(message["text"])
+            message["id_is_position"] |= not message["id"]
             id = source_id = message["id"] or str(len(self._contents))
             content = hash((message["speaker"], message["text"], message["time"]))
             if id in self._positions:
@@ -182,6 +207,10 @@ def _check_text(message: Message, location: str) -> None:
         value = message[column]
         if value and not value.isascii() and not value.isprintable():
             message[column] = _whole_characters(value)
+    if aliases := message["speaker_aliases"]:
+        message["speaker_aliases"] = list(map(_whole_characters, aliases))
+    for person in message["named_people"] or ():
+        person["speaker"], person["name"] = _whole_characters(person["speaker"]), _whole_characters(person["name"])
 
 
 def _whole_characters(text: str) -> str:

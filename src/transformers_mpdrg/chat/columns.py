@@ -23,6 +23,11 @@ _USUAL_NAMES = {
     "reply_confidence": "reply_confidence",
     "thread": "thread thread_id thread_ts",
     "is_target": "is_target",
+    "is_private": "is_private private is_dm is_direct",
+    "is_deleted": "is_deleted deleted deleted_at",
+    "id_is_position": "id_is_position",
+    "speaker_aliases": "speaker_aliases",
+    "named_people": "named_people",
 }
 
 

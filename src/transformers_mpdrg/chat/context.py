@@ -1,10 +1,12 @@
 """What one call of `read_messages` was asked to do, and what it met on the way."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from .errors import printable
+from .people import People
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 NOT_A_REPLY = "references that are not replies in this chat, not linked"
@@ -13,18 +15,33 @@ _COLUMNS_SHOWN = 30
 
 
 @dataclass
-class ReadContext:
-    """The caller's options, what the files of one export share, and the tallies behind the summary.
+class Coverage:
+    """What an export tells of messages that it does not hold. It is complete once the messages have been read."""
 
-    Args:
-        columns: Our column names to a table's own.
-        date_order: One of `DATE_ORDERS`, or None to let the dates decide.
-        encoding: The text encoding, if the caller named one.
-    """
+    # The conversations of which it lists every message from its first to its last, so that a missing one was deleted.
+    whole: set[str] = field(default_factory=set)
+    # By conversation and id: the latest text that a notice gives a message, or None if it was deleted.
+    revisions: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    _revised_at: dict[tuple[str, str], float] = field(default_factory=dict, repr=False)
+
+    def revise(self, conversation: str, id: str, text: str | None, time: float | None = None) -> None:
+        """Note an edit made at `time`, or with no text a deletion, which no edit undoes."""
+        key, when = (conversation, id), math.inf if text is None else time or 0.0
+        if id and when >= self._revised_at.get(key, -math.inf):
+            self.revisions[key], self._revised_at[key] = text, when
+
+
+@dataclass
+class ReadContext:
+    """The caller's options, what the files of one export share, and the tallies behind the summary."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
     date_order: str | None = None
     encoding: str | None = None
+    coverage: Coverage = field(default_factory=Coverage)
+    people: People = field(default_factory=People)
+    # Whether any file is named after an IRC channel, as `#help.log` is.
+    has_channel_logs: bool = False
     # What a reader has learnt from one file and needs for the next, such as a user list, under a key of its choice.
     shared: dict[str, dict[str, str]] = field(default_factory=dict)
     totals: Counter[str] = field(default_factory=Counter)
@@ -38,22 +55,12 @@ class ReadContext:
     replies_found: Counter[Hashable] = field(default_factory=Counter)
 
     def count(self, what: str, times: int = 1) -> None:
-        """Tally something that was skipped or mended.
-
-        Args:
-            what: The summary's line for it.
-            times: How many to add. A bool counts as 0 or 1.
-        """
+        """Tally something that was skipped or mended, under the summary's line `what`. A bool counts as 0 or 1."""
         if times:
             self.notes[what] += times
 
     def expect_replies(self, thread: Hashable, count: int) -> None:
-        """Note how many replies a thread is said to have. Add to `replies_found` for each one that is read.
-
-        Args:
-            thread: The key that the reader also uses in `replies_found`.
-            count: The number that the export states.
-        """
+        """Note how many replies a thread is said to have. Add to `replies_found` for each one that is read."""
         if count:
             self.replies_claimed[thread] = count
 

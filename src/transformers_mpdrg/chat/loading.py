@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from ..core.schema import COLUMNS, Message
-from .cleaning import Cleaner, with_one_spelling
-from .context import DATE_ORDERS, ReadContext
-from .corrections import Corrections, apply_corrections, read_corrections
+from .cleaning import Cleaner, PrivateConversations, with_one_spelling, with_revisions
+from .context import DATE_ORDERS, Coverage, ReadContext
+from .corrections import apply_corrections, read_corrections
 from .documents import Document, FileDocument
 from .errors import ChatError
 from .ordering import arrange
+from .privacy import in_channels, without_private
 from .pseudonyms import with_pseudonyms
 from .readers import READERS, Reader
 from .readers.common.bridges import Relays
@@ -47,8 +48,8 @@ def load_chat(source: Source, **options: Any) -> "Dataset":
 
     Args:
         source: A file, folder, glob, zip or gzip, a data set or its name on the Hub, or a list of message dicts.
-        options: As for `read_messages`: `format`, `columns`, `date_order`, `encoding`, `split`, `pseudonyms`, `quiet`
-            and `corrections`.
+        options: As for `read_messages`: `format`, `columns`, `date_order`, `encoding`, `split`, `channels`,
+            `include_private`, `pseudonyms`, `quiet` and `corrections`.
     """
     from .table import table_from_rows
 
@@ -63,9 +64,13 @@ def read_messages(
     date_order: str | None = None,
     encoding: str | None = None,
     split: str | None = None,
+    channels: str | Iterable[str] | None = None,
+    include_private: bool = True,
     pseudonyms: bool = False,
     quiet: bool = False,
     corrections: Source | None = None,
+    mark_corrected: bool = False,
+    coverage: Coverage | None = None,
 ) -> Iterator[Message]:
     """Stream a chat's messages, each with every column.
 
@@ -80,26 +85,39 @@ def read_messages(
         date_order: `dmy`, `mdy` or `ymd`, for dates such as 01/02/24.
         encoding: The text encoding, where it is not Unicode or Windows-1252.
         split: Which split of a Hub data set or `DatasetDict` to read. By default `train`, or the only one.
-        pseudonyms: Replace speakers, and mentions of them, with `user1`, `user2` and so on.
+        channels: Read only the conversations with these names, or that fit patterns such as `help-*`.
+        include_private: False leaves out direct messages and private channels, unless one is the whole input.
+        pseudonyms: Replace people's names, in every column, with `user1`, `user2` and so on.
         quiet: Leave out the summary on standard error.
-        corrections: A JSON Lines file, or a list of dicts, with `conversation`, `id` and `reply_to`. These replace the
-            chat's own links, and count as given.
+        corrections: JSON Lines files, or a list of dicts, with `conversation`, `id` and `reply_to`. These replace the
+            chat's own links, and count as given. A warning names those that fit no message.
+        mark_corrected: Give each corrected message the further key `uncorrected`, which holds its former link.
+        coverage: Is filled with what the export tells of messages that it does not hold.
     """
     _check_options(format, columns or {}, date_order, encoding)
-    context = ReadContext(columns or {}, date_order, encoding)
-    reader = READERS[format] if format else None
+    context = ReadContext(columns or {}, date_order, encoding, coverage or Coverage())
+    patterns = [channels] if isinstance(channels, str) else list(channels or ())
+
     # The reading is in a generator of its own, so that a bad option is refused at the call.
-    return _stream(source, reader, context, split=split, corrections=corrections, pseudonyms=pseudonyms, quiet=quiet)
+    def stream() -> Iterator[Message]:
+        with ExitStack() as resources:
+            documents = _documents(source, split, context, resources)
+            messages = _read(documents, READERS[format] if format else None, context)
+            if corrections is not None:
+                fixes = read_corrections(_documents(corrections, None, ReadContext(), resources))
+                messages = apply_corrections(messages, fixes, context, mark=mark_corrected)
+            if patterns:
+                messages = in_channels(messages, patterns, context)
+            if not include_private:
+                messages = without_private(messages, context)
+            yield from with_pseudonyms(messages) if pseudonyms else messages
+        if not context.totals["messages"]:
+            raise _no_messages(source, context)
+        has_files = any(document.file for document in documents)
+        if not quiet and (has_files or context.notes or context.warnings):
+            print(context.summary(), file=sys.stderr)
 
-
-def load_corrections(source: Source) -> Corrections:
-    """The corrections that `read_messages` would apply, by conversation and then by id.
-
-    Args:
-        source: As for its `corrections`.
-    """
-    with ExitStack() as resources:
-        return read_corrections(_documents(source, None, ReadContext(), resources))
+    return stream()
 
 
 def _check_options(
@@ -122,29 +140,6 @@ def _check_choice(what: str, value: str | None, allowed: Collection[str]) -> Non
         raise ChatError(f"There is no {what} {value!r}. Choose from {', '.join(allowed)}.")
 
 
-def _stream(
-    source: Source,
-    reader: Reader | None,
-    context: ReadContext,
-    *,
-    split: str | None,
-    corrections: Source | None,
-    pseudonyms: bool,
-    quiet: bool,
-) -> Iterator[Message]:
-    with ExitStack() as resources:
-        documents = _documents(source, split, context, resources)
-        messages = _read(documents, reader, context)
-        if corrections is not None:
-            messages = apply_corrections(messages, load_corrections(corrections), context)
-        yield from with_pseudonyms(messages) if pseudonyms else messages
-    if not context.totals["messages"]:
-        raise _no_messages(source, context)
-    has_files = any(document.file for document in documents)
-    if not quiet and (has_files or context.notes or context.warnings):
-        print(context.summary(), file=sys.stderr)
-
-
 def _no_messages(source: Source, context: ReadContext) -> ChatError:
     sources = source if isinstance(source, list | tuple) else [source]
     paths = [os.fspath(item) for item in sources[:_LISTED_IN_AN_ERROR] if isinstance(item, str | os.PathLike)]
@@ -157,19 +152,25 @@ def _read(documents: list[Document], chosen: Reader | None, context: ReadContext
     groups: dict[tuple[Reader, Hashable], list[Document]] = defaultdict(list)
     for document, reader in assign_readers(documents, chosen):
         groups[reader, reader.part_of(document)].append(document)
+    context.has_channel_logs = any("#" in document.name for document in documents)
     cleaner = Cleaner(context)
     for (reader, _), group in groups.items():
         context.formats[reader.name] = None
         location = group[0].location + (" or a file beside it" if len(group) > 1 else "")
-        messages = with_one_spelling(chain.from_iterable(map(reader.read, group)))
-        if reader.has_bridges:
-            # `arrange` takes in every message before it gives out the first, so all are observed in time.
-            relays = Relays(context)
-            arranged = arrange(relays.observing(messages), reader.order, context)
-            messages = map(relays.attribute, arranged)
-        else:
-            messages = arrange(messages, reader.order, context)
-        yield from cleaner.clean(messages, location)
+        # Parts that the user named one by one may have gaps between them.
+        has_all_parts = len(group) == 1 or not any(part.file and part.file.named_by_user for part in group)
+        is_whole = has_all_parts and all(map(reader.is_whole, group))
+        yield from cleaner.clean(_read_group(group, reader, context), location, is_whole=is_whole)
+
+
+def _read_group(group: list[Document], reader: Reader, context: ReadContext) -> Iterator[Message]:
+    """`arrange` takes in every message before it gives out the first, so the steps after it know the whole group."""
+    private, relays = PrivateConversations(), Relays(context)
+    messages = with_one_spelling(chain.from_iterable(map(reader.read, group)))
+    messages = map(private.observe, relays.observing(messages) if reader.has_bridges else messages)
+    messages = with_revisions(arrange(messages, reader.order, context), context)
+    messages = map(private.mark, map(relays.attribute, messages) if reader.has_bridges else messages)
+    return context.people.describe(messages)
 
 
 def _documents(source: object, split: str | None, context: ReadContext, resources: ExitStack) -> list[Document]:

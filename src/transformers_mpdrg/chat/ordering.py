@@ -4,9 +4,10 @@ import marshal
 import math
 import tempfile
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from itertools import pairwise
+from typing import Generic, TypeVar
 
 from ..core.schema import Message
 from .context import ReadContext
@@ -14,6 +15,8 @@ from .context import ReadContext
 _IN_MEMORY_BYTES = 1 << 20
 # Later versions look for shared objects, which takes time and finds none.
 _MARSHAL_VERSION = 2
+
+Row = TypeVar("Row", bound=Mapping[str, object])
 
 
 class Order(Enum):
@@ -26,7 +29,7 @@ class Order(Enum):
     TREE = auto()  # any order, perhaps with no times; a parent goes before its replies
 
 
-class Spool:
+class Spool(Generic[Row]):
     """Messages set aside in memory or, when there are many, in a nameless temporary file."""
 
     def __init__(self) -> None:
@@ -36,14 +39,14 @@ class Spool:
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
-    def append(self, message: Message) -> None:
+    def append(self, message: Row) -> None:
         """Add a message. Every call comes before the first `read`."""
         size = self._file.write(marshal.dumps(message, _MARSHAL_VERSION))  # type: ignore[arg-type]
         self._offsets.append(self._offsets[-1] + size)
 
-    def read(self, positions: Iterable[int]) -> Iterator[Message]:
-        """The messages at these positions."""
-        for position in positions:
+    def read(self, positions: Iterable[int] | None = None) -> Iterator[Row]:
+        """The messages at these positions, or all."""
+        for position in range(len(self)) if positions is None else positions:
             start = self._offsets[position]
             self._file.seek(start)
             yield marshal.loads(self._file.read(self._offsets[position + 1] - start))
@@ -64,7 +67,7 @@ def arrange(messages: Iterable[Message], order: Order, context: ReadContext) -> 
     if order is Order.FINAL:
         yield from messages
         return
-    spool, times = Spool(), array("d")
+    spool, times = Spool[Message](), array("d")
     conversations: dict[str, array[int]] = {}
     try:
         for message in messages:
@@ -80,7 +83,7 @@ def arrange(messages: Iterable[Message], order: Order, context: ReadContext) -> 
 
 
 def _oldest_first(
-    positions: Sequence[int], times: Sequence[float], spool: Spool, order: Order, context: ReadContext
+    positions: Sequence[int], times: Sequence[float], spool: Spool[Message], order: Order, context: ReadContext
 ) -> Sequence[int]:
     known = [times[position] for position in positions if not math.isnan(times[position])]
     falls = sum(earlier > later for earlier, later in pairwise(known))
@@ -116,7 +119,7 @@ def _by_time(positions: Sequence[int], times: Sequence[float]) -> list[int]:
     return [positions[index] for index in order]
 
 
-def _forward_links(positions: Sequence[int], spool: Spool) -> int:
+def _forward_links(positions: Sequence[int], spool: Spool[Message]) -> int:
     """How many links would point to a later message in this order."""
     later: set[str] = set()
     count = 0
@@ -126,7 +129,7 @@ def _forward_links(positions: Sequence[int], spool: Spool) -> int:
     return count
 
 
-def _parents_first(positions: Sequence[int], spool: Spool) -> list[int]:
+def _parents_first(positions: Sequence[int], spool: Spool[Message]) -> list[int]:
     """The same order, but with each parent moved ahead of its first reply."""
     links = [(message["id"], message["reply_to"]) for message in spool.read(positions)]
     index_of = {id: index for index, (id, _) in enumerate(links)}

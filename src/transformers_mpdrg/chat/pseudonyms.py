@@ -1,171 +1,189 @@
-"""Replacing speakers' names, in their columns and where the text mentions them."""
+"""Replacing people's names, in every column."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import lru_cache
 from itertools import chain
+from typing import cast
 
-from ..core.schema import SYSTEM, Message
+from ..core.mentions import Roster
+from ..core.schema import PARSED_THREAD, SYSTEM, Message, names_of
+from .names import Form, Found, NameIndex, Search, find_names
 from .ordering import Spool
 
-_TOKEN = re.compile(r"\w+|\S")
-_ADDRESS_END = re.compile(r"\s*[:,]")
-_JOINS = re.compile(r"(\S+) +(?:[\[(]\S+[\])] +)?(?:has (?:joined|left|quit)|entered the room|left the room)")
+PSEUDONYM = re.compile(r"user\d+")
+
+_JOINS = re.compile(r"@?(\S+) +(?:[\[(]\S+[\])] +)?(?:has (?:joined|left|quit)|entered the room|left the room)")
 _RENAMES = re.compile(r"(\S+) is now known as (\S+)")
 _HOST = re.compile(r"[\[(][^\s@]{1,64}@\S{1,255}[\])]")
 _PARTY = re.compile(r"(?:Joins|Parts|Quits): (\S+)")
-_LONGEST_NAME = 12
-_FEWEST_DIGITS_IN_AN_ID = 6
-# People do take such words as nicks. Replacing every use would wreck the text, so only an address counts.
-_COMMON_WORDS = frozenset(
-    "a about all also am an and any are as at be but by can do for from get go good has have he hello help here hey hi "  # noqa: SIM905
-    "how i if in is it its just know like may me my new no not now of ok on one or out so some test thanks that the "
-    "then there they this time to too up us use user was we what when who why will with work yes you your".split()
-)
+_MATRIX_ID = re.compile(r"@([^:]+):.+")
+_PHONE_NUMBER = re.compile(r"\+[\d ()-]{7,}")
+_ANY_CASE = (Form.WHOLE, Form.FIRST_NAME)
 
 
 class Pseudonyms:
     """One chat's people as `user1`, `user2` and so on, numbered by first appearance.
 
-    Args:
-        messages: The whole chat, with its real names. It is read once, and not kept.
+    `messages` is the whole chat, with its real names. It is read once, and not kept. `numbers` turns a person's key
+    into their number, for a caller that needs the same one in every run.
     """
 
-    def __init__(self, messages: Iterable[Message]) -> None:
+    def __init__(self, messages: Iterable[Message], numbers: Callable[[str], int] | None = None) -> None:
+        self._number_of = numbers or (lambda key: len(self._by_key) + 1)
         self._by_key: dict[str, str] = {}
         # For each conversation, its people's keys and names, in order and without repeats.
-        self._people: defaultdict[str | None, dict[tuple[str, str], None]] = defaultdict(dict)
+        self._members: defaultdict[str, dict[tuple[str, str], None]] = defaultdict(dict)
+        # Labels are the names of conversations and threads, and ids. Two that differ must still differ afterwards.
+        self._labels: dict[str, str] = {}
+        self._taken_labels: dict[str, int] = {}
         passers_by: dict[tuple[str, str], None] = {}
+        named: dict[tuple[str, str], None] = {}
         for message in messages:
             conversation = message["conversation"]
-            self._people[conversation].update({(message["speaker"], name): None for name in _names_of(message)})
+            self._members[conversation].update({(message["speaker"], name): None for name in _spellings(message)})
             passers_by.update({(conversation, nick): None for nick in _nicks_in_event(message)})
-        self._everyone = _Names()
-        for key, name in chain.from_iterable(self._people.values()):
-            self._everyone.add(name, self._alias_for(key))
+            named.update({(person["speaker"], person["name"]): None for person in message.get("named_people") or ()})
+            labels = (conversation, message["id"], message.get("thread") or "")
+            self._taken_labels.update(dict.fromkeys(filter(PSEUDONYM.search, labels), 1))
+
+        self._everyone = NameIndex()
+        for key, name in chain(*self._members.values(), named):
+            self._everyone.add(self._pseudonym(key), name)
         for conversation, nick in passers_by:
-            self._everyone.add(nick, self._everyone.alias_of(nick) or self._alias_for(nick))
-            self._people[conversation][nick, nick] = None
-        self._people[None] = dict.fromkeys(chain.from_iterable(self._people.values()))
+            self._everyone.add(self._everyone.person(nick) or self._pseudonym(nick), nick)
+            self._members[conversation][nick, nick] = None
         self._names_in = lru_cache(maxsize=1)(self._find_names_in)
+        self._roster_of = lru_cache(maxsize=1)(lambda conversation: Roster())
 
     def message(self, message: Message) -> Message:
-        """A copy of one of the chat's messages, with its speaker and the names in its text replaced."""
-        text = _HOST.sub("[host]", message["text"]) if message["kind"] == SYSTEM else message["text"]
-        speaker = self._by_key.get(message["speaker"], "")
-        return {**message, "speaker": speaker, "speaker_name": None, "text": self.text(text, message["conversation"])}
+        """A copy of one of the chat's messages, with no name in any column. Give the messages in their order."""
+        hidden = {
+            **self._hide_link(message),
+            "conversation": self.conversation(message["conversation"]),
+            "id": self._label(message["id"]),
+            "speaker": self._by_key.get(message["speaker"], ""),
+            "speaker_name": None,
+            "text": self._text_of(message),
+            "speaker_aliases": None,
+            "named_people": None,
+        }
+        # The thread page's own columns hold ids too.
+        if isinstance(former := message.get("uncorrected"), dict):
+            hidden["uncorrected"] = self._hide_link(former)
+        if isinstance(candidates := message.get("reply_candidates"), list):
+            hidden["reply_candidates"] = [{**each, "id": each["id"] and self._label(each["id"])} for each in candidates]
+        return cast(Message, hidden)
 
     def text(self, text: str, conversation: str | None = None) -> str:
-        """Any text with the names of a conversation's people replaced, or by default those of the whole chat's.
-
-        Args:
-            text: It need not come from the chat.
-            conversation: The conversation's name.
-        """
-        present = self._names_in(conversation if conversation in self._people else None)
-        return _replace(text, present, self._everyone)
+        """Any text, with the names replaced as in that conversation, or by default as if everybody were in it."""
+        return _replace(text, find_names(text, self._searches(conversation)))
 
     def speaker(self, key_or_name: str) -> str | None:
         """A person's pseudonym, or None for a stranger."""
-        return self._by_key.get(key_or_name) or self._everyone.alias_of(key_or_name) or None
+        return self._by_key.get(key_or_name) or self._everyone.person(key_or_name)
 
-    def _alias_for(self, key: str) -> str:
-        return self._by_key.setdefault(key, f"user{len(self._by_key) + 1}")
+    def conversation(self, name: str) -> str:
+        """What a conversation is called in the pseudonymous chat."""
+        return self._label(name)
 
-    def _find_names_in(self, conversation: str | None) -> "_Names":
-        return _Names([(name, self.speaker(key) or "") for key, name in self._people[conversation]])
+    def id(self, conversation: str, id: str) -> str:
+        """A message's id in the pseudonymous chat."""
+        return self._label(id)
+
+    def _pseudonym(self, key: str) -> str:
+        if key not in self._by_key:
+            self._by_key[key] = f"user{self._number_of(key)}"
+        return self._by_key[key]
+
+    def _text_of(self, message: Message) -> str:
+        text = message["text"]
+        searches = self._searches(message["conversation"])
+        if named_people := message.get("named_people"):
+            named = NameIndex()
+            for person in named_people:
+                named.add(self._pseudonym(person["speaker"]), person["name"])
+            searches.insert(1, Search(named, (Form.WHOLE,)))
+        if message.get("kind") == SYSTEM:
+            text = _HOST.sub("[host]", text)
+            return _replace(text, find_names(text, searches))
+        # The parser also knows shortened names, and which of two namesakes is meant. It must find the same person.
+        roster = self._roster_of(message["conversation"])
+        mentions = [
+            Found(self._pseudonym(speaker), start + (text[start] in "@＠"), end)
+            for speaker, start, end, _ in roster.mentioned(text)
+        ]
+        roster.hear(message)
+        return _replace(text, chain(mentions, find_names(text, searches)))
+
+    def _searches(self, conversation: str | None) -> list[Search]:
+        """A plain word is the name of somebody in the conversation, but may be only a word if they are elsewhere."""
+        if conversation not in self._members:
+            return [Search(self._everyone, _ANY_CASE)]
+        return [Search(self._names_in(conversation), _ANY_CASE), Search(self._everyone, ())]
+
+    def _find_names_in(self, conversation: str) -> NameIndex:
+        names = NameIndex()
+        for key, name in self._members[conversation]:
+            names.add(self.speaker(key) or "", name)
+        return names
+
+    def _hide_link(self, row: Mapping[str, object]) -> dict[str, object]:
+        hidden = dict(row)
+        if isinstance(parents := row.get("reply_to"), list):
+            hidden["reply_to"] = list(map(self._label, parents))
+        if isinstance(thread := row.get("thread"), str):
+            root = thread.removeprefix(PARSED_THREAD)
+            hidden["thread"] = thread.removesuffix(root) + self._label(root)
+        return hidden
+
+    def _label(self, label: str) -> str:
+        if label not in self._labels:
+            unique = hidden = self.text(label)
+            if hidden == label:
+                return label
+            while unique in self._taken_labels:
+                self._taken_labels[hidden] += 1
+                unique = f"{hidden}~{self._taken_labels[hidden]}"
+            self._labels[label], self._taken_labels[unique] = unique, 1
+        return self._labels[label]
 
 
 def with_pseudonyms(messages: Iterable[Message]) -> Iterator[Message]:
-    """The messages with pseudonyms. They wait in a spool, as a text can name someone who speaks only later."""
-    with closing(Spool()) as spool:
+    """The messages with pseudonyms. They wait in a spool, as a text can name someone who speaks only later.
+
+    To get the very links that real names give, parse first and call this afterwards.
+    """
+    with closing(Spool[Message]()) as spool:
         for message in messages:
             spool.append(message)
-        positions = range(len(spool))
-        yield from map(Pseudonyms(spool.read(positions)).message, spool.read(positions))
+        yield from map(Pseudonyms(spool.read()).message, spool.read())
 
 
-class _Names:
-    """Names as runs of tokens, so that looking one up costs the same however many there are."""
-
-    def __init__(self, pairs: Sequence[tuple[str, str]] = ()) -> None:
-        self.aliases: dict[tuple[str, ...], str] = {}
-        self.longest: dict[str, int] = {}
-        self.needs_capital: set[str] = set()  # parts of names that may well be words, such as Bo or Brown
-        for name, alias in pairs:
-            self.add(name, alias)
-        # After the whole names, so that "Ana" is Ana where there is also an Ana Lopez.
-        for name, alias in pairs:
-            first, *others = name.split() or [""]
-            if others and first.istitle() and len(first) > 2:
-                self.add(first, alias)
-        for name, alias in pairs:
-            for part in name.split():
-                if part.istitle() and part.isalpha() and not self.alias_of(part):
-                    self.add(part, alias)
-                    self.needs_capital.add(part.casefold())
-
-    def add(self, name: str, alias: str) -> None:
-        if tokens := _tokens(name):
-            self.aliases.setdefault(tokens, alias)
-            self.longest[tokens[0]] = max(self.longest.get(tokens[0], 0), len(tokens))
-
-    def alias_of(self, name: str) -> str:
-        return self.aliases.get(_tokens(name), "")
-
-    def match(self, words: list[str], start: int) -> tuple[int, str] | None:
-        """The end and the alias of the longest name at `start`."""
-        for end in range(min(len(words), start + self.longest.get(words[start], 0)), start, -1):
-            if alias := self.aliases.get(tuple(words[start:end])):
-                return end, alias
-        return None
-
-
-def _tokens(name: str) -> tuple[str, ...]:
-    return tuple(token.casefold() for token in _TOKEN.findall(name)[:_LONGEST_NAME])
-
-
-def _names_of(message: Message) -> list[str]:
-    """What the text may call a message's speaker."""
-    speaker = message["speaker"]
-    names = [speaker, message["speaker_name"] or ""]
-    if matrix_id := re.fullmatch(r"@([^:]+):.+", speaker):
+def _spellings(message: Message) -> list[str]:
+    """What a text may call a message's speaker."""
+    names, speaker = names_of(message), message["speaker"]
+    if matrix_id := _MATRIX_ID.fullmatch(speaker):
         names.append(matrix_id[1])
-    if re.fullmatch(r"\+[\d ()-]{7,}", speaker):
+    if _PHONE_NUMBER.fullmatch(speaker):
         names.append(re.sub(r"\D", "", speaker))
-    return list(filter(None, names))
+    return names
 
 
 def _nicks_in_event(message: Message) -> tuple[str, ...]:
-    """Who an IRC line says came, went or changed nick."""
-    text = message["text"][:300] if message["kind"] == SYSTEM else ""
+    """Who an IRC line says came, went or changed nick. Other platforms give such a line a speaker."""
+    text = message["text"][:300] if message.get("kind") == SYSTEM and not message["speaker"] else ""
     event = _JOINS.match(text) or _RENAMES.match(text) or _PARTY.match(text)
     return event.groups() if event else ()
 
 
-def _is_common(word: str) -> bool:
-    is_small_number = word.isdigit() and len(word) < _FEWEST_DIGITS_IN_AN_ID
-    return word in _COMMON_WORDS or len(word) == 1 or is_small_number
-
-
-def _replace(text: str, present: _Names, everyone: _Names) -> str:
-    """Replace the names of those in the conversation anywhere, and anyone's name where it is an address."""
-    tokens = list(_TOKEN.finditer(text))
-    words = [token[0].casefold() for token in tokens]
-    pieces, copied_to, index = [], 0, 0
-    while index < len(tokens):
-        local = present.match(words, index)
-        if found := local or everyone.match(words, index):
-            end, alias = found
-            start, stop = tokens[index].start(), tokens[end - 1].end()
-            is_address = text[start - 1 : start] == "@" or (index == 0 and _ADDRESS_END.match(text, stop))
-            lacks_capital = words[index] in present.needs_capital and not text[start].isupper()
-            is_common = end == index + 1 and (lacks_capital or _is_common(words[index]))
-            if is_address or (local and not is_common):
-                pieces += [text[copied_to:start], alias]
-                copied_to, index = stop, end
-                continue
-        index += 1
+def _replace(text: str, names: Iterable[Found]) -> str:
+    """Of names that begin together, the longest is replaced, and then the first."""
+    pieces, copied_to = [], 0
+    for pseudonym, start, end in sorted(names, key=lambda name: (name.start, -name.end)):
+        if start >= copied_to:
+            pieces += [text[copied_to:start], pseudonym]
+        copied_to = max(copied_to, end)
     return "".join(pieces) + text[copied_to:]

@@ -16,12 +16,7 @@ _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def write_messages(messages: Iterable[Mapping[str, object]], file: IO[str]) -> None:
-    """Write one JSON object a line to an open text file. Columns beyond those of the message table are kept.
-
-    Args:
-        messages: A chat, or any iterable of dicts.
-        file: Where to write.
-    """
+    """Write one JSON object a line to an open text file. Columns beyond those of the message table are kept."""
     if hasattr(messages, "with_format"):
         from .table import iter_rows
 
@@ -48,12 +43,7 @@ def save_chat(
 
 @contextmanager
 def open_text_output(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[IO[str]]:
-    """Open a text file for atomic writing, through gzip if its name ends in `.gz`.
-
-    Args:
-        path: The file to write.
-        overwrite: Whether to replace an existing file.
-    """
+    """Open a text file for atomic writing, through gzip if its name ends in `.gz`."""
     if not os.fspath(path).endswith(".gz"):
         with atomic_write(path, overwrite=overwrite) as file:
             yield file

@@ -30,18 +30,18 @@ CHAT_FEATURES = Features(
         "reply_confidence": Value("float64"),
         "thread": Value("string"),
         "is_target": Value("bool"),
+        "is_private": Value("bool"),
+        "is_deleted": Value("bool"),
+        "id_is_position": Value("bool"),
+        "speaker_aliases": List(Value("string")),
+        "named_people": List({"speaker": Value("string"), "name": Value("string")}),
     }
 )
 _BATCH_ROWS = 2000
 
 
 def table_from_rows(rows: Iterable[Mapping[str, object]], features: Features = CHAT_FEATURES) -> Dataset:
-    """Stream rows into a memory-mapped data set. Its fingerprint depends only on the rows and the features.
-
-    Args:
-        rows: Dicts with the keys of `features`.
-        features: The columns and their types. By default those of a chat.
-    """
+    """Stream rows into a memory-mapped data set. Its fingerprint depends only on the rows and the features."""
     schema, remaining = features.arrow_schema, iter(rows)
     folder = Path(_table_folder().name)
     folder.mkdir(mode=0o700, exist_ok=True)  # a cleaner of old temporary files may have removed it

@@ -2,8 +2,11 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from itertools import chain, islice, product, repeat
 from typing import NamedTuple
+
+from .schema import names_of
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul run on without spaces, so each character counts as a word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -51,11 +54,7 @@ class _Alias(NamedTuple):
 
 
 class Roster:
-    """The speakers heard most recently in one conversation, and the ways to name them.
-
-    Args:
-        capacity: How many speakers to remember.
-    """
+    """The `capacity` speakers heard most recently in one conversation, and the ways to name them."""
 
     def __init__(self, capacity: int = 1000) -> None:
         self._capacity = capacity
@@ -67,13 +66,18 @@ class Roster:
         self._bearers: dict[tuple[str, bool], dict[str, int]] = {}
         self._clock = 0
 
-    def add(self, speaker: str, speaker_name: str | None = None) -> None:
+    def hear(self, message: Mapping[str, object]) -> None:
+        """Note that a message's writer has spoken, with all their names."""
+        if message["speaker"]:
+            self.add(*names_of(message))
+
+    def add(self, speaker: str, *other_names: str | None) -> None:
         """Note that `speaker` has spoken. A name that several people share means the one heard last."""
         if not speaker:
             return
         known = self._names.pop(speaker, ())
-        names = [name.strip().casefold() for name in (speaker, speaker_name) if name]
-        if names[0] not in known or names[-1] not in known:
+        names = [name.strip().casefold() for name in (speaker, *other_names) if name]
+        if not set(names).issubset(known):
             self._unindex(speaker)
             known = tuple(names)
             self._index(speaker, known)

@@ -6,8 +6,16 @@ from typing import TypedDict
 GIVEN = "given"
 MESSAGE = "message"
 SYSTEM = "system"
+DELETED = "[deleted]"  # the text of a deleted message
 # A thread whose name starts so was made by following predicted links, and is not the platform's own.
 PARSED_THREAD = "parsed:"
+
+
+class NamedPerson(TypedDict):
+    """Somebody whom a message names: their key as a speaker, and the name as it is written there."""
+
+    speaker: str
+    name: str
 
 
 class Message(TypedDict):
@@ -28,6 +36,11 @@ class Message(TypedDict):
     reply_confidence: float | None
     thread: str | None
     is_target: bool
+    is_private: bool
+    is_deleted: bool
+    id_is_position: bool
+    speaker_aliases: list[str] | None
+    named_people: list[NamedPerson] | None
 
 
 COLUMNS = tuple(Message.__annotations__)
@@ -45,12 +58,14 @@ def new_message(
     reply_to: list[str] | None = None,
     thread: str | None = None,
     is_target: bool = True,
+    is_private: bool = False,
+    id_is_position: bool = False,
 ) -> Message:
     """A message with every column.
 
     Args:
         conversation: The channel or room. An empty name becomes `chat`.
-        id: Unique in the conversation.
+        id: Unique in the conversation. An empty one becomes the position.
         speaker: Who wrote it, as an id that stays the same.
         text: What they wrote.
         speaker_name: The name that others see, if it differs from `speaker`.
@@ -59,6 +74,8 @@ def new_message(
         reply_to: The parents' ids, or `[]` if it starts a thread. Anything but None counts as given.
         thread: The platform's own thread.
         is_target: Whether it may be a response to train on.
+        is_private: Whether the conversation is a direct message, a private channel or a private group.
+        id_is_position: Whether the id only counts lines or messages, so that another export may shift it.
     """
     speaker = speaker.strip()
     speaker_name = (speaker_name or "").strip()
@@ -75,7 +92,19 @@ def new_message(
         "reply_confidence": None,
         "thread": (thread or "").strip() or None,
         "is_target": is_target,
+        "is_private": is_private,
+        "is_deleted": False,
+        "id_is_position": id_is_position,
+        "speaker_aliases": None,
+        "named_people": None,
     }
+
+
+def names_of(message: Mapping[str, object]) -> list[str]:
+    """All that a message's writer is called: their key, the name that others see, and their other names and handles."""
+    aliases = message.get("speaker_aliases")
+    names = (message.get("speaker"), message.get("speaker_name"), *(aliases if isinstance(aliases, list) else ()))
+    return [str(name) for name in names if name not in (None, "")]
 
 
 def known_thread(message: Mapping[str, object]) -> str | None:

@@ -14,8 +14,7 @@ _CACHED_PATTERNS = 4096
 class SpeakerLabels:
     """Numbers the speakers of one window by first appearance. `labels[speaker]` is a speaker's label.
 
-    Args:
-        turns: The window's messages and then the next one, each with a `speaker` and perhaps a `speaker_name`.
+    `turns` are the window's messages and then the next one, each with a `speaker` and perhaps a `speaker_name`.
     """
 
     def __init__(self, turns: Iterable[Mapping[str, Any]]) -> None:

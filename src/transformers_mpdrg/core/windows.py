@@ -38,7 +38,7 @@ def slide_window(messages: Iterable[Mapping[str, Any]], window: int) -> Iterator
         with_response = {**message, "response": roster.strip_address(message["text"])}
         yield {**with_response, "messages": list(context)}
         context.append(with_response)
-        roster.add(message["speaker"], message.get("speaker_name"))
+        roster.hear(message)
 
 
 def parent_positions(context: Sequence[Mapping[str, Any]], reply_to: Sequence[str] | None) -> list[int] | None:

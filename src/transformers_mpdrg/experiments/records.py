@@ -91,7 +91,8 @@ def settings_of(recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any]]:
     for name in chosen.keys() & FILE_KEYS:
         chosen[name] = _fingerprint(chosen[name], recursive=True)
     for name in chosen.keys() & _PATH_KEYS:
-        chosen[name] = _fingerprint([chosen[name]], recursive=False)
+        paths = chosen[name] if isinstance(chosen[name], list) else [chosen[name]]
+        chosen[name] = _fingerprint(paths, recursive=False)
     training = json.loads(json.dumps(chosen, default=str))  # as it will come back from the file
 
     # Where generated replies choose the best checkpoint, the settings of generation are part of training.

@@ -32,7 +32,7 @@ def rank_by_rule(messages: Iterable[Row], rule: str) -> Iterator[Ranking]:
                 mentions = roster.mentioned(message["text"] or "") if rule == "mention" else []
                 people = [*(mention.speaker for mention in mentions if mention.speaker != speaker), None]
                 parents = [latest[thread, person] for person in people if (thread, person) in latest][:1]
-                roster.add(speaker, message.get("speaker_name"))
+                roster.hear(message)
                 for person in (None, speaker):
                     remember(latest, (thread, person), message["id"], _REMEMBERED)
             yield Ranking(parents, _SURE_OF_THE_PARENT) if parents else system_ranking()

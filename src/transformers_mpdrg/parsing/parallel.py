@@ -31,7 +31,18 @@ logger = logging.getLogger(__name__)
 _MOST_WORKERS = 8  # the one process that reads and writes cannot feed more
 _CHUNK = 10 * BLOCK
 _LEAD_IN = CONTEXT + BLOCK
-_COLUMNS = ("conversation", "id", "speaker", "speaker_name", "text", "time", "thread", "reply_to", "reply_source")
+_COLUMNS = (
+    "conversation",
+    "id",
+    "speaker",
+    "speaker_name",
+    "speaker_aliases",
+    "text",
+    "time",
+    "thread",
+    "reply_to",
+    "reply_source",
+)
 
 
 class _Chunk(NamedTuple):

@@ -20,12 +20,10 @@ def read_recipe(path: str | os.PathLike[str], _extended_by: tuple[Path, ...] = (
     if file.resolve() in _extended_by:
         raise InputError(f"{file} extends itself. Remove one `extends` from the circle.")
     settings = _read_yaml(file)
-    for key in FILE_KEYS:
+    for key in (*FILE_KEYS, "corrections"):
         if value := settings.get(key):
             names = value if isinstance(value, list) else [value]
             settings[key] = [_chat_path(str(name), file.parent) for name in names]
-    if corrections := settings.get("corrections"):
-        settings["corrections"] = _chat_path(str(corrections), file.parent)
     base = settings.pop("extends", None)
     if not base:
         return settings

@@ -106,11 +106,6 @@ def hide_names(messages: Sequence[Message], replies: Sequence[Row], title: str) 
     strangers = [name for name in speakers if name not in known and not _NAMES_NOBODY.fullmatch(name)]
     pseudonyms = Pseudonyms([*messages, *(new_message("replies", "", name, "") for name in strangers)])
 
-    conversations = dict.fromkeys(message["conversation"] for message in messages)
-    if revealing := [name for name in conversations if pseudonyms.text(name) != name]:
-        logger.warning(
-            f"The page keeps the names of conversations, as corrections need them, and {revealing[0]!r} names a person."
-        )
     hidden = [pseudonyms.message(message) for message in messages]
     texts = {(message["conversation"], message["id"]): message["text"] for message in hidden}
     hidden_replies = [_hide_in_reply(reply, pseudonyms, texts) for reply in replies]
@@ -126,6 +121,8 @@ def _hide_in_reply(reply: Row, pseudonyms: Pseudonyms, texts: Texts) -> Row:
     speaker = _as_text(reply.get("speaker"))
     return {
         **reply,
+        "conversation": pseudonyms.conversation(_as_text(reply.get("conversation"))),
+        "addressee_id": reply["addressee_id"] and pseudonyms.id("", _as_text(reply["addressee_id"])),
         "speaker": pseudonyms.speaker(speaker) or speaker,
         "response": pseudonyms.text(reply["response"]),
         "sources": [_hide_in_source(source, pseudonyms, texts) for source in _sources(reply)],
@@ -135,7 +132,9 @@ def _hide_in_reply(reply: Row, pseudonyms: Pseudonyms, texts: Texts) -> Row:
 def _hide_in_source(source: Row, pseudonyms: Pseudonyms, texts: Texts) -> Row:
     """A source from another chat loses its conversation and id, which may name people whom this chat does not know."""
     conversation, id = _source_key(source)
-    is_held = _share_most_words(pseudonyms.text(source["text"], conversation), texts.get((conversation, id), ""))
+    text = pseudonyms.text(source["text"], conversation)
+    conversation, id = pseudonyms.conversation(conversation), pseudonyms.id(conversation, id)
+    is_held = _share_most_words(text, texts.get((conversation, id), ""))
     hidden = {name: source.get(name) for name in ("similarity", "confirmed")}
     hidden |= {name: pseudonyms.text(_as_text(source.get(name))) for name in ("text", "question")}
     return {**hidden, "conversation": conversation, "id": id} if is_held else hidden

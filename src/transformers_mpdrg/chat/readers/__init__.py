@@ -47,6 +47,7 @@ class Reader:
         part_of: Documents that give the same value are read together, so a conversation may span them.
         is_companion: Whether a file belongs to such an export but holds no messages, as a user list does.
         attachments: The files and folders, from a document's own folder, that hold what people sent in the chat.
+        is_whole: Whether a document lists every message between its first and its last, as no filter can apply.
         has_bridges: Whether to look for bots that relay others as `<name> text`. It needs an order other than `FINAL`.
     """
 
@@ -59,6 +60,7 @@ class Reader:
     is_companion: Callable[[ChatFile], bool] = lambda file: False
     attachments: Callable[[Document], Iterable[str]] = lambda document: ()
     has_bridges: bool = False
+    is_whole: Callable[[Document], bool] = lambda document: False
 
 
 def _from_module(module: ModuleType) -> Reader:

@@ -27,6 +27,9 @@ _THREAD_CREATED_TYPES = ("ThreadCreated", "18")
 _FORWARD_TYPES = ("Forward", "1", 1)
 # A bot with an account of its own has a real one.
 _WEBHOOK_DISCRIMINATOR = "0000"
+_NAME_KEYS = ("nickname", "global_name", "name", "username")
+# The exporter names a file after the server and the category.
+_DIRECT_FILE = re.compile(r"(?:.*/)?Direct Messages - ")
 _RAW_MENTION = re.compile(r"<@!?(\d+)>")
 _RAW_EMOJI = re.compile(r"<a?(:\w+:)\d+>")
 _PLACEHOLDERS = {"attachments": "file", "stickers": "sticker", "embeds": "embed"}
@@ -44,6 +47,7 @@ class _Channel(NamedTuple):
     id: str = ""
     name: str = ""
     is_thread: bool = False
+    is_private: bool = False
 
 
 def knows_record(record: Record) -> bool:
@@ -91,6 +95,7 @@ def _read_csv(document: Document) -> Iterator[Message]:
     for message in tables.read(document):
         # A person has one name throughout an export, so only a webhook has several.
         message["speaker"] = speaker_behind(message["speaker"], message["speaker_name"] or "", document.context)
+        message["is_private"] |= _DIRECT_FILE.match(document.name) is not None
         if _NOTICE.fullmatch(message["text"]):
             message["kind"], message["is_target"] = SYSTEM, False
         yield message
@@ -118,6 +123,11 @@ def _read_json(document: Document) -> Iterator[Message]:
             text = as_lines([text, _embedded_text(fields)])
             if as_text(author.get("discriminator")) == _WEBHOOK_DISCRIMINATOR or "webhook_id" in fields:
                 speaker = speaker_behind(speaker, first_text(author, "name", "username") or name, context)
+        for user in (author, *objects_in(fields.get("mentions"))):
+            if not user.get("isBot") and not user.get("bot"):
+                context.people.add(
+                    first_text(user, "id", "name", "username"), *(first_text(user, k) for k in _NAME_KEYS)
+                )
         yield new_message(
             channel.name or channel_id or document.name,
             as_text(fields.get("id")),
@@ -129,12 +139,16 @@ def _read_json(document: Document) -> Iterator[Message]:
             reply_to=[parent] if parent else None,
             thread=thread,
             is_target=bool(text) and not is_forward and not is_marker(text),
+            is_private=channel.is_private,
         )
 
 
 def _channel(header: Fields) -> _Channel:
     channel = object_at(header, "channel")
-    return _Channel(first_text(channel, "id"), first_text(channel, "name"), "Thread" in first_text(channel, "type"))
+    kind = first_text(channel, "type")
+    # Direct messages are filed under a server whose id is 0.
+    is_private = "Direct" in kind or "Private" in kind or first_text(object_at(header, "guild"), "id") == "0"
+    return _Channel(first_text(channel, "id"), first_text(channel, "name"), "Thread" in kind, is_private)
 
 
 def _parent(fields: Fields, reference: Fields, channel_id: str, context: ReadContext, *, is_forward: bool) -> str:
@@ -170,7 +184,7 @@ def _stand_in(fields: Fields) -> str:
 
 
 def _name(user: Fields) -> str:
-    return first_text(user, "nickname", "global_name", "name", "username")
+    return first_text(user, *_NAME_KEYS)
 
 
 def _text(fields: Fields) -> str:

@@ -8,7 +8,7 @@ from ..documents import Document
 from ..ordering import Order
 from ..records import Fields, Record
 from ..sources import ChatFile
-from .common.fields import as_object, as_text, first_text, objects_in, placeholder
+from .common.fields import as_count, as_object, as_text, first_text, objects_in, placeholder
 from .common.times import TimeReader
 
 ORDER = Order.BY_TIME
@@ -37,9 +37,14 @@ def attachments(document: Document) -> list[str]:
     return list(filter(None, (first_text(file, "export_name") for file in files)))
 
 
+def is_whole(document: Document) -> bool:
+    """Takeout takes no filter."""
+    return True
+
+
 def read(document: Document) -> Iterator[Message]:
     """A topic with replies is a thread. A quoted message is a link, found by its writer and text as it has no id."""
-    conversation = _space_name(document)
+    conversation, is_private = _space(document)
     times = TimeReader(document.location, document.context, lambda: (_date(row.fields) for row in document.records()))
     # Every message has a topic, even one in the main stream that answers another.
     topic_sizes = Counter(as_text(record.fields.get("topic_id")) for record in document.records())
@@ -56,6 +61,7 @@ def read(document: Document) -> Iterator[Message]:
         is_deleted = fields.get("message_state") == "DELETED" or bool(fields.get("deleted_date"))
         text = "" if is_deleted else as_text(fields.get("text"))
         is_event = any(key in note for note in objects_in(fields.get("annotations")) for key in _EVENT_ANNOTATIONS)
+        _add_people(document, fields)
         yield new_message(
             conversation,
             id,
@@ -67,15 +73,37 @@ def read(document: Document) -> Iterator[Message]:
             reply_to=[parent] if parent else None,
             thread=topic if topic_sizes[topic] > 1 else None,
             is_target=bool(text) and not is_event,
+            is_private=is_private,
+            id_is_position=not first_text(fields, "message_id"),
         )
 
 
-def _space_name(document: Document) -> str:
+def _space(document: Document) -> tuple[str, bool]:
+    """The conversation's name, and whether it is a direct chat. Takeout does not say which spaces are restricted."""
+    is_direct = document.file is not None and document.file.path.parent.name.startswith("DM ")
     info = document.neighbour(_GROUP_INFO)
     if info is None:
-        return document.name
-    record = next(info.records(), None)
-    return (first_text(record.fields, "name") if record else "") or info.file.path.parent.name or document.name
+        return document.name, is_direct
+    fields = next((record.fields for record in info.records()), {})
+    for member in objects_in(fields.get("members")):
+        document.context.people.add(first_text(member, "email", "name"), first_text(member, "name"))
+    name = first_text(fields, "name")
+    is_direct = is_direct or (name in ("", "Group Chat") and not info.file.path.parent.name.startswith("Space "))
+    return name or info.file.path.parent.name or document.name, is_direct
+
+
+def _add_people(document: Document, fields: Fields) -> None:
+    """The writer, and whoever is mentioned. A mention is marked by its place in the text, in units of UTF-16."""
+    people, creator = document.context.people, as_object(fields.get("creator"))
+    if creator.get("user_type") != "Bot":
+        people.add(first_text(creator, "email", "name"), first_text(creator, "name"))
+    mentions = [note for note in objects_in(fields.get("annotations")) if "user_mention_metadata" in note]
+    units = as_text(fields.get("text")).encode("utf-16-le", "replace") if mentions else b""
+    for mention in mentions:
+        start, length = as_count(mention.get("start_index")), as_count(mention.get("length"))
+        name = units[2 * start : 2 * (start + length)].decode("utf-16-le", "ignore")
+        if name.startswith("@") and name != "@all":
+            people.add("", name[1:])
 
 
 def _date(fields: Fields) -> str:

@@ -47,6 +47,7 @@ def read(document: Document) -> Iterator[Message]:
                 as_text(text),
                 reply_to=parents.get(id),
                 is_target=position == last,
+                id_is_position=True,
             )
 
 

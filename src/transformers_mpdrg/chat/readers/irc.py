@@ -63,6 +63,9 @@ _STARRED_STATUS = re.compile(
 )
 _HEXCHAT_STAR = " *\t"
 _SESSION_LINE = re.compile(r"Session (?:Ident|Close): ")
+_QUERY_LINE = re.compile(r"-!- Irssi: Starting query in |^Session Ident: [^#&\s]")
+_OPENING_LINES = 5
+_WEECHAT_FILE = re.compile(r"(?:^|/)irc\.[^/]+\.weechatlog")
 _MAY_BE_RELAYED = re.compile(r"[>\t] ?(?:\[[^\]\n]{1,20}\] ?)?[\x02\x03\d,]{0,7}<[^<>\n]{1,50}>")
 _WEECHAT = re.compile(r"\t[~&@%+]?([^\t]{0,64})\t(.*)", re.S)
 _DAY_LINE = re.compile(r"(?:--- (?:Log opened|Day changed)|\*{4} BEGIN LOGGING AT|Session (?:Start|Time):) (.*)")
@@ -108,6 +111,7 @@ def read(document: Document) -> Iterator[Message]:
     members = _Members(document)
     spellings: dict[str, str] = {}
     known_lines = 0
+    is_private = _is_query(document)
     for number, line in enumerate(document.lines()):
         if not line.strip():
             continue
@@ -131,11 +135,29 @@ def read(document: Document) -> Iterator[Message]:
             time=times.read(stamp, number) if stamp else None,
             kind=kind or SYSTEM,
             reply_to=None if reply_to is None else [str(parent) for parent in reply_to if parent != number],
+            is_private=is_private,
+            id_is_position=True,
         )
         yield relays.attribute(message) if relays else message
     if spellings and not known_lines:
         raise document.error("line 1", "no line looks like `[12:34] <nick> text`. Check --format.")
     document.context.count("annotations of a line that is not in the log dropped", len(links))
+
+
+def _is_query(document: Document) -> bool:
+    """Whether this is a talk between two. A client says so in the log, or calls its file after a nick, with no `#`."""
+    if any(map(_QUERY_LINE.search, document.first_lines()[:_OPENING_LINES])):
+        return True
+    path = "/".join(document.file.path.parts[-2:]) if document.file else "#"
+    if "#" in path or "#" in document.name or not (document.context.has_channel_logs or _WEECHAT_FILE.search(path)):
+        return False
+    nicks = set()
+    for line in map(_parse, document.lines()):
+        if line.kind == MESSAGE:
+            nicks.add(line.nick.lower().rstrip("_`|0123456789"))
+        if len(nicks) > 2:
+            return False
+    return True
 
 
 def _find_relays(document: Document) -> Relays | None:

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from html import unescape
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
 from ..context import NOT_A_REPLY
 from ..documents import Document
 from ..ordering import Order
+from ..people import People
 from ..records import Fields, Record
-from .common.fields import as_count, as_text, first_text, object_at, objects_in
+from .common.fields import as_count, as_list, as_text, first_text, object_at, objects_in
 from .common.markup import poll_text, texts_under
 
 ORDER = Order.EITHER_WAY
@@ -24,6 +27,9 @@ _POLL_TEXT_KEYS = ("body", "m.text", "org.matrix.msc1767.text")
 _PROFILE_KEYS = ("m.per_message_profile", "com.beeper.per_message_profile")
 _MEDIA = ("m.image", "m.file", "m.audio", "m.video", "m.location")
 _BY_THE_APP = ("m.bad.encrypted", "m.key.verification.request", "m.server_notice")
+# A restricted room is open to all members of its space, as a public channel is to a workspace.
+_OPEN_RULES = ("public", "restricted", "knock_restricted")
+_PILL = re.compile(r"""matrix\.to/#/((?:@|%40)[^"'<>?/]{1,255})["']>([^<>]{1,100})<""")
 _QUOTED_PARENT = re.compile(r"\A(?:>(?: [^\n]*)?(?:\n|$))++\n?")
 
 
@@ -46,6 +52,9 @@ def read(document: Document) -> Iterator[Message]:
         if "sender" not in event and "event_id" not in event:
             raise document.error(place, "this is not a Matrix event. Remove it, or check --format.")
         id, event_type, relation = as_text(event.get("event_id")), as_text(event.get("type")), _relation(event)
+        conversation = first_text(header, "room_name") or first_text(event, "room_id") or document.name
+        if event_type == "m.room.redaction":
+            context.coverage.revise(conversation, _redacted_id(event), None)
         if event_type in _SKIPPED_TYPES or relation.get("rel_type") == "m.replace":
             context.count("reaction, edit and deletion events skipped")
             continue
@@ -61,7 +70,7 @@ def read(document: Document) -> Iterator[Message]:
             parent = ""
         speaker, name, prefix = room.speaker(event)
         yield new_message(
-            first_text(header, "room_name") or first_text(event, "room_id") or document.name,
+            conversation,
             id,
             speaker,
             text.removeprefix(prefix) or _poll(content) or _placeholder(event_type, content),
@@ -71,6 +80,7 @@ def read(document: Document) -> Iterator[Message]:
             reply_to=[room.originals.get(parent, parent)] if parent else None,
             thread=room.threads.get(id),
             is_target=bool(text),
+            is_private=room.is_private(first_text(event, "room_id")),
         )
 
 
@@ -88,6 +98,9 @@ class _Room:
         self.originals: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._redacted: set[str] = set()
+        # By room: the latest join rule with its time, and whether anything else shows that the room is private.
+        self._join_rules: dict[str, tuple[float, str]] = {}
+        self._closed: set[str] = set()
         # By original and sender, as an edit counts only when it comes from the same person.
         self._edits: dict[tuple[str, str], list[_Edit]] = {}
         for event, _, _ in document.records():
@@ -95,7 +108,9 @@ class _Room:
             if event.get("type") == "m.room.member" and (name := first_text(content, "displayname")):
                 self._names[first_text(event, "state_key", "sender")] = name
             if event.get("type") == "m.room.redaction":
-                self._redacted.add(first_text(event, "redacts") or first_text(content, "redacts"))
+                self._redacted.add(_redacted_id(event))
+            self._note_access(event)
+            _add_people(document.context.people, event)
             if relation.get("rel_type") == "m.thread" and (root := as_text(relation.get("event_id"))):
                 self.threads[root] = self.threads[id] = root
                 document.context.replies_found[root] += 1
@@ -125,6 +140,21 @@ class _Room:
                 return f"{sender}/{first_text(profile, 'id') or name}", name, f"{name}: "
         return sender, self._names.get(sender) or sender.removeprefix("@").partition(":")[0], ""
 
+    def is_private(self, room_id: str) -> bool:
+        """Whether one needs an invitation. Without a join rule, a direct invitation or encryption shows it."""
+        if room_id in self._join_rules:
+            return self._join_rules[room_id][1] not in _OPEN_RULES
+        return room_id in self._closed
+
+    def _note_access(self, event: Fields) -> None:
+        room_id, content = first_text(event, "room_id"), object_at(event, "content")
+        if event.get("type") == "m.room.join_rules":
+            rule = _seconds(event) or 0.0, first_text(content, "join_rule")
+            self._join_rules[room_id] = max(rule, self._join_rules.get(room_id, rule))
+        was_direct = content.get("is_direct") or object_at(event, "unsigned", "prev_content").get("is_direct")
+        if was_direct or event.get("type") in ("m.room.encryption", "m.room.encrypted"):
+            self._closed.add(room_id)
+
     def _note_edit(self, event: Fields) -> None:
         relation, id = _relation(event), as_text(event.get("event_id"))
         new_content = object_at(event, "content", "m.new_content")
@@ -132,6 +162,23 @@ class _Room:
             original = self.originals[id] = as_text(relation.get("event_id"))
             edit = _Edit(_seconds(event) or 0.0, id, new_content)
             self._edits.setdefault((original, as_text(event.get("sender"))), []).append(edit)
+
+
+def _add_people(people: People, event: Fields) -> None:
+    """Each name that a member has had, and the names under which a message links to people."""
+    content = object_at(event, "content")
+    html = first_text(content, "formatted_body") + first_text(object_at(content, "m.new_content"), "formatted_body")
+    names = [(unquote(user), unescape(name).removeprefix("@")) for user, name in _PILL.findall(html)]
+    names += [(as_text(user), "") for user in as_list(object_at(content, "m.mentions").get("user_ids"))]
+    if event.get("type") == "m.room.member":
+        for profile in (content, object_at(event, "unsigned", "prev_content")):
+            names.append((first_text(event, "state_key", "sender"), first_text(profile, "displayname")))
+    for user, name in names:
+        people.add(user, name, user, user.removeprefix("@").partition(":")[0])
+
+
+def _redacted_id(event: Fields) -> str:
+    return first_text(event, "redacts") or first_text(object_at(event, "content"), "redacts")
 
 
 def _relation(event: Fields) -> Fields:

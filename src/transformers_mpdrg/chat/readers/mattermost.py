@@ -32,10 +32,17 @@ def attachments(document: Document) -> list[str]:
     return ["data"] if document.file and document.file.stem == "import" else []
 
 
+def is_whole(document: Document) -> bool:
+    """A bulk export takes no filter."""
+    return True
+
+
 def read(document: Document) -> Iterator[Message]:
     """A post with replies is a thread. A reply does not say which message it answers, so there are no links."""
     times = TimeReader(document.location, document.context)
     names: dict[str, str] = {}
+    people = document.context.people
+    private_channels = set()
     for line, _, place in document.records():
         if "type" not in line:
             raise document.error(place, "this is not a line of a Mattermost export. Remove it, or check --format.")
@@ -44,21 +51,31 @@ def read(document: Document) -> Iterator[Message]:
         content = as_object(line.get(line_type))
         if line_type == "user":
             full_name = f"{first_text(content, 'first_name')} {first_text(content, 'last_name')}"
-            names[first_text(content, "username")] = first_text(content, "nickname") or full_name
+            user, nickname = first_text(content, "username"), first_text(content, "nickname")
+            names[user] = nickname or full_name
+            people.add(user, user, nickname, full_name)
+        if line_type == "channel" and first_text(content, "type") not in ("", "O"):
+            private_channels.add(_channel({"team": content.get("team"), "channel": content.get("name")}))
         if line_type not in _POST_TYPES:
             continue
         conversation = _channel(content) or document.name
+        for member in map(as_text, as_list(content.get("channel_members"))):
+            people.add(member, member)
         replies = objects_in(content.get("replies"))
         for post in (content, *replies):
             message = _message(document, post, conversation, names)
             message["time"] = times.read(post.get("create_at"), place)
             message["thread"] = (_id(content) or None) if replies else None
+            message["is_private"] = line_type == "direct_post" or conversation in private_channels
             yield message
 
 
 def _message(document: Document, post: Fields, conversation: str, names: dict[str, str]) -> Message:
     user, properties = as_text(post.get("user")), as_object(post.get("props"))
     shown_as = first_text(properties, "override_username")
+    # An id holds the account's name, even where a webhook posts under another.
+    for name in (user, first_text(properties, "addedUsername"), first_text(properties, "removedUsername")):
+        document.context.people.add(name, name)
     attached = map(attachment_text, objects_in(properties.get("attachments")))
     text = as_lines([as_text(post.get("message")), *attached])
     is_event = as_text(post.get("type")).startswith("system_")

@@ -10,7 +10,7 @@ from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
 from ..ordering import Order
 from ..records import Fields, Record
-from .common.fields import as_object, as_text, first_text, placeholder
+from .common.fields import as_list, as_object, as_text, first_text, placeholder
 from .common.times import TimeReader
 
 ORDER = Order.BY_TIME
@@ -58,9 +58,14 @@ def attachments(document: Document) -> list[str]:
     return ["files", "photos", "videos", "audio", "gifs", "media"]
 
 
+def is_whole(document: Document) -> bool:
+    """A download is cut only by date."""
+    return True
+
+
 def read(document: Document) -> Iterator[Message]:
     """The messages, newest first as Meta writes them."""
-    conversation = _title(document)
+    conversation = _read_header(document)
     times = TimeReader(document.location, document.context)
     for fields, _, place in document.records():
         if fields.keys().isdisjoint(("sender_name", "senderName", "timestamp_ms")):
@@ -78,13 +83,18 @@ def read(document: Document) -> Iterator[Message]:
             time=times.read(fields.get("timestamp_ms", fields.get("timestamp")), place),
             kind=SYSTEM if is_event else MESSAGE,
             is_target=bool(text) and not is_event and not _is_by_app(text, speaker, fields),
+            is_private=True,
         )
 
 
-def _title(document: Document) -> str:
+def _read_header(document: Document) -> str:
+    """Notes the members, and gives the title."""
     # The title follows the messages, so in a large file it is known only once they have all been read.
     last = deque(document.records(), maxlen=1)
     header = last[0].header if last else {}
+    for member in as_list(header.get("participants")):
+        name = as_text(member) or _repaired(first_text(as_object(member), "name"))
+        document.context.people.add(name, name)
     folder = document.file.path.parent.name if document.file and _PART.fullmatch(document.file.stem) else ""
     return _repaired(first_text(header, "title")) or first_text(header, "threadName") or folder or document.name
 

@@ -39,4 +39,4 @@ def read(document: Document) -> Iterator[Message]:
             speaker, text = as_text(unit.get("speaker")), as_text(unit.get("text"))
             # A dialogue with no list of relations was never annotated.
             reply_to = None if dialogue.get("relations") is None else parents[position]
-            yield new_message(name, str(position), speaker, text, reply_to=reply_to)
+            yield new_message(name, str(position), speaker, text, reply_to=reply_to, id_is_position=True)

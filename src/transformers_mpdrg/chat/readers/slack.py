@@ -1,12 +1,15 @@
 """Slack exports: a folder a channel, a JSON list a day, and a user list beside them."""
 
 import re
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
 from ..documents import Document
 from ..ordering import Order
+from ..privacy import is_private_name
 from ..records import Fields, Record
 from ..sources import ChatFile
 from .common.bridges import speaker_behind
@@ -27,11 +30,16 @@ _OTHER_FILES = (
 )
 # In Enterprise Grid a channel lies in teams/NAME/, and the organisation's users are listed at the top.
 _USER_LIST_PATHS = ("../../../org_users.json", "../org_users.json", "org_users.json", "users.json", "../users.json")
+_NAME_KEYS = ("display_name", "real_name", "name", "display_name_normalized", "real_name_normalized")
+_PRIVATE_LISTS = ("groups.json", "dms.json", "mpims.json")
+_PRIVATE_FLAGS = ("is_private", "is_im", "is_mpim", "is_group")
+_PRIVATE_TYPES = ("im", "mpim", "group")
 _EDIT_SUBTYPES = ("message_changed", "message_deleted", "message_replied")
 _PLACEHOLDERS = {"files": "file", "file": "file", "attachments": "embed"}
 _UPLOAD_NOTICE = re.compile(r"<@[^<>]+> (?:uploaded|shared) a file: ")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _MARKUP = re.compile(r"<([@#!]|(?=[a-z]{2,9}:))([^<>|]+)(?:\|([^<>]*))?>")
+_USER_MENTION = re.compile(r"<@([^<>|]+)(?:\|([^<>]*))?>")
 _SYSTEM_SUBTYPE = re.compile(
     r"(channel|group|app_conversation|reminder|huddle|sh_room|tabbed_canvas|joiner|ekm|retention)_|(un)?pinned_item"
     r"|bot_(add|remove|enable|disable)|file_mention"
@@ -64,6 +72,11 @@ def attachments(document: Document) -> list[str]:
     return ["attachments", "../__uploads"]
 
 
+def is_whole(document: Document) -> bool:
+    """An export's day holds all of its messages. An answer of the API lacks the threads' replies."""
+    return document.file is not None and _DAY.fullmatch(document.file.stem) is not None
+
+
 def read(document: Document) -> Iterator[Message]:
     """`thread_ts` names the thread and not the message answered, so Slack gives threads but no links.
 
@@ -72,15 +85,17 @@ def read(document: Document) -> Iterator[Message]:
     file, channel, context = document.file, document.name, document.context
     if file and _DAY.fullmatch(file.stem):
         channel = document.name.rpartition("/")[0] or file.path.parent.name or channel
-    names = _user_names(document)
+    names, is_private = _user_names(document), _privacy(document)
     for number, (fields, _, place) in enumerate(document.records()):
         subtype = as_text(fields.get("subtype"))
+        conversation = first_text(fields, "channel") or channel
+        if subtype in _EDIT_SUBTYPES or "edited" in fields:
+            _note_revision(document, conversation, fields, names)
         if subtype in _EDIT_SUBTYPES:
-            context.count("edit and deletion notices skipped")
+            context.count("edit and deletion notices applied")
             continue
         if "ts" not in fields and "text" not in fields and fields.get("type") != "message":
             raise document.error(place, "this is not a Slack message. Remove it, or check --format.")
-        conversation = first_text(fields, "channel") or channel
         stamp, thread = as_text(fields.get("ts")), as_text(fields.get("thread_ts"))
         if thread and thread != stamp:
             context.replies_found[conversation, thread] += 1
@@ -89,6 +104,8 @@ def read(document: Document) -> Iterator[Message]:
         speaker, name = _speaker(document, fields, names)
         own_text, shared_text = ("", "") if subtype == "tombstone" else _texts(fields)
         stand_in = "[deleted]" if subtype == "tombstone" else placeholder(fields, _PLACEHOLDERS)
+        for key, label in _USER_MENTION.findall(own_text + shared_text):
+            context.people.add(key, label or names.get(key) or key)
         yield new_message(
             conversation,
             stamp or f"{file.stem if file else 'row'}-{number}",
@@ -99,7 +116,48 @@ def read(document: Document) -> Iterator[Message]:
             kind=SYSTEM if _SYSTEM_SUBTYPE.match(subtype) else MESSAGE,
             thread=thread,
             is_target=bool(own_text) and not is_marker(own_text),
+            is_private=fields.get("channel_type") in _PRIVATE_TYPES or is_private(conversation),
+            id_is_position=not stamp,
         )
+
+
+def _note_revision(document: Document, conversation: str, fields: Fields, names: dict[str, str]) -> None:
+    """A notice names its message in one way in an export, and in another in the API's events."""
+    revised = as_object(fields.get("message")) or fields
+    id = first_text(fields, "deleted_ts", "original_ts") or first_text(object_at(fields, "original"), "ts")
+    id = id or first_text(revised, "ts")
+    if fields.get("subtype") == "message_deleted" or revised.get("subtype") == "tombstone":
+        document.context.coverage.revise(conversation, id, None)
+    elif fields.get("subtype") != "message_replied" and (text := _texts(revised)[0]):
+        time = machine_time(first_text(object_at(revised, "edited"), "ts") or first_text(fields, "ts"))
+        document.context.coverage.revise(conversation, id, _plain(text, names), time)
+
+
+def _privacy(document: Document) -> Callable[[str], bool]:
+    """Tells whether a conversation is private, from the export's lists or, where it is in none, from its name."""
+    lists = []
+    for name in ("channels.json", *_PRIVATE_LISTS):
+        if file := document.neighbour(f"../{name}") or document.neighbour(name):
+            if file.location not in document.context.shared:
+                known = document.context.shared[file.location] = {}
+                for channel, _, _ in file.records():
+                    is_private = name in _PRIVATE_LISTS or any(map(channel.get, _PRIVATE_FLAGS))
+                    keys = (_composed(first_text(channel, key)) for key in ("id", "name"))
+                    known.update(dict.fromkeys(keys, "private" if is_private else "public"))
+            lists.append(document.context.shared[file.location])
+
+    @cache
+    def is_private_conversation(conversation: str) -> bool:
+        name = _composed(conversation.rpartition("/")[2])
+        kinds = {known[name] for known in lists if name in known}
+        return "private" in kinds if kinds else is_private_name(name)
+
+    return is_private_conversation
+
+
+def _composed(name: str) -> str:
+    """A folder's name may store an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _speaker(document: Document, fields: Fields, names: dict[str, str]) -> tuple[str, str]:
@@ -110,6 +168,8 @@ def _speaker(document: Document, fields: Fields, names: dict[str, str]) -> tuple
     name = names.get(speaker) or _name(fields) or first_text(object_at(fields, "bot_profile"), "name")
     if name:
         names[speaker] = name
+    if "user_profile" in fields:
+        _add_person(document, speaker, fields)
     return speaker, name
 
 
@@ -119,9 +179,20 @@ def _user_names(document: Document) -> dict[str, str]:
         return {}
     known, key = document.context.shared, lists[-1].location
     if key not in known:
-        users = (record.fields for user_list in lists for record in user_list.records())
-        known[key] = {as_text(user.get("id")): _name(user) for user in users}
+        known[key] = {}
+        for user, _, _ in (record for user_list in lists for record in user_list.records()):
+            known[key][as_text(user.get("id"))] = _name(user)
+            # An app's name, such as Calendar, is nobody's.
+            if not user.get("is_bot"):
+                _add_person(document, as_text(user.get("id")), user)
     return known[key]
+
+
+def _add_person(document: Document, key: str, fields: Fields) -> None:
+    """`fields` is an entry of the user list, or a message with its writer's profile."""
+    profile = as_object(fields.get("profile") or fields.get("user_profile"))
+    names = [first_text(source, name) for source in (profile, fields) for name in _NAME_KEYS]
+    document.context.people.add(key, *names, f"{first_text(profile, 'first_name')} {first_text(profile, 'last_name')}")
 
 
 def _name(fields: Fields) -> str:

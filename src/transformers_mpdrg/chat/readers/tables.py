@@ -1,21 +1,24 @@
 """One message a record: our own JSON Lines, tables with the usual column names, and nested `messages` lists."""
 
+import ast
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 
-from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ...core.schema import DELETED, MESSAGE, SYSTEM, Message, NamedPerson, new_message
 from ...core.versions import FORMAT_VERSION
 from ..columns import header_splits, is_header, match_columns, plain_key
 from ..documents import Document
 from ..errors import ChatError
+from ..privacy import is_private_name
 from ..records import NO_HEADER, Fields, Record
 from .common.bridges import speaker_behind
-from .common.fields import as_list, as_object, as_text, first_text, joined_parts
-from .common.markers import is_marker
+from .common.fields import as_list, as_object, as_text, first_text, joined_parts, objects_in
+from .common.markers import is_deletion, is_marker
 from .common.numbering import find_numbering
 from .common.times import TimeReader
 
@@ -152,12 +155,19 @@ class _Table:
             self._header, self._conversation = header, self._list_name(header)
         conversation = self._key(values.get("conversation"), place) or self._conversation
         id = self._key(values.get("id"), place)
+        id_is_position = not id or _is_set(values.get("id_is_position"))
+        is_private = _is_set(values.get("is_private"))
+        if "is_private" not in keys and is_our_own(record):
+            # The first release wrote neither column.
+            is_private, id_is_position = is_private_name(conversation), id in ("", str(self.positions[conversation]))
         if not id and "reply_to" in keys:
             # Links name the source's positions, which sorting would change.
             id = str(self.positions[conversation])
         self.positions[conversation] += 1
 
         is_target = self._is_target(values["is_target"], place) if "is_target" in values else not is_marker(text)
+        if _is_set(values.get("is_deleted")) and not is_system:
+            placeholder = text if is_deletion(text) else DELETED
         message = new_message(
             conversation,
             id,
@@ -169,7 +179,11 @@ class _Table:
             reply_to=self._parents(values.get("reply_to"), id, place),
             thread=self._key(values.get("thread"), place),
             is_target=is_target and not placeholder,
+            is_private=is_private,
+            id_is_position=id_is_position,
         )
+        if values.get("speaker_aliases") is not None or values.get("named_people") is not None:
+            _add_names(message, values)
         if message["reply_to"] is not None and (is_system or "reply_source" in keys or "reply_confidence" in keys):
             self._add_prediction(message, values, place)
         return message
@@ -318,6 +332,29 @@ class _Table:
         if not 0 <= confidence <= 1.001:
             raise self._document.error(place, f"reply_confidence is {text[:40]!r}. Write a number from 0 to 1.")
         message["reply_confidence"] = confidence
+
+
+def _is_set(value: object) -> bool:
+    """A flag such as `deleted` may hold a yes, or a date."""
+    if value is None or isinstance(value, bool):
+        return bool(value)
+    answer = as_text(value).strip().lower()
+    return answer not in _NO and answer not in _NO_VALUE and answer != "nat"
+
+
+def _add_names(message: Message, values: Fields) -> None:
+    aliases, people = (_as_items(values.get(column)) for column in ("speaker_aliases", "named_people"))
+    message["speaker_aliases"] = list(filter(None, map(as_text, aliases))) or None
+    named = [(first_text(person, "speaker"), first_text(person, "name")) for person in objects_in(people)]
+    message["named_people"] = [NamedPerson(speaker=key or name, name=name) for key, name in named if name] or None
+
+
+def _as_items(value: object) -> list[object]:
+    """A list, also as pandas holds it or writes it into a cell."""
+    if isinstance(value, str) and value.startswith("["):
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            value = ast.literal_eval(value)
+    return as_list(value.tolist() if hasattr(value, "tolist") else value)
 
 
 def _check_version(document: Document, record: Record) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ...core.times import machine_time
 from ..documents import Document
 from ..ordering import Order
 from ..records import Fields, Record
@@ -50,6 +51,12 @@ def read(document: Document) -> Iterator[Message]:
         for fields in (post, *replies):
             message = _message(document, fields, conversation, thread)
             message["time"] = times.read(fields.get("createdDateTime"), place)
+            message["is_private"] = not channel and bool(first_text(post, "chatId"))
+            # Pages that were saved at different times may hold a message before and after a change.
+            if fields.get("deletedDateTime"):
+                document.context.coverage.revise(conversation, message["id"], None)
+            elif edited := machine_time(fields.get("lastEditedDateTime")):
+                document.context.coverage.revise(conversation, message["id"], message["text"], edited)
             if thread and message["id"] != thread:
                 document.context.replies_found[conversation, thread] += 1
             yield message
@@ -60,6 +67,9 @@ def _message(document: Document, fields: Fields, conversation: str, thread: str)
     speaker, name = first_text(sender, "id", "displayName"), first_text(sender, "displayName")
     if not object_at(fields, "from", "user"):
         speaker = speaker_behind(speaker, name, document.context)
+    mentioned = (object_at(mention, "mentioned", "user") for mention in objects_in(fields.get("mentions")))
+    for user in (object_at(fields, "from", "user"), *mentioned):
+        document.context.people.add(first_text(user, "id"), first_text(user, "displayName"))
     attachments = objects_in(fields.get("attachments"))
     body, parents = _body(fields)
     parents += [_quoted_id(quote) for quote in attachments if quote.get("contentType") == "messageReference"]

@@ -1,15 +1,17 @@
 """Telegram Desktop's `result.json`, for one chat or a whole account."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby
 from string import ascii_lowercase
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..context import NOT_A_REPLY
-from ..documents import Document
+from ..documents import Document, FileDocument
 from ..ordering import Order
+from ..people import People
 from ..records import Fields, Record
-from .common.fields import as_text, first_text, joined_parts, object_at, objects_in
+from .common.fields import as_list, as_text, first_text, joined_parts, object_at, objects_in
 from .common.markers import is_marker
 from .common.markup import poll_text
 from .common.times import TimeReader
@@ -24,6 +26,8 @@ _MEDIA = {
     "contact_information": "contact",
     "location_information": "location",
 }
+_ONE_CHAT = re.compile(r'\W*"(?:name|type|id)"\s*:')
+_PRIVATE_TYPE = re.compile("personal_|private_|bot_chat|saved_messages|replies|verification_codes")
 _INLINE_KEYS = ("text", "texts", "title", "caption")
 _OWN_KEYS = frozenset(("from_id", "actor", "actor_id", "date_unixtime", "text_entities"))
 
@@ -41,6 +45,11 @@ def attachments(document: Document) -> list[str]:
     return [*folders, "chats"] if document.file and document.file.stem == "result" else folders
 
 
+def is_whole(document: Document) -> bool:
+    """One chat's export is cut only by date. A whole account's may hold just the owner's messages in a group."""
+    return isinstance(document, FileDocument) and _ONE_CHAT.match(document.head()) is not None
+
+
 def read(document: Document) -> Iterator[Message]:
     """One conversation a chat. A post in a forum topic looks like a reply to the topic, and is read as membership."""
     times = TimeReader.for_field(document, "date")
@@ -50,6 +59,8 @@ def read(document: Document) -> Iterator[Message]:
         name = first_text(first.header, "name", "type") or document.name
         name = f"{name}/{first_text(first.header, 'id') or number}" if name in names else name
         names.add(name)
+        if first.header.get("type") == "personal_chat":
+            document.context.people.add(f"user{first_text(first.header, 'id')}", first_text(first.header, "name"))
         yield from _read_chat(document, name, chain([first], records), times)
 
 
@@ -67,6 +78,7 @@ def _read_chat(document: Document, name: str, records: Iterable[Record], times: 
         if topic:
             topic_of[id] = topic
         text = _text(fields)
+        _add_people(document.context.people, fields)
         is_spoken = fields.get("type") not in ("service", "unsupported")
         yield new_message(
             name,
@@ -79,7 +91,18 @@ def _read_chat(document: Document, name: str, records: Iterable[Record], times: 
             reply_to=[parent] if parent and parent != topic else None,
             thread=topic or None,
             is_target=bool(text) and "forwarded_from" not in fields and not is_marker(text),
+            is_private=_PRIVATE_TYPE.match(first_text(chat, "type")) is not None,
         )
+
+
+def _add_people(people: People, fields: Fields) -> None:
+    """A mention by name says whose it is. A handle does not, and nor does the name of a new member."""
+    people.add(first_text(fields, "from_id", "actor_id"), first_text(fields, "from", "actor"))
+    people.add("", *map(as_text, as_list(fields.get("members"))))
+    for part in objects_in(fields.get("text")) + objects_in(fields.get("text_entities")):
+        if part.get("type") in ("mention", "mention_name"):
+            id = first_text(part, "user_id")
+            people.add(id and f"user{id}", first_text(part, "text").removeprefix("@"))
 
 
 def _text(fields: Fields) -> str:

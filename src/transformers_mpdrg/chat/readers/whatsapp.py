@@ -62,6 +62,8 @@ _EDITED = re.compile(
     r"|Сообщение изменено|Bu mesaj düzenlendi|Pesan ini diedit)\.?>$"
 )
 _EVENT_VERB = re.compile(r" (?:added|removed|changed|created|joined|left|pinned|turned|updated|deleted) (?=\S)")
+_MEMBERSHIP = re.compile(r"(.{1,80}?) (?:(?:added|removed) (.{1,2000}?)|left|joined using .{1,60})\.?")
+_MENTION = re.compile(r"@\u2068?((?<=\u2068)[^\u2069\n]{1,80}(?=\u2069)|\d{8,15}\b)")
 # A contact's name can be a few words, such as "Ana from the gym", but a notice is a whole sentence.
 _SMALL_WORDS_IN_A_PHRASE = 4
 _SMALL_WORDS_IN_A_SENTENCE = 5
@@ -105,6 +107,9 @@ def read(document: Document) -> Iterator[Message]:
             speaker = ""
         has_words = speaker and not is_by_app
         words = _own_words(members.without_edit_note(text), document, is_ios_media=is_ios_media) if has_words else ""
+        for name in _MENTION.findall(text) if speaker else _names_in_notice(text):
+            name = without_marks(name).removeprefix("~").strip()
+            document.context.people.add(name, name)
         yield new_message(
             document.name,
             "",
@@ -113,7 +118,15 @@ def read(document: Document) -> Iterator[Message]:
             time=times.read(f"{header.date} {_known_time(document, header.time)}", f"line {number}"),
             kind=MESSAGE if speaker else SYSTEM,
             is_target=bool(words) or not speaker,
+            is_private=True,
         )
+
+
+def _names_in_notice(text: str) -> list[str]:
+    """Who joined or left, where the phone's language is English."""
+    notice = _MEMBERSHIP.fullmatch(without_marks(text))
+    names = re.split(", (?:and )?| and ", ", ".join(filter(None, notice.groups()))) if notice else []
+    return [name for name in names if name.lower() != "you" and not name[:1].islower()]
 
 
 def _android_file(line: str, document: Document) -> re.Match[str] | None:

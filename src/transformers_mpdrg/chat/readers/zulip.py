@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from html import unescape
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
@@ -24,7 +25,9 @@ _PERSON, _CHANNEL = "1", "2"
 _NO_TOPICS = ("", "\x07", "(no topic)")
 _RESOLVED = "✔ "
 _SYSTEM_BOT = "Notification Bot"
-_MENTION = re.compile(r"@_?\*\*([^*|\n]{1,100})(?:\|\d+)?\*\*")
+_MENTION = re.compile(r"@_?\*\*([^*|\n]{1,100})(?:\|(\d+))?\*\*")
+_HTML_MENTION = re.compile(r'class="user-mention[^"<>]{0,20}" data-user-id="(\d+)">@?([^<>]{1,100})<')
+_EVERYBODY = ("all", "everyone", "channel", "stream", "topic")
 _UPLOADS = re.compile(r"(?:\s*!?\[[^\[\]\n]*\]\(/user_uploads/[^()\s]+\))+\s*")
 # "Quote and reply" opens with a link to the message, in the writer's language, and then the quotation.
 _QUOTE = re.compile(
@@ -61,6 +64,11 @@ def attachments(document: Document) -> list[str]:
     return ["uploads", "avatars", "emoji", "realm_icons"]
 
 
+def is_whole(document: Document) -> bool:
+    """An organisation's export takes no filter, as the API does. A user's holds only what they received."""
+    return document.neighbour("realm.json") is not None
+
+
 def read(document: Document) -> Iterator[Message]:
     """A channel is a conversation, and each of its topics a thread. "Quote and reply" is a link."""
     directory = _directory(document)
@@ -73,6 +81,7 @@ def read(document: Document) -> Iterator[Message]:
         speaker = first_text(fields, "sender_id", "sender")
         name = first_text(fields, "sender_full_name", "sender_name") or directory.get(f"user {speaker}", "")
         text, parent = _text(fields)
+        _add_people(document, fields)
         has_words = text not in ("", "[file]", "(deleted)") and not text.startswith(("/poll ", "/todo"))
         topic = first_text(fields, "subject", "topic").removeprefix(_RESOLVED)
         yield new_message(
@@ -87,7 +96,31 @@ def read(document: Document) -> Iterator[Message]:
             # Zulip matches topics without regard to case.
             thread=None if topic in _NO_TOPICS else topic.lower(),
             is_target=has_words and name != _SYSTEM_BOT,
+            is_private=_is_private(fields, directory),
         )
+
+
+def _add_people(document: Document, fields: Fields) -> None:
+    """The members of a direct chat, and whoever is mentioned."""
+    people, content = document.context.people, as_text(fields.get("content"))
+    for member in objects_in(fields.get("display_recipient")):
+        people.add(first_text(member, "id"), first_text(member, "full_name"))
+    if name := first_text(fields, "sender_full_name"):
+        people.add(first_text(fields, "sender_id"), name)
+    mentions = _MENTION.findall(content) + [(name, id) for id, name in _HTML_MENTION.findall(content)]
+    for name, id in mentions:
+        if name not in _EVERYBODY:
+            people.add(id, unescape(name))
+
+
+def _is_private(fields: Fields, directory: dict[str, str]) -> bool:
+    if shown := fields.get("display_recipient"):
+        return isinstance(shown, list) or fields.get("type") in ("private", "direct")
+    kind, _, id = directory.get(f"recipient {as_text(fields.get('recipient'))}", "").partition(" ")
+    if kind:
+        return kind != _CHANNEL or f"private {id}" in directory
+    # Without the export's tables, only the lack of a topic shows a direct message.
+    return first_text(fields, "subject", "topic") in ("", "\x07")
 
 
 def _is_receipt(fields: Fields) -> bool:
@@ -132,7 +165,7 @@ def _conversation(fields: Fields, directory: dict[str, str]) -> str:
 
 
 def _directory(document: Document) -> dict[str, str]:
-    """The names under `user ID` and `channel ID`, and under `recipient ID` its type and whose it is."""
+    """Names under `user ID` and `channel ID`, the keys `private ID`, and under `recipient ID` its type and owner."""
     file = next(filter(None, map(document.neighbour, _DIRECTORIES)), None)
     if file is None:
         return {}
@@ -142,8 +175,12 @@ def _directory(document: Document) -> dict[str, str]:
             id = as_text(fields.get("id"))
             if "full_name" in fields:
                 directory[f"user {id}"] = as_text(fields["full_name"])
+                if not fields.get("is_bot"):
+                    document.context.people.add(id, as_text(fields["full_name"]))
             elif "invite_only" in fields:
                 directory[f"channel {id}"] = as_text(fields.get("name"))
+                if fields["invite_only"]:
+                    directory[f"private {id}"] = ""
             elif "type_id" in fields:
                 directory[f"recipient {id}"] = f"{as_text(fields.get('type'))} {as_text(fields['type_id'])}"
     return document.context.shared[file.location]

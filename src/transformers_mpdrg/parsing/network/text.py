@@ -168,7 +168,7 @@ class ConversationReader:
 
     def skip(self, message: Row) -> None:
         """Pass over the next message, and keep only what later ones need of it."""
-        self._roster.add(message["speaker"], message.get("speaker_name"))
+        self._roster.hear(message)
         remember(self._positions, message["id"], self._count, WINDOW)
         thread = known_thread(message)
         if thread is not None:

@@ -72,7 +72,7 @@ def drop_names(rows: Sequence[Row], share: float, rng: random.Random) -> list[Ro
                 text = text if mention.leading else text[: mention.start] + text[mention.end :]
             text = without_address(text, mentions).strip()
         rewritten.append({**row, "text": text})
-        roster.add(row["speaker"], row.get("speaker_name"))
+        roster.hear(row)
     return rewritten
 
 

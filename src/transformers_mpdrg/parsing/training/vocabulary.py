@@ -26,7 +26,7 @@ def frequent_words(conversations: Iterable[Sequence[Row]]) -> list[str]:
                 uses[word] += 1
                 if len(users.setdefault(word, set())) < _FEWEST_SPEAKERS:
                     users[word].add(row["speaker"])
-            roster.add(row["speaker"], row.get("speaker_name"))
+            roster.hear(row)
     return [
         word for word, count in uses.most_common() if count >= _FEWEST_USES and len(users[word]) >= _FEWEST_SPEAKERS
     ]
