@@ -71,7 +71,9 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.chat.saving import write_messages
 
     with open_output(args, in_place=True) as file:
-        messages = read_messages(args.input, **reader_options(args) | {"pseudonyms": False})
+        options = reader_options(args)
+        options["pseudonyms"] = False  # the parser reads the real names, and hides them afterwards
+        messages = read_messages(args.input, **options)
         rows = load_parser(args).stream(
             messages, args.overwrite_given, workers=args.workers, holdout=args.holdout, pseudonyms=args.pseudonyms
         )

@@ -71,13 +71,7 @@ def candidate_mask(examples: Sequence[Example], window: int, *, new_thread: bool
 
 
 def as_scores(values: ArrayLike, batch: Candidates, role: str) -> NDArray[np.float64]:
-    """A plug-in's result as a new array, refused unless it has a number for each place in `batch.mask`.
-
-    Args:
-        values: What the plug-in returned.
-        batch: What it was given.
-        role: `"prior"` or `"scorer"`, for the message.
-    """
+    """A plug-in's result as a new array, refused unless it has a number for each place in `batch.mask`."""
     scores = np.asarray(values).astype(np.float64)
     if scores.shape != batch.mask.shape:
         raise InputError(f"The {role} returned shape {scores.shape}. Return that of batch.mask, {batch.mask.shape}.")
@@ -87,10 +81,8 @@ def as_scores(values: ArrayLike, batch: Candidates, role: str) -> NDArray[np.flo
 def apply_prior(prior: Prior, batch: Candidates) -> NDArray[np.float64]:
     """log p(addressee | context) for a batch: what `prior` returns, limited to the candidates and normalised.
 
-    Args:
-        prior: Returns log-probabilities up to a constant a row. If it has `ranks_outside_window = True`, its value
-            for "a message before the window" counts too.
-        batch: The examples to rank.
+    A prior returns log-probabilities up to a constant a row. If it has `ranks_outside_window = True`, its value for
+    "a message before the window" counts too.
     """
     allowed = batch.mask.copy()
     allowed[:, OUTSIDE_WINDOW] = getattr(prior, "ranks_outside_window", False)

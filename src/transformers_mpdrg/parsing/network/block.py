@@ -14,11 +14,7 @@ _LONGEST_SILENCE = 30 * 24 * 3600
 class MessageBlock:
     """M consecutive messages, from any number of conversations. People are numbers, and -1 is nobody or no message.
 
-    A message's features depend only on the 2 x WINDOW messages before it and the LOOKAHEAD after it.
-
-    Args:
-        readings: The messages, as `ConversationReader` gives them.
-    """
+    A message's features depend only on the 2 x WINDOW messages before it and the LOOKAHEAD after it."""
 
     def __init__(self, readings: Sequence[EncodedMessage]) -> None:
         columns = dict(zip(EncodedMessage._fields, zip(*readings, strict=True), strict=True))

@@ -26,13 +26,7 @@ class Ranking(NamedTuple):
 
 
 class Decoder:
-    """Takes readings one by one, and ranks them once a block and its lookahead have arrived.
-
-    Args:
-        network: Scores the candidates.
-        rarity: How rare each word of the vocabulary is.
-        version: The format version of the network's weights.
-    """
+    """Takes readings one by one, and ranks them once a block and its lookahead have arrived."""
 
     def __init__(self, network: Network, rarity: np.ndarray, version: int) -> None:
         self._network = network

@@ -15,10 +15,7 @@ _BEYOND_ALL = 2**62
 class Events:
     """Things that happened in a block of chat, such as "speaker 3 spoke at position 17".
 
-    Args:
-        keys: What happened, as numbers. A negative key is no event.
-        positions: Where each happened. It broadcasts with `keys`.
-        size: The length of the block.
+    `keys` say what happened, and broadcast with `positions`. A negative key is no event. `size` is the block's length.
     """
 
     def __init__(self, keys: np.ndarray, positions: np.ndarray, size: int) -> None:

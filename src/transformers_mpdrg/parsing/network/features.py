@@ -55,13 +55,7 @@ def compute_features(
 ) -> Features:
     """Pick and describe the candidates of some messages.
 
-    Args:
-        block: The chat.
-        rows: [R] consecutive positions in it.
-        written: [R] whether the message's text may be read. If not, only its speaker and time are.
-        looks_ahead: [R] whether later messages may be read.
-        rarity: How rare each word of the vocabulary is.
-        version: The format version of the weights that will read the features.
+    `rows` [R] are consecutive. A text is read only where `written` [R], and later messages only where `looks_ahead`.
     """
     window = look_back(block, rows, written, rarity)
     distance = pick_candidates(block, window, version)

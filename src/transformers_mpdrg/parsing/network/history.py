@@ -69,11 +69,7 @@ class Options(NamedTuple):
 def history_features(links: Links, speaker: np.ndarray, own_last: np.ndarray, options: Options) -> np.ndarray:
     """[R, C, HISTORY_FEATURES], from the links of earlier messages only. A new feature goes last.
 
-    Args:
-        links: Of a block.
-        speaker: [M] of the same block.
-        own_last: [M] the position of the same speaker's message before, or -1.
-        options: Of the R messages to describe.
+    `speaker` and `own_last` are [M]. The latter is the position of the same speaker's message before, or -1.
     """
     size = options.rows[-1] + 1
     people = speaker.max() + 1

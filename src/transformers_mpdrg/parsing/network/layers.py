@@ -30,10 +30,7 @@ class MessageVectors(NamedTuple):
 class Network:
     """Scores each candidate from its features, then again beside its rivals and the links chosen so far.
 
-    Args:
-        weights: The arrays that `training.fitting.random_weights` lists.
-        temperature: Divides the final scores.
-        new_thread_bias: Is added to the final score of "new thread".
+    `random_weights` in scripts/train_shipped_parser.py lists the weights.
     """
 
     backend: ModuleType = np
@@ -58,12 +55,7 @@ class Network:
         )
 
     def score_pairs(self, features: Features, messages: MessageVectors) -> tuple[Array, Array]:
-        """Log-probabilities without history [R, C], and the state [R, C, size] that `score_history` goes on from.
-
-        Args:
-            features: Of R messages.
-            messages: From `encode`.
-        """
+        """Log-probabilities without history [R, C], and the state [R, C, size] that `score_history` goes on from."""
         around = self._take(messages.text, features.around + 1)
         candidates = features.candidates + 1
         neighbours = self._dropout(around.reshape(len(around), -1))

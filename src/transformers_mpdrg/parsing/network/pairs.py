@@ -15,11 +15,7 @@ Columns = dict[str, np.ndarray]  # each broadcasts to [R, C]
 class Pairs:
     """R messages, each with its C slots.
 
-    Args:
-        block: The chat.
-        window: What lies before the messages.
-        distance: [R, C] from `pick_candidates`.
-        looks_ahead: [R] whether later messages may be read.
+    `distance` is [R, C], from `pick_candidates`. Later messages are read only where `looks_ahead` [R].
     """
 
     def __init__(self, block: MessageBlock, window: Window, distance: np.ndarray, looks_ahead: np.ndarray) -> None:

@@ -15,11 +15,7 @@ _MINUTE, _HOUR = 60, 3600
 def situation_features(block: MessageBlock, window: Window, written: np.ndarray, looks_ahead: np.ndarray) -> np.ndarray:
     """[R, features]. Stored weights depend on their order, so a new feature goes last.
 
-    Args:
-        block: The chat.
-        window: What lies before the R messages.
-        written: [R] whether the message's text may be read.
-        looks_ahead: [R] whether later messages may be read.
+    A message's text is read only where `written` [R], and later messages only where `looks_ahead` [R].
     """
     rows = window.rows
     behind = np.minimum(block.preceding[rows], WINDOW)

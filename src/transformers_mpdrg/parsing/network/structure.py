@@ -118,11 +118,7 @@ class StructureModel:
 
 
 class MessageEncoder:
-    """Reads a chat's messages in order, with a new `ConversationReader` for each conversation.
-
-    Args:
-        structure: The model that will use the readings.
-    """
+    """Reads a chat's messages in order, with a new `ConversationReader` for each conversation."""
 
     def __init__(self, structure: StructureModel) -> None:
         self._numbers = {word: number for number, word in enumerate(structure.vocabulary, UNKNOWN_WORD + 1)}

@@ -123,12 +123,7 @@ def remember(recent: dict[Key, Value], key: Key, value: Value, capacity: int) ->
 
 
 class ConversationReader:
-    """Reads the messages of one conversation in order, system lines left out, in bounded memory.
-
-    Args:
-        vocabulary: The number of each word that has a vector.
-        version: The format version of the weights that will use the readings.
-    """
+    """Reads the messages of one conversation in order, system lines left out, in bounded memory."""
 
     def __init__(self, vocabulary: Mapping[str, int], version: int) -> None:
         self._vocabulary = vocabulary

@@ -103,10 +103,7 @@ def make_blocks(
 ) -> Iterator[ExampleBlock]:
     """Describe labelled conversations.
 
-    Args:
-        structure: Gives the vocabulary and the format version.
-        conversations: They hold no system lines.
-        rng: Decides which messages are shown live, unwritten or as history.
+    They hold no system lines. `rng` decides which messages are shown live, unwritten or as history.
     """
     rows: list[Row] = []
     shown_share: list[float] = []

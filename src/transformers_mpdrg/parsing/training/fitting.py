@@ -42,16 +42,7 @@ def fit(
     device: str = "cpu",
     progress: Progress | None = None,
 ) -> None:
-    """Train a model in place. No global random state is touched.
-
-    Args:
-        structure: The model.
-        blocks: From `make_blocks`, with at least one label.
-        schedule: How to train.
-        rng: Orders the examples and seeds the dropout.
-        device: Where to train.
-        progress: Is told the share done after each step.
-    """
+    """Train a model in place. No global random state is touched."""
     examples = TrainingSet(blocks, device)
     generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
     network = TorchNetwork(structure, schedule.dropout, generator)

@@ -13,13 +13,7 @@ from .examples import ExampleBlock
 
 
 class TorchNetwork(Network):
-    """A trainable copy of a model's network.
-
-    Args:
-        structure: Has the weights to start from, and the calibration.
-        dropout: The share of values to drop.
-        generator: The source of randomness. The weights go to its device.
-    """
+    """A trainable copy of a model's network."""
 
     backend = torch
 
@@ -57,12 +51,7 @@ class TorchNetwork(Network):
 
 
 class TrainingSet:
-    """All the examples on one device, with the history that the network's latest choices make.
-
-    Args:
-        blocks: The examples.
-        device: Where to keep them.
-    """
+    """All the examples on one device, with the history that the network's latest choices make."""
 
     def __init__(self, blocks: Sequence[ExampleBlock], device: str) -> None:
         def join(arrays: Sequence[np.ndarray]) -> torch.Tensor:
