@@ -4,6 +4,7 @@ import argparse
 import importlib
 import os
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -50,6 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.formatwarning = lambda message, *_, **__: f"mpdrg {verb}: warning: {message}\n"
     # DeepSpeed would set this off many times a step, and a user can do nothing about it.
     warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated", FutureWarning)
+    if argv is None and verb not in ("train", "experiment"):
+        # SIGTERM would leave a half-written draft behind. A rank must stay killable while it waits for the others.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         module = importlib.import_module(f"mpdrg.{verb.replace('-', '_')}")
         module.run(module.build_parser().parse_args(arguments[1:]))

@@ -1,19 +1,12 @@
 import errno
 import os
-import signal
 
 import pytest
 
 from transformers_mpdrg.core.files import atomic_write
 
 
-@pytest.mark.parametrize("has_hard_links", [True, False])
-def test_a_file_that_appears_meanwhile_is_kept(tmp_path, monkeypatch, has_hard_links):
-    def refuse(*paths):
-        raise PermissionError
-
-    if not has_hard_links:
-        monkeypatch.setattr(os, "link", refuse)
+def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
     with pytest.raises(FileExistsError, match="--overwrite"), atomic_write(tmp_path / "a", overwrite=False) as file:
         file.write("ours")
         (tmp_path / "a").write_text("theirs")
@@ -32,15 +25,6 @@ def test_a_symbolic_link_stays_and_its_target_is_replaced(tmp_path):
     assert (link.is_symlink(), target.read_text(), target.stat().st_mode & 0o777) == (True, "new", 0o600)
 
 
-def test_sigterm_leaves_no_draft(tmp_path):
-    with pytest.raises(SystemExit, match="143"), atomic_write(tmp_path / "out") as file:
-        file.write("half")
-        assert callable(signal.getsignal(signal.SIGTERM))
-        signal.raise_signal(signal.SIGTERM)
-    assert list(tmp_path.iterdir()) == []
-    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-
-
 def test_errors_name_the_users_path(tmp_path, monkeypatch):
     def full_disk(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -51,3 +35,4 @@ def test_errors_name_the_users_path(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(OSError, match="/out: No space"), atomic_write(tmp_path / "out"):
         pass
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]

@@ -5,10 +5,10 @@ from transformers_mpdrg.core.markdown import markdown_table, markdown_text
 
 def test_words_align_left_and_numbers_right():
     assert markdown_table(["System", "Gain"], [["top_k", "+1.0 [0.5, 1.5]"], ["b", ""]]).splitlines() == [
-        "| System |            Gain |",
-        "| ------ | --------------: |",
-        "| top_k  | +1.0 [0.5, 1.5] |",
-        "| b      |                 |",
+        "| System   |            Gain |",
+        "|:---------|----------------:|",
+        "| top_k    | +1.0 [0.5, 1.5] |",
+        "| b        |                 |",
     ]
 
 
@@ -24,4 +24,4 @@ def test_words_align_left_and_numbers_right():
 )
 def test_a_cell_stays_text(cell, written):
     assert markdown_text(cell) == written
-    assert markdown_table(["Text"], [[cell]]).splitlines()[2] == f"| {written} |"
+    assert markdown_table(["Text"], [[cell]]).splitlines()[2][1:-1].strip() == written

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import save_file
 
 from ..core.errors import InputError
-from ..core.files import atomic_write
 from ..core.versions import FORMAT_VERSION, check_format_version
 from .opt_out import names_of
 from .past_answers import PastAnswer
@@ -112,8 +111,11 @@ def write_memory(contents: MemoryContents, folder: str | os.PathLike[str]) -> No
         # The file's header, where text would normally go, holds at most 100 MB.
         "records": np.frombuffer(json.dumps(records, default=str).encode(), np.uint8),
     }
-    with atomic_write(Path(folder, MEMORY_FILE), "wb") as file:
-        file.write(save(tensors, {"format_version": str(FORMAT_VERSION)}))
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    try:
+        save_file(tensors, Path(folder, MEMORY_FILE), {"format_version": str(FORMAT_VERSION)})
+    except SafetensorError as error:
+        raise OSError(f"Cannot write {Path(folder, MEMORY_FILE)}: {error}") from error
 
 
 def read_memory(folder: str | os.PathLike[str]) -> MemoryContents:

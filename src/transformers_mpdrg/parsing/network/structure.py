@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import save_file
 
 from ...core.errors import InputError
-from ...core.files import atomic_write
 from ...core.order import refuse_alternation
 from ...core.versions import __version__
 from .decoding import Decoder, Ranking
@@ -75,8 +74,11 @@ class StructureModel:
         config = {name: getattr(self, name) for name in _SETTINGS}
         metadata = {"format_version": str(version_of(self.weights)), "config": json.dumps(config)}
         arrays = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
-        with atomic_write(Path(folder, PARSER_FILE), "wb") as file:
-            file.write(save({**arrays, "rarity": self.rarity}, metadata))
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        try:
+            save_file({**arrays, "rarity": self.rarity}, Path(folder, PARSER_FILE), metadata)
+        except SafetensorError as error:
+            raise OSError(f"Cannot write {Path(folder, PARSER_FILE)}: {error}") from error
 
     def read(self, messages: Iterable[Row]) -> Iterator[EncodedMessage | None]:
         """Each message as the network sees it, or None for a system line."""
