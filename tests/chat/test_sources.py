@@ -193,6 +193,5 @@ def test_the_docs_state_every_limit():
         *(f"| {limit:,} " for limit in stated),
         f"{limits.UNPACKED_BYTES // 10**9} GB",
         f"{limits.COMPRESSION_RATIO} times",
-        f"{limits.RECORD_ITEMS:,} keys",
     ):
         assert figure in page

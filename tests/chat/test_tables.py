@@ -151,7 +151,7 @@ def test_half_an_emoji_can_be_stored(read):
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        ('{"speaker": "a", "text": "b"}\n\n{"speaker": "a", "text"\n', "line 4: not valid JSON"),
+        ('{"speaker": "a", "text": "b"}\n\n{"speaker": "a", "text"\n', "line 3: not valid JSON"),
         ('{"speaker": "a", "text": "b"}\n{"speaker": "a"}\n', "line 2: no column for text"),
         ('{"speaker": "a", "text": "b"}\n7\n', "line 2: a message must be an object"),
         ('{"speaker": "a", "text": "b", "format_version": 2}', "line 1: format_version is 2.*Upgrade"),

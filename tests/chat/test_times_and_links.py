@@ -147,8 +147,8 @@ def test_a_workbook_with_only_a_header_has_no_messages(read):
 
 @pytest.mark.parametrize("template", ['{"speaker": "ana", "text": "hi", "extra": LIST}', "LIST"])
 def test_a_huge_list_with_no_messages_is_refused(read, monkeypatch, template):
-    monkeypatch.setattr(limits, "RECORD_ITEMS", 1000)
-    with pytest.raises(ChatError, match="over the limit of .* 1,000 keys, values and brackets"):
+    monkeypatch.setattr(limits, "RECORD_CHARACTERS", 100_000)
+    with pytest.raises(ChatError, match="over the limit of 100,000 characters"):
         read(template.replace("LIST", json.dumps([[]] * 2_000_000)))
 
 

@@ -42,9 +42,7 @@ _PLAIN_NAMES = {column: [plain_key(name) for name in names.split()] for column, 
 def match_columns(keys: Iterable[str], chosen: Mapping[str, str]) -> dict[str, list[str]]:
     """For each of our columns, the keys that may hold it, best first.
 
-    Args:
-        keys: A table's column names, or a record's keys.
-        chosen: Our column names to the user's. An empty name ignores that column.
+    `chosen` maps our column names to the user's, and an empty name ignores that column.
     """
     keys = list(keys)
     by_plain_name = {plain_key(key): key for key in reversed(keys)}
@@ -72,12 +70,7 @@ def header_splits(line: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def is_header(names: list[str], chosen: Mapping[str, str]) -> bool:
-    """Whether these names head a table that we can read.
-
-    Args:
-        names: The cells of a row.
-        chosen: Our column names to the user's.
-    """
+    """Whether these names head a table that we can read."""
     return is_dialogue_corpus(names) or {"speaker", "text"} <= match_columns(names, chosen).keys()
 
 

@@ -1,17 +1,18 @@
 """One file or in-memory table, as readers see it: lines of text, or records."""
 
 import io
-import json
 import os
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from itertools import filterfalse
+
+import chardet
 
 from . import limits
 from .context import ReadContext
 from .errors import ChatError
-from .records import NO_HEADER, Record, read_json_records, unnest
+from .records import NO_HEADER, Record, is_json_lines, read_json, read_json_lines, unnest
 from .sheets import CsvHeader, find_csv_header, read_csv_records, read_workbook_records
 from .sources import ChatFile, check_compression
 
@@ -20,7 +21,12 @@ _FIRST_LINES = 200
 _BINARY_SHARE = 0.005
 _PARQUET_BATCH_ROWS = 2000
 _JSON_START = re.compile(r'[\s\ufeff]*(\{\s*["}]|\[\s*([\[{\]]|$))')
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_WINDOWS_1252 = "Windows-1252"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _WINDOWS_1252)
+# IRC's colour codes would make a log look like binary data.
+_WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
+# What UTF-8 looks like in Windows-1252, such as Ã© for é.
+_GARBLED = re.compile("[Â-Å]_|â€_|ðŸ__|(?:[Æ-ß]_|[à-ï]__){2}".replace("_", "[\xa0-\xbf\u0152-\u2122]"))
 # IRC formatting uses the other control characters.
 _BINARY_CHARACTER = re.compile("[\0\4-\7]")
 
@@ -28,11 +34,7 @@ _BINARY_CHARACTER = re.compile("[\0\4-\7]")
 class Document:
     """Something to read messages from. Each call of `lines` or `records` starts from the top.
 
-    Args:
-        name: The conversation's name, where the document gives none.
-        location: What error messages call the document.
-        context: The caller's options, and the summary's tallies.
-        rows: Gives the rows of an in-memory table.
+    `name` is the conversation's name where the document gives none, and `location` is what error messages call it.
     """
 
     file: ChatFile | None = None
@@ -71,22 +73,12 @@ class Document:
         return FileDocument(file, self.context) if file else None
 
     def error(self, place: str, problem: str) -> ChatError:
-        """An error that says where the problem is.
-
-        Args:
-            place: Such as `line 7`, or a record's `place`.
-            problem: What is wrong, and then the remedy.
-        """
+        """An error that says where the problem is."""
         return ChatError(f"{self.location}, {place}: {problem}")
 
 
 class FileDocument(Document):
-    """A file of text, JSON, CSV, Excel or Parquet, told apart by content.
-
-    Args:
-        file: The file.
-        context: The caller's options, and the summary's tallies.
-    """
+    """A file of text, JSON, CSV, Excel or Parquet, told apart by content."""
 
     file: ChatFile
 
@@ -103,12 +95,7 @@ class FileDocument(Document):
             check_compression(stream)
         if self.file.is_workbook():
             return "workbook"
-        try:
-            head = self.head()
-        except ChatError as error:
-            if self.file.named_by_user or not isinstance(error.__cause__, UnicodeError):
-                raise
-            return "binary"
+        head = self.head()
         # A log may hold a few by accident.
         if len(_BINARY_CHARACTER.findall(head)) > 2 + len(head) * _BINARY_SHARE:
             return "binary"
@@ -128,7 +115,9 @@ class FileDocument(Document):
 
     def records(self) -> Iterator[Record]:
         if self.container == "json":
-            return read_json_records(self.chunks(), self.location)
+            if is_json_lines(self.head()):
+                return read_json_lines(self._lines(limits.RECORD_CHARACTERS), self.location)
+            return read_json(self.chunks(), self.location)
         if self.container == "parquet":
             return super().records()
         if self.container == "workbook":
@@ -138,6 +127,9 @@ class FileDocument(Document):
         return iter(())
 
     def lines(self) -> Iterator[str]:
+        return self._lines(limits.LINE_CHARACTERS)
+
+    def _lines(self, longest: int) -> Iterator[str]:
         # Unlike `str.splitlines`, IRC formatting codes and U+2028 end no line.
         rest, line_end = "", ""
         for chunk in self.chunks():
@@ -145,7 +137,7 @@ class FileDocument(Document):
             *lines, rest = (rest + chunk).split(line_end)
             for line in lines:
                 yield line.rstrip("\r").lstrip("\ufeff")
-            if len(rest) > limits.LINE_CHARACTERS:
+            if len(rest) > longest:
                 raise ChatError(
                     f"{self.location}: a line is far over the limit of {limits.MESSAGE_CHARACTERS:,} characters a "
                     "message. Check that this is a chat, or remove the line."
@@ -157,25 +149,35 @@ class FileDocument(Document):
         lines = re.split("[\r\n]+", self.head()) if self.container == "text" else []
         return [line for line in lines if line.strip()][:_FIRST_LINES]
 
-    def chunks(self) -> Generator[str, None, None]:
-        """The text in pieces, with its line ends as stored."""
+    @cached_property
+    def encoding(self) -> str:
+        """The encoding that the caller named, or else the one that chardet finds."""
+        if self.context.encoding:
+            return self.context.encoding
         with self.file.open() as stream:
-            encoding = self.context.encoding or json.detect_encoding(stream.read(4))
-            stream.seek(0)
-            text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
+            # The first letter that tells the encodings apart may be far down.
+            blocks = iter(partial(stream.read, _CHUNK_CHARACTERS), b"")
+            sample = next(blocks, b"") + next(filterfalse(bytes.isascii, blocks), b"") + stream.read(4)
+        return chardet.detect(sample.translate(_WITHOUT_CONTROLS), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+    def chunks(self) -> Iterator[str]:
+        """The text in pieces, with its line ends as stored."""
+        is_named = bool(self.context.encoding)
+        with self.file.open() as stream:
+            text = io.TextIOWrapper(stream, self.encoding, "replace" if is_named else "strict", newline="")
             while chunk := text.read(_CHUNK_CHARACTERS):
-                # An IRC log mixes its writers' encodings, even within a line, so no one codec can read it.
-                if not chunk.isascii() and _STRAY_BYTE.search(chunk):
-                    chunk = _STRAY_BYTE.sub(_as_windows_1252, chunk)
-                    problem = "bytes that are not UTF-8 were read as Windows-1252; see --encoding."
-                    self.context.warn(f"{self.location}: {problem}")
+                if is_named and "\ufffd" in chunk:
+                    self.context.warn(f"{self.location}: bytes that are not {self.encoding} were read as \ufffd.")
+                if not is_named and self.encoding == _WINDOWS_1252 and not chunk.isascii():
+                    if _GARBLED.search(chunk):
+                        raise UnicodeError("only a part of it is UTF-8")
+                    self.context.warn(f"{self.location}: not UTF-8, so it was read as Windows-1252; see --encoding.")
                 yield chunk
 
     def head(self) -> str:
-        """The first piece of the text."""
-        # A context of its own, so that a file that turns out not to be a chat leaves no warning.
-        with closing(FileDocument(self.file, ReadContext(encoding=self.context.encoding)).chunks()) as chunks:
-            return next(chunks, "")
+        """The first piece of the text. It raises no error and leaves no warning, as this may not be a chat."""
+        with self.file.open() as stream:
+            return io.TextIOWrapper(stream, self.encoding, "replace", newline="").read(_CHUNK_CHARACTERS)
 
     def _workbook_records(self) -> Iterator[Record]:
         with self.file.open() as stream:
@@ -195,7 +197,3 @@ class FileDocument(Document):
 def _line_end_of(text: str) -> str:
     """A carriage return alone ends lines only in a file where that is the rule, as on an old Mac."""
     return "\r" if len(re.findall("\r(?![\r\n])", text)) > text.count("\n") else "\n"
-
-
-def _as_windows_1252(stray: re.Match[str]) -> str:
-    return stray[0].encode("utf-8", "surrogateescape").decode("cp1252", "replace")

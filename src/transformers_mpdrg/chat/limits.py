@@ -2,9 +2,8 @@
 
 MESSAGE_CHARACTERS = 1_000_000
 LINE_CHARACTERS = 4 * MESSAGE_CHARACTERS
-RECORD_CHARACTERS = 64_000_000
-# Keys, values and brackets. Each takes up to about 100 bytes in memory, however short it is in the file.
-RECORD_ITEMS = 2_000_000
+# A message at its limit takes 12 million, where each character is escaped and the exporter writes the text twice.
+RECORD_CHARACTERS = 16_000_000
 JSON_DEPTH = 100
 UNPACKED_BYTES = 50 * 10**9
 ARCHIVE_ENTRIES = 1_000_000

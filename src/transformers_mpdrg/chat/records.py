@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice, tee
+from itertools import chain, islice, takewhile
 from typing import Any, NamedTuple
+
+import ijson
 
 from . import limits
 from .errors import ChatError
@@ -19,21 +21,26 @@ _MESSAGE_LISTS |= {"zerver_message", "zerver_userprofile"}
 # These hold the records only in an object that is not itself a message.
 _WRAPPERS = {"chats", "left_chats", "list", "data", "rows", "items", "records", "results", "value"}
 _CONTENT_KEYS = {"text", "content", "message", "body", "speaker", "sender", "author", "from", "edus", "context"}
+# An item of one of these lists is a message, and so small enough to build whole.
+_PATHS_OF_MESSAGES = tuple(f"{key}.item" for key in _MESSAGE_LISTS - {"conversations"})
 _HOLDER_KEYS = _MESSAGE_LISTS | _WRAPPERS
 
-# Values up to these sizes are built whole. Larger ones are streamed.
-_WHOLE_CHARACTERS = 1 << 20
-_WHOLE_EVENTS = 100_000
-_STREAMED_CHARACTERS = 1 << 14
-_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+# A document of up to about a million characters is parsed whole, which gives its errors an exact line.
+_WHOLE_CHUNKS = 16
+_VALUE_START = re.compile(r"[^ \t\r\n\ufeff]")
+_DECODER = json.JSONDecoder(strict=False)
 # Telegram writes control characters as \x0C, which is not JSON. The first branch steps over an escaped backslash.
 _HEX_ESCAPE = re.compile(r"\\(?:(\\)|x(?=[0-9A-Fa-f]{2}))")
-# What Python writes and reads but ijson refuses: half of an emoji, and NaN.
+# What exporters write but ijson refuses: half of an emoji, and NaN.
 _HALF_EMOJI = re.compile(r"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..)|u[dD][89a-fA-F]..)")
-_NOT_A_NUMBER = re.compile(r'":(?<!\\":) ?(?:NaN|-?Infinity)\b')
+_NOT_A_NUMBER = re.compile(r'":(?<!\\":) ?NaN\b')
+# ijson's memory grows with the square of the depth, so it gets this many bytes at a time, and is checked often.
+_STEP = 4096
+_EVENTS_BETWEEN_CHECKS = 128
+_LONGEST_KEY_PATH = 10_000
 
-_Event = tuple[str, Any]
-_READY_EVENTS = frozenset(("string", "null", "boolean"))
+# The path of keys, what happens there (such as `start_map`), and any value.
+_Event = tuple[str, str, Any]
 
 
 class Record(NamedTuple):
@@ -45,13 +52,7 @@ class Record(NamedTuple):
 
 
 def unnest(value: object, header: Fields, place: str) -> Iterator[Record]:
-    """The records in a value, which is one itself unless it holds a list such as `messages`.
-
-    Args:
-        value: A JSON value or a row.
-        header: The object that held it, if any.
-        place: Where it stands, for error messages.
-    """
+    """The records in a value, which is one itself unless it holds a list such as `messages`."""
     if isinstance(value, (dict, Mapping)):
         holders = () if _HOLDER_KEYS.isdisjoint(value) else [key for key in value if _is_holder(key, value)]
         for key in holders:
@@ -79,181 +80,139 @@ def _is_holder(key: str, siblings: Fields) -> bool:
     return isinstance(value, Mapping) and key in _WRAPPERS and _may_hold_records(key, siblings)
 
 
-def read_json_records(chunks: Iterable[str], location: str) -> Iterator[Record]:
-    """The records in JSON or JSON Lines. `json` takes the values that fit in a buffer, and ijson any larger one.
+def is_json_lines(head: str) -> bool:
+    """Whether a text's first line is a whole value."""
+    first_line, line_end, rest = head.lstrip().partition("\n")
+    is_closed = bool(line_end) and first_line.rstrip().endswith(("}", "]"))
+    return is_closed and rest.lstrip()[:1] not in ("", ",", "]", "}")
 
-    Args:
-        chunks: The text, in pieces.
-        location: The file, for error messages.
-    """
-    decode = json.JSONDecoder(strict=False).raw_decode
-    pieces: Iterator[str] = map(_without_hex_escapes, _pieces(chunks))
-    # `text` is the buffer. What lies before `start` has been read, and `line` is the line that `start` is on.
-    text, start, line = "", 0, 1
-    has_ended = False
-    while True:
-        while not has_ended and len(text) - start < _WHOLE_CHARACTERS:
-            piece = "".join(islice(pieces, 4))
-            text, start = text[start:] + piece, 0
-            has_ended = not piece
-        value_start = _SPACE.match(text, start).end()  # type: ignore[union-attr]
-        line += text.count("\n", start, value_start)
-        start = value_start
-        if start == len(text):
-            if has_ended:
-                return
-            continue
+
+def read_json_lines(lines: Iterable[str], location: str) -> Iterator[Record]:
+    """The records in JSON Lines."""
+    for number, line in enumerate(lines, 1):
+        yield from _read_whole(line, location, number)
+
+
+def read_json(chunks: Iterator[str], location: str) -> Iterator[Record]:
+    """The records in a JSON document of any size."""
+    head, more = "".join(islice(chunks, _WHOLE_CHUNKS)), next(chunks, "")
+    return _JsonStream(chain([head, more], chunks), location).records() if more else _read_whole(head, location, 1)
+
+
+def _read_whole(text: str, location: str, line: int) -> Iterator[Record]:
+    """The records in a text that starts at `line`. Several values may follow each other, as `jq` writes them."""
+    text, end = _without_hex_escapes(text), 0
+    while start := _VALUE_START.search(text, end):
+        line += text.count("\n", end, start.start())
         try:
-            value, end = decode(text, start)
+            value, end = _DECODER.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
-            if not has_ended and (error.msg.startswith("Unterminated") or error.pos == len(text)):
-                break  # the value runs past the buffer
-            line += text.count("\n", start, error.pos)
+            line += text.count("\n", start.start(), error.pos)
             raise _invalid(f"{location}, line {line}", error.msg.removesuffix(" at")) from None
-        except RecursionError:
-            raise _too_deep(f"{location}, line {line}") from None
         except ValueError:
             raise _invalid(f"{location}, line {line}", "a number is too long") from None
-        brackets = text.count("[", start, end) + text.count("{", start, end)
-        if brackets > limits.JSON_DEPTH and _is_too_deep(value):
-            raise _too_deep(f"{location}, line {line}")
+        except RecursionError:
+            raise _too_deep(f"{location}, line {line}") from None
+        if text.count("[", start.start(), end) + text.count("{", start.start(), end) > limits.JSON_DEPTH:
+            _check_depth(value, f"{location}, line {line}")
         yield from unnest(value, NO_HEADER, f"line {line}")
-        line += text.count("\n", start, end)
-        start = end
-    pieces = _pieces(chain([text[start:]], pieces), _STREAMED_CHARACTERS)
-    del text
-    yield from _LargeJson(pieces, location, line).records()
+        line += text.count("\n", start.start(), end)
 
 
-def _pieces(chunks: Iterable[str], size: int = _WHOLE_CHARACTERS) -> Iterator[str]:
-    """The text again, cut after a comma or a line end, so that no escape or number is split."""
-    rest = ""
-    parts = (chunk[start : start + size] for chunk in chunks for start in range(0, len(chunk), size))
-    for part in chain(parts, [""]):
-        cut = max(part.rfind(","), part.rfind("\n")) + 1
-        if part and not cut and len(rest) < limits.LINE_CHARACTERS:
-            rest += part
-            continue
-        piece, rest = rest + part[:cut], part[cut:]
-        yield piece
+def _without_hex_escapes(text: str) -> str:
+    return _HEX_ESCAPE.sub(lambda match: match[0] if match[1] else "\\u00", text)
 
 
-def _without_hex_escapes(piece: str) -> str:
-    return _HEX_ESCAPE.sub(lambda match: match[0] if match[1] else "\\u00", piece)
+class _JsonStream:
+    """Finds the lists of messages in a document that is too large to hold. ijson builds each value."""
 
-
-class _LargeJson:
-    """Steps through ijson's events, and builds each value that is small enough to hold."""
-
-    def __init__(self, pieces: Iterator[str], location: str, line: int) -> None:
-        import ijson
-
-        self._location, self._line = location, line
-        # Both count from the last record.
-        self._characters_in_record = self._lists_in_record = 0
-        self._errors = (ijson.JSONError, SystemError, ArithmeticError)
-        self._events: Iterator[_Event] = ijson.basic_parse(
-            ijson.from_iter(self._as_bytes(pieces)), multiple_values=True
-        )
+    def __init__(self, chunks: Iterable[str], location: str) -> None:
+        self._location, self._line, self._characters_in_record = location, 1, 0
+        blocks = self._as_bytes(chunks)
+        source = ijson.from_iter(block[at : at + _STEP] for block in blocks for at in range(0, len(block), _STEP))
+        events = ijson.parse(source, multiple_values=True, use_float=True)
+        self._events = chain.from_iterable(self._within_depth(events))
 
     def records(self) -> Iterator[Record]:
+        records = (record for first in self._events for record in self._records_in(first, NO_HEADER))
         try:
-            while first := next(self._events, None):
-                for number, (fields, header, _) in enumerate(self._records_in(first, NO_HEADER, depth=0), 1):
-                    self._characters_in_record = self._lists_in_record = 0
-                    yield Record(fields, header, f"item {number}, at or before line {self._line}")
-        except self._errors as error:
+            for number, (fields, header, _) in enumerate(records, 1):
+                self._characters_in_record = 0
+                yield Record(fields, header, f"item {number}, at or before line {self._line}")
+        except ijson.JSONError as error:
             raise _invalid(self._place, str(error).partition("\n")[0].rstrip(".")) from None
+
+    def _records_in(self, first: _Event, header: Fields) -> Iterator[Record]:
+        path, event, _ = first
+        if event == "start_array":
+            header = {} if path.endswith("item") else header
+            for item in takewhile(lambda item: item[1] != "end_array", self._events):
+                yield from self._records_in(item, header)
+        elif event == "start_map" and not path.endswith(_PATHS_OF_MESSAGES):
+            yield from self._records_in_object(header, is_item=path.endswith("item"))
+        else:
+            yield from unnest(self._value(first), header, "")
+
+    def _records_in_object(self, header: Fields, *, is_item: bool) -> Iterator[Record]:
+        fields: dict[str, object] = {}
+        is_record = True
+        for _, _, key in takewhile(lambda event: event[1] == "map_key", self._events):
+            first = next(self._events)
+            is_list = first[1] == "start_array" and (key in _MESSAGE_LISTS or not is_item)
+            is_wrapper = first[1] == "start_map" and key in _WRAPPERS and not is_item
+            if (is_list or is_wrapper) and _may_hold_records(key, fields):
+                is_record = False
+                yield from self._records_in(first, fields)
+            else:
+                fields[key] = self._value(first)
+        if is_record:
+            yield from unnest(fields, header, "")
+
+    def _value(self, first: _Event) -> object:
+        path, event, value = first
+        return next(ijson.items(chain([first], self._events), path)) if event.startswith("start_") else value
+
+    def _as_bytes(self, chunks: Iterable[str]) -> Iterator[bytes]:
+        rest = ""
+        for chunk in chunks:
+            self._line += chunk.count("\n")
+            self._characters_in_record += len(chunk)
+            if self._characters_in_record > limits.RECORD_CHARACTERS:
+                raise ChatError(
+                    f"{self._place}: one value is over the limit of {limits.RECORD_CHARACTERS:,} characters. Put the "
+                    "messages in a list called `messages`, or one on each line."
+                )
+            # A cut after a comma splits no escape.
+            if cut := chunk.rfind(",") + 1:
+                yield _as_strict_json(rest + chunk[:cut])
+                rest = ""
+            rest += chunk[cut:]
+        yield _as_strict_json(rest)
+
+    def _within_depth(self, events: Iterator[_Event]) -> Iterator[list[_Event]]:
+        while batch := list(islice(events, _EVENTS_BETWEEN_CHECKS)):
+            path = batch[-1][0]
+            if path.count(".") > limits.JSON_DEPTH or len(path) > _LONGEST_KEY_PATH:
+                raise _too_deep(self._place)
+            yield batch
 
     @property
     def _place(self) -> str:
         return f"{self._location}, at or before line {self._line}"
 
-    def _as_bytes(self, pieces: Iterator[str]) -> Iterator[bytes]:
-        for piece in filter(None, pieces):
-            self._line += piece.count("\n")
-            self._characters_in_record += len(piece)
-            if self._characters_in_record > limits.RECORD_CHARACTERS:
-                raise self._too_large()
-            piece = _HALF_EMOJI.sub(lambda match: match[0] if match[1] else "\ufffd", piece)
-            if "NaN" in piece or "Infinity" in piece:
-                piece = _NOT_A_NUMBER.sub('":null', piece)
-            yield piece.encode(errors="replace")
 
-    def _records_in(self, first: _Event, header: Fields, depth: int) -> Iterator[Record]:
-        if depth > limits.JSON_DEPTH:
-            raise _too_deep(self._place)
-        if first[0] == "start_array":
-            self._lists_in_record += 1
-            if self._lists_in_record > limits.RECORD_ITEMS // 2:
-                raise self._too_large()
-            header = {} if depth and header is NO_HEADER else header
-            while (item := next(self._events))[0] != "end_array":
-                yield from self._records_in(item, header, depth + 1)
-            return
-        # An object that turns out too large to hold is read again, key by key.
-        self._events, attempt = tee(self._events)
-        try:
-            value = self._build(*first, islice(attempt, _WHOLE_EVENTS if depth else 0), depth)
-        except StopIteration:
-            del attempt  # `tee` keeps every event that one of its copies has yet to see
-        else:
-            self._events = attempt
-            yield from unnest(value, header, "")
-            return
-        yield from self._records_in_large_object(header, depth)
-
-    def _records_in_large_object(self, header: Fields, depth: int) -> Iterator[Record]:
-        fields: dict[str, object] = {}
-        is_record = True
-        while (key := next(self._events)[1]) is not None:
-            first = next(self._events)
-            if first[0] in ("start_array", "start_map") and _may_hold_records(key, fields):
-                is_record = False
-                yield from self._records_in(first, fields, depth + 1)
-                continue
-            try:
-                fields[key] = self._build(*first, islice(self._events, limits.RECORD_ITEMS), depth + 1)
-            except StopIteration:
-                raise self._too_large() from None
-        if is_record:
-            yield Record(fields, header, "")
-
-    def _build(self, event: str, value: Any, events: Iterator[_Event], depth: int) -> object:
-        """The value that an event starts. `ijson.ObjectBuilder` has no limits, and takes twice as long."""
-        if depth > limits.JSON_DEPTH:
-            raise _too_deep(self._place)
-        if event == "start_map":
-            fields: dict[str, object] = {}
-            for _, key in events:
-                if key is None:
-                    return fields
-                event, value = next(events)
-                fields[key] = value if event in _READY_EVENTS else self._build(event, value, events, depth + 1)
-            raise StopIteration
-        if event == "start_array":
-            items: list[object] = []
-            for event, value in events:
-                if event == "end_array":
-                    return items
-                items.append(self._build(event, value, events, depth + 1))
-            raise StopIteration
-        return value if event in _READY_EVENTS or isinstance(value, int) else float(value)
-
-    def _too_large(self) -> ChatError:
-        return ChatError(
-            f"{self._place}: one value is over the limit of {limits.RECORD_CHARACTERS:,} characters or "
-            f"{limits.RECORD_ITEMS:,} keys, values and brackets. Put the messages in a list called `messages`, or one "
-            "on each line."
-        )
+def _as_strict_json(text: str) -> bytes:
+    text = _HALF_EMOJI.sub(lambda match: match[0] if match[1] else "\ufffd", _without_hex_escapes(text))
+    return (_NOT_A_NUMBER.sub('":null', text) if "NaN" in text else text).encode()
 
 
-def _is_too_deep(value: object) -> bool:
-    level: list[Any] = [] if isinstance(value, str) else [value]
+def _check_depth(value: object, place: str) -> None:
+    level = [value] if isinstance(value, dict | list) else []
     for _ in range(limits.JSON_DEPTH):
         children = chain.from_iterable(parent.values() if isinstance(parent, dict) else parent for parent in level)
         level = [child for child in children if isinstance(child, dict | list)]
-    return bool(level)
+    if level:
+        raise _too_deep(place)
 
 
 def _invalid(place: str, reason: str) -> ChatError:

@@ -25,12 +25,7 @@ class CsvHeader(NamedTuple):
 
 
 def find_csv_header(lines: Iterable[str], chosen: Mapping[str, str]) -> CsvHeader | None:
-    """The first row that names the columns we need. A title may stand above it.
-
-    Args:
-        lines: The file's lines.
-        chosen: Our column names to the user's.
-    """
+    """The first row that names the columns we need. A title may stand above it."""
     for index, line in enumerate(islice(lines, _HEADER_WITHIN_ROWS)):
         for delimiter, names in header_splits(line):
             if is_header(names, chosen):
@@ -41,14 +36,7 @@ def find_csv_header(lines: Iterable[str], chosen: Mapping[str, str]) -> CsvHeade
 def read_csv_records(
     lines: Callable[[], Iterator[str]], header: CsvHeader, location: str, context: ReadContext
 ) -> Iterator[Record]:
-    """The rows below a header.
-
-    Args:
-        lines: Gives the file's lines, from the start.
-        header: From `find_csv_header`.
-        location: The file, for messages.
-        context: Takes the warnings.
-    """
+    """The rows below a header."""
     first_line, delimiter, names = header.line + 1, header.delimiter, header.names
 
     def body() -> Iterator[str]:
@@ -89,14 +77,7 @@ def _swallows_rows(cells: list[str], delimiter: str, width: int) -> bool:
 
 
 def read_workbook_records(stream: IO[bytes], name: str, location: str, context: ReadContext) -> Iterator[Record]:
-    """The rows of each sheet that has a header. Where several have one, each is a conversation.
-
-    Args:
-        stream: An `.xlsx` file.
-        name: The conversation's name.
-        location: The file, for messages.
-        context: Gives the user's column names, and takes the warnings.
-    """
+    """The rows of each sheet that has a header. Where several have one, each is a conversation."""
     from openpyxl import load_workbook
 
     try:

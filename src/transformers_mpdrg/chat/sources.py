@@ -32,25 +32,15 @@ _EXTENSIONS = re.compile(
 
 @dataclass
 class ChatFile:
-    """A file on disk or in a zip.
+    """A file on disk or in a zip."""
 
-    Args:
-        location: What error messages call it.
-        name: The conversation's name, where the file gives none.
-        path: Its whole path on disk, or its path within the zip.
-        size: Its bytes as stored.
-        open_stored: Opens those bytes.
-        neighbour: Finds another file by its path from this one's folder.
-        named_by_user: Whether the user pointed at this very file, and not at its folder.
-    """
-
-    location: str
-    name: str
-    path: PurePosixPath
+    location: str  # what error messages call it
+    name: str  # the conversation's name, where the file gives none
+    path: PurePosixPath  # its whole path on disk, or its path within the zip
     size: int
     open_stored: Callable[[], IO[bytes]]
-    neighbour: Callable[[str], "ChatFile | None"]
-    named_by_user: bool = False
+    neighbour: Callable[[str], "ChatFile | None"]  # finds another file by its path from this one's folder
+    named_by_user: bool = False  # and not found in a folder or zip
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -63,7 +53,10 @@ class ChatFile:
         except (FileNotFoundError, PermissionError):
             raise
         except UnicodeError as error:
-            raise ChatError(f"{self.location}: the text cannot be decoded ({error}). Pass its --encoding.") from error
+            raise ChatError(
+                f"{self.location}: the text cannot be decoded ({error}). Pass its --encoding. If it mixes several, "
+                "pass the main one, such as --encoding utf-8, and other bytes are read as \ufffd."
+            ) from error
         except (EOFError, OSError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise ChatError(f"{self.location}: the file is damaged ({error}). Download or export it again.") from error
 
@@ -88,6 +81,10 @@ class _LimitedGzip(gzip.GzipFile):
         super().__init__(fileobj=stored, mode="rb")
         self._stored, self._location = stored, location
 
+    def read(self, size: int | None = -1) -> bytes:
+        _check_unpacked_size(self._location, self.tell(), self._stored.tell())
+        return super().read(size)
+
     def read1(self, size: int = -1) -> bytes:
         _check_unpacked_size(self._location, self.tell(), self._stored.tell())
         return super().read1(size)
@@ -101,12 +98,7 @@ def check_compression(stream: IO[bytes]) -> None:
 
 
 def find_files(source: str | os.PathLike[str], resources: ExitStack) -> list[ChatFile]:
-    """The files that `source` names, in a stable order.
-
-    Args:
-        source: A file, folder, glob, zip or pipe, or `-` for standard input.
-        resources: Takes the archives and temporary copies, which must stay until the files have been read.
-    """
+    """The files that `source` names, in a stable order. They can be read until `resources` closes."""
     text = os.path.expanduser(source)
     path = Path(text)
     if text == "-":

@@ -22,12 +22,7 @@ _CHAT_KEY = re.compile(r'"(messages?|text|content|body|speaker|sender|author|use
 
 
 def assign_readers(documents: list[Document], chosen: Reader | None) -> Iterator[tuple[Document, Reader]]:
-    """Each chat with its reader. A stranger in a folder or zip is skipped with a warning; a named one is refused.
-
-    Args:
-        documents: Everything that the user pointed at.
-        chosen: The reader that the user asked for, if any.
-    """
+    """Each chat with its reader. A stranger in a folder or zip is skipped with a warning; a named one is refused."""
     found = _survey(documents, chosen)
     # A format chosen for a folder goes for every file, unless the content picks out the chats among them.
     fallback = None if chosen in found.values() else chosen

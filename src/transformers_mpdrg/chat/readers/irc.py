@@ -12,8 +12,9 @@ from ..errors import ChatError
 from ..ordering import Order
 from ..sources import ChatFile
 from .common.bridges import Relays
-from .common.clocks import DAY, Clock, clock_period
-from .common.times import TimeReader, UnreadableTime, day_seconds
+from .common.clocks import Clock, clock_period
+from .common.dates import DAY, day_seconds
+from .common.times import TimeReader, UnreadableTime
 
 ORDER = Order.FINAL
 

@@ -49,22 +49,12 @@ def is_our_own(record: Record) -> bool:
 
 
 def knows_record(record: Record, chosen: Mapping[str, str]) -> bool:
-    """Whether a record has a speaker and a text.
-
-    Args:
-        record: A row or JSON object.
-        chosen: Our column names to the user's.
-    """
+    """Whether a record has a speaker and a text."""
     return {"speaker", "text"} <= match_columns(record.fields, chosen).keys()
 
 
 def missing_columns(document: Document, record: Record) -> ChatError:
-    """The error for a record that lacks a speaker or a text.
-
-    Args:
-        document: The file.
-        record: The record, whose own columns the error lists.
-    """
+    """The error for a record that lacks a speaker or a text."""
     _check_version(document, record)
     if "" in record.fields and len(record.fields) == 1:
         return document.error(record.place, "a message must be an object with `speaker` and `text`. Mend or remove it.")

@@ -11,7 +11,7 @@ from .. import limits
 from ..documents import Document
 from ..ordering import Order
 from . import irc
-from .common.clocks import clock_seconds, without_marks
+from .common.dates import clock_seconds, without_marks
 from .common.markers import is_marker
 from .common.times import TimeReader
 
@@ -248,9 +248,7 @@ def _split_speaker(rest: str) -> tuple[str, str]:
 
 
 def _known_time(document: Document, time: str) -> str:
-    try:
-        clock_seconds(time)
-    except ValueError:
+    if clock_seconds(time) is None:
         word = re.sub(_CLOCK, "", time).strip(" ,")
         document.context.warn(f"{document.location}: ignored the unknown {word!r}, so times may be 12 hours out.")
         return re.findall(_CLOCK, time)[0]

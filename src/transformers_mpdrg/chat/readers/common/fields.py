@@ -61,12 +61,7 @@ def first_text(fields: Fields, *keys: str) -> str:
 
 
 def placeholder(fields: Fields, labels: Mapping[str, str]) -> str:
-    """What stands for a message with no text, such as `[photo]`.
-
-    Args:
-        fields: The message.
-        labels: Keys to their labels. The first key that has a value decides.
-    """
+    """What stands for a message with no text, such as `[photo]`: the label of the first key with a value."""
     label = next((label for key, label in labels.items() if fields.get(key)), "empty")
     return f"[{label}]"
 

@@ -17,12 +17,7 @@ def as_lines(parts: Iterable[str]) -> str:
 
 
 def poll_text(question: str, options: Iterable[str]) -> str:
-    """A poll as its question, with its options listed below.
-
-    Args:
-        question: What the poll asks.
-        options: The answers to choose from.
-    """
+    """A poll as its question, with its options listed below."""
     return as_lines([question, *(f"- {option}" for option in options if option)])
 
 
@@ -39,12 +34,7 @@ def attachment_text(attachment: Mapping[str, object]) -> str:
 
 
 def texts_under(value: object, keys: tuple[str, ...]) -> Iterator[str]:
-    """Every string stored under one of `keys`, at any depth of a JSON value, in order.
-
-    Args:
-        value: A card or another tree of objects and lists.
-        keys: The keys that hold its visible text.
-    """
+    """Every string stored under one of `keys`, at any depth of a JSON value, in order."""
     if isinstance(value, list):
         for item in value:
             yield from texts_under(item, keys)

@@ -1,0 +1,72 @@
+"""From bytes to text, and from JSON of any size to records."""
+
+import json
+
+import pytest
+
+from transformers_mpdrg.chat.errors import ChatError
+
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+PLAIN_LINES = "[10:00] <bo> plain words, and more of them\n" * 4000
+PADDING = [{"speaker": "bo", "text": "x" * 50_000}] * 25
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize(
+    "text", ["hi", "é", "€5", "„groß“ café\xa0»", "\x02\x0304é\x03\x02", '<meta charset="windows-1252"> ’']
+)
+def test_a_short_file_is_decoded(read, encoding, text):
+    assert read(f"user,text\nana,{text}".encode(encoding))[0]["text"] == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_be_far_down(read, encoding):
+    assert read(f"{PLAIN_LINES}[10:01] <ana> café\n".encode(encoding))[-1]["text"] == "café"
+
+
+@pytest.mark.parametrize("offset", [65534, 65535, 131071])
+def test_a_letter_may_lie_across_two_blocks(read, offset):
+    text = "x" * (offset - len("user,text\nana,")) + "😀"
+    assert read(f"user,text\nana,{text}")[0]["text"] == text
+
+
+@pytest.mark.parametrize("between", ["", PLAIN_LINES], ids=["near", "far"])
+@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_a_file_in_two_encodings_is_refused_until_one_is_named(read, capsys, encodings, between):
+    first, second = ("[10:00] <ana> café\n".encode(encoding) for encoding in encodings)
+    with pytest.raises(ChatError, match="cannot be decoded.*--encoding utf-8"):
+        read(first + between.encode() + second)
+    assert {"café", "caf\ufffd"} == {m["text"] for m in read(first + second, encoding="utf-8")}
+    assert "bytes that are not utf-8" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda rows: rows,
+        lambda rows: {"count": 1, "data": rows},
+        lambda rows: [{"name": "a", "messages": rows}, {"name": "b", "messages": rows[-1:]}],
+        lambda rows: {"chats": {"about": "", "list": [{"name": "a", "messages": rows}]}},
+        lambda rows: [rows, rows[-1:]],
+    ],
+)
+def test_streamed_json_reads_like_small_json(read, wrap):
+    odd = {"data": {"a": [1.5]}, "speaker": "ana", "text": "half \ud83d, \ude00 \\x41 😀", "time": float("nan")}
+    small, large = (read(wrap([*padding, odd])) for padding in ([], PADDING))
+    assert small[0]["text"] == "half \ufffd, \ufffd \\x41 😀"
+    assert [(m["conversation"], m["text"]) for m in large[len(PADDING) :]] == [
+        (m["conversation"], m["text"]) for m in small
+    ]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_values_may_follow_each_other(read, indent):
+    assert len(read(json.dumps({"speaker": "ana", "text": "hi"}, indent=indent) * 3)) == 3
+
+
+@pytest.mark.parametrize(
+    ("end", "problem"), [("", "not valid JSON"), ("[" * 100_000, "limit of 100 levels")], ids=["cut", "deep"]
+)
+def test_streamed_json_that_is_broken_is_refused(read, end, problem):
+    with pytest.raises(ChatError, match=problem):
+        read(json.dumps({"messages": PADDING})[:-2] + ', {"text": ' + end)
