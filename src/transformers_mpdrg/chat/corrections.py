@@ -97,9 +97,7 @@ def apply_corrections(
         for correction in corrections:
             try:
                 message = _the_one(finder, correction.message, "its message")
-                parents = correction.parents and [
-                    _parent_id(finder, correction, message, p) for p in correction.parents
-                ]
+                parents = _parent_ids(finder, correction, message)
                 links[message["conversation"], message["id"]] = _Link(parents, correction.location)
                 is_unchecked = correction.message.is_bare and message["id_is_position"]
                 context.count("corrections that give only a position, which another export may shift", is_unchecked)
@@ -122,6 +120,12 @@ def _the_one(finder: Finder, reference: Reference, role: str) -> Message:
         problem = "could be any of several" if found else "is not"
         raise _Misfit(f"{role} {reference.id!r} {problem} in the conversation {reference.conversation!r}")
     return found[0]
+
+
+def _parent_ids(finder: Finder, correction: Correction, message: Message) -> list[str] | None:
+    if correction.parents is None:
+        return None
+    return [_parent_id(finder, correction, message, parent) for parent in correction.parents]
 
 
 def _parent_id(finder: Finder, correction: Correction, message: Message, parent: Reference) -> str:

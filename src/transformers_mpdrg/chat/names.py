@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..core.mentions import MARKS, UNSPACED
 
 _TOKEN = re.compile(rf"(?:[^\W_{UNSPACED}]+|[{MARKS}])+|\S")
+_ASCII_TOKEN = re.compile(r"[a-zA-Z0-9]+|\S")  # the same, and quicker
 _ADDRESS_END = re.compile(r"\s*[:,]")
 _LONGEST_NAME = 24  # in tokens
 _FEWEST_DIGITS_IN_AN_ID = 6
@@ -82,22 +83,24 @@ class Search(NamedTuple):
 def find_names(text: str, searches: Sequence[Search]) -> Iterator[Found]:
     """The names in a text, from left to right. The longest wins, and then that of the earlier search."""
     words = _words(text)
-    if all(search.names.longest.keys().isdisjoint(words) for search in searches):
+    first_words = set[str]().union(*(filter(names.longest.__contains__, words) for names, _ in searches))
+    if not first_words:
         return
-    spans = [token.span() for token in _TOKEN.finditer(text)]
-    index = 0
-    while index < len(words):
-        start, best_end, best = spans[index][0], index, None
+    spans = [token.span() for token in (_ASCII_TOKEN if text.isascii() else _TOKEN).finditer(text)]
+    covered_to = 0
+    for index in [index for index, word in enumerate(words) if word in first_words]:
+        if index < covered_to:
+            continue
+        best = None
         for names, plain_forms in searches:
-            if words[index] in names.longest and (match := names.match(words, index)) and match[0] > best_end:
+            if (match := names.match(words, index)) and match[0] > covered_to:
                 end, person, form = match
-                found = Found(person, start, spans[end - 1][1])
-                is_one_word = end == index + 1
-                if not is_one_word or _is_address(text, found) or _is_name(text[start : found.end], form, plain_forms):
-                    best_end, best = end, found
+                found = Found(person, spans[index][0], spans[end - 1][1])
+                written = text[found.start : found.end]
+                if end > index + 1 or _is_address(text, found) or _is_name(written, form, plain_forms):
+                    covered_to, best = end, found
         if best:
             yield best
-        index = max(best_end, index + 1)
 
 
 def _is_address(text: str, found: Found) -> bool:
@@ -116,5 +119,5 @@ def _is_name(word: str, form: Form, plain_forms: tuple[Form, ...]) -> bool:
 def _words(text: str) -> list[str]:
     """The tokens in the form in which they are compared."""
     if text.isascii():
-        return _TOKEN.findall(text.lower())
+        return _ASCII_TOKEN.findall(text.lower())
     return [unicodedata.normalize("NFKC", token).casefold() for token in _TOKEN.findall(text)]
