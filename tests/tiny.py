@@ -22,6 +22,7 @@ BART = {
 MODELS = {
     "input": BART,
     "shared": BART | {"addressee_mode": "shared"},
+    "focus": BART | {"addressee_mode": "focus"},
     "gpt2": {"model_type": "gpt2", "n_embd": 32, "n_layer": 2, "n_head": 2},
     "llama": {
         "model_type": "llama",
@@ -60,7 +61,7 @@ def tiny_chat(size=40, seed=0, given=False, conversation="room"):
 def tiny_model(kind="input", seed=0, listens=True, processor_options=None, **settings):
     """A random model in eval mode and its processor. If it `listens`, its scores depend clearly on the addressee."""
     torch.manual_seed(seed)
-    spread = {"init_std" if kind in ("input", "shared") else "initializer_range": 0.2} if listens else {}
+    spread = {"init_std" if kind in ("input", "shared", "focus") else "initializer_range": 0.2} if listens else {}
     texts = [" ".join(TOPICS), " " + " ".join(TOPICS), *TOPICS] * 20
     model, processor = build_from_scratch(texts, MODELS[kind] | spread | settings, **(processor_options or {}))
     for name, parameter in model.named_parameters():

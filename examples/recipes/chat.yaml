@@ -1,7 +1,6 @@
 # For your own chat on a laptop: mpdrg train examples/recipes/chat.yaml --train_file EXPORT --output_dir my-bot
 # It trains on at most 3,000 examples. More is better: with a GPU or a night to spare, add --shard_size null.
 model_name_or_path: facebook/bart-base
-addressee_mode: shared
 inner_dropout: 0
 max_context_length: 192
 max_response_length: 32

@@ -3,7 +3,6 @@ extends: chat.yaml
 train_file: ../data/help-channel.log
 hide_given_links: true
 window: 6
-max_context_length: 128
 num_em_rounds: 2
 shard_size: 96
 validation_share: 0.15

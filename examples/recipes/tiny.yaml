@@ -3,6 +3,7 @@ train_file: ../data/help-channel.log
 hide_given_links: true
 validation_share: 0.2
 scratch_model:
+  addressee_mode: input
   vocab_size: 1000
   d_model: 32
   encoder_layers: 1

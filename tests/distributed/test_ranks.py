@@ -179,7 +179,7 @@ def one_step(folder, kind, stage, ranks):
     return batches
 
 
-@pytest.mark.parametrize(("kind", "stage"), [("llama", DDP), ("input", 1), ("input", 2), ("shared", 3)])
+@pytest.mark.parametrize(("kind", "stage"), [("llama", DDP), ("input", 1), ("focus", 2), ("shared", 3), ("focus", 3)])
 def test_two_ranks_with_accumulation_take_the_step_of_one_plain_batch(tmp_path, kind, stage):
     needs(stage)
     run_ranks(one_step, tmp_path / "two", kind, stage, 2)

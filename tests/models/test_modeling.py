@@ -9,8 +9,8 @@ from transformers import (
     BartForConditionalGeneration,
     GenerationConfig,
     GPT2Config,
-    MBartConfig,
-    T5Config,
+    MarianConfig,
+    PegasusConfig,
 )
 
 import transformers_mpdrg as mp
@@ -97,7 +97,7 @@ def test_a_message_position_in_place_of_token_marks_is_refused():
         model(**processor(EXAMPLE) | {"addressee_ids": torch.tensor([[1]])})
 
 
-@pytest.mark.parametrize("config", [T5Config(), MBartConfig()])
+@pytest.mark.parametrize("config", [MarianConfig(), PegasusConfig()])
 def test_other_kinds_of_model_are_refused_by_name(config, tmp_path):
     config.save_pretrained(tmp_path)
     with pytest.raises(ValueError, match=f"{config.model_type} model, which is not supported"):

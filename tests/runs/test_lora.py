@@ -33,7 +33,7 @@ LORA = {"use_lora": True, "lora_rank": 4, "learning_rate": 1e-2}
 
 
 def opened(name, kind):
-    mode = {"addressee_mode": "shared"} if kind == "shared" else {}
+    mode = {"addressee_mode": kind} if kind in ("shared", "focus") else {}
     return load_model(name, **mode), AddresseeProcessor.from_pretrained(name)
 
 

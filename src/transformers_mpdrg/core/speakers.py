@@ -1,11 +1,12 @@
 """Swaps people's names for `Speaker #n` and back, so that a model learns roles and not names."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-LABEL = re.compile(r"Speaker ?#(\d+)")
+LABEL = re.compile(r"[Ss]peaker ?# ?(\d+)")  # as any tokenizer writes it back
 # A model can write any run of digits, and `int` refuses a very long one.
 _LABEL_DIGITS = 9
 _CACHED_PATTERNS = 4096
@@ -15,15 +16,16 @@ class SpeakerLabels:
     """Numbers the speakers of one window by first appearance. `labels[speaker]` is a speaker's label.
 
     `turns` are the window's messages and then the next one, each with a `speaker` and perhaps a `speaker_name`.
+    `most` is the highest number, which all later speakers share.
     """
 
-    def __init__(self, turns: Iterable[Mapping[str, Any]]) -> None:
+    def __init__(self, turns: Iterable[Mapping[str, Any]], most: int = sys.maxsize) -> None:
         self._labels: dict[Any, str] = {}
         self._names: list[str] = []
         for turn in turns:
             if turn["speaker"] not in self._labels:
                 self._names.append(str(turn.get("speaker_name") or turn["speaker"]))
-                self._labels[turn["speaker"]] = f"Speaker #{len(self._names)}"
+                self._labels[turn["speaker"]] = f"Speaker #{min(len(self._names), most)}"
         pairs = zip(self._names, self._labels.values(), strict=True)
         self._mentionable = [(name, label) for name, label in pairs if _is_name(name)]
         # Longest first, so that "Ana Maria" is not taken for "Ana".

@@ -73,6 +73,18 @@ class Corpus:
         """The examples at `rows`, with all columns or only those named."""
         return self._table(rows, columns).to_pylist() if len(rows) else []
 
+    def pair_lengths(self, rows: RowIndices, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+        """The characters in the responses at `rows`, and in the messages that `labels` say they answer, if any."""
+        responses, addressed = [], []
+        for part in np.array_split(np.arange(len(rows)), len(rows) // 4096 + 1):
+            table = self._table(rows[part], ("response", "messages"))
+            contexts = table["messages"].combine_chunks()
+            lengths = pc.utf8_length(contexts.values.field("text")).to_numpy()
+            positions = contexts.offsets.to_numpy()[:-1] + labels[part].clip(min=0)
+            addressed.append(np.where(labels[part] >= 0, lengths[positions], 0))
+            responses.append(pc.utf8_length(table["response"]).to_numpy())
+        return np.concatenate(responses), np.concatenate(addressed)
+
     def take_ids(self, rows: RowIndices) -> list[tuple[str, str, list[str]]]:
         """The conversation, the id and the context's ids of the examples at `rows`, without reading any text."""
         table = self._table(rows, ("conversation", "id", "messages"))

@@ -40,7 +40,7 @@ class DenoisingCollator:
 
     def __init__(self, processor: AddresseeProcessor, seed: int) -> None:
         if processor.backbone_name != "embedding" or processor.tokenizer.mask_token_id is None:
-            raise InputError("The denoising objective needs BART and its mask token. Use facebook/bart-base.")
+            raise InputError("The denoising objective needs BART's table and its mask token. Use facebook/bart-base.")
         self.processor, self.seed = processor, seed
 
     def __call__(self, examples: list[dict[str, Any]]) -> dict[str, torch.Tensor]:

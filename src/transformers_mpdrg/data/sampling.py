@@ -7,6 +7,8 @@ from .corpus import RowIndices
 
 BATCHES_SORTED_TOGETHER = 32
 NEIGHBOURS_IN_A_RUN = 16
+# In characters. Shorter messages cost about the same.
+SHORT_MESSAGE = 32
 
 
 def shuffled_runs(pool: RowIndices, size: int, rng: np.random.Generator) -> RowIndices:
@@ -39,6 +41,12 @@ def order_in_runs(count: int, total: int, rng: np.random.Generator) -> RowIndice
         runs = np.split(positions, range(NEIGHBOURS_IN_A_RUN, count, NEIGHBOURS_IN_A_RUN))
         passes += [runs[number] for number in rng.permutation(len(runs))]
     return np.concatenate(passes)[:total]
+
+
+def pair_sizes(responses: NDArray[np.integer], addressed: NDArray[np.integer]) -> NDArray[np.integer]:
+    """A length to sort by that keeps both the responses and their addressees alike within a batch."""
+    band = np.log2(addressed.clip(min=SHORT_MESSAGE)).astype(np.int64)
+    return band * (responses.max() + 1) + responses
 
 
 def training_order(lengths: NDArray[np.integer], total: int, batch_size: int, rng: np.random.Generator) -> RowIndices:

@@ -67,6 +67,12 @@ class EMOptions:
     stratify_selection: bool = option(
         True, "Keep the share alpha of each context length and level of copying. False is the paper's single ranking."
     )
+    forbid_echo: bool | None = option(
+        None,
+        "Keep replies from copying and looping. By default on, except for the paper's model and prior.",
+        nargs="?",
+        const=True,
+    )
 
     def _check_em_options(self) -> None:
         for name in ("alpha", "alpha_floor", "prune_mass"):
@@ -117,14 +123,18 @@ class RunOptions:
         None, "The name of a finished run beside output_dir, whose model replaces model_name_or_path."
     )
     model_name_or_path: str = option(
-        "facebook/bart-base", "BART, a causal model or a sentence encoder, by Hub name or folder."
+        "facebook/bart-base", "BART, mBART, T5, a causal model or a sentence encoder, by Hub name or folder."
     )
     scratch_model: str | None = option(
         None, "A configuration as JSON: train a random model of that shape, with a tokenizer learned from the chat."
     )
     addressee_mode: str | None = option(
-        None, "For stock BART: 'input' is the paper's model, 'shared' scores faster.", choices=["input", "shared"]
+        None,
+        "By default a trained model keeps its own, and stock BART gets 'focus', which reads only the addressee. "
+        "'input' is the paper's model, and 'shared' scores its window faster.",
+        choices=["input", "shared", "focus"],
     )
+    src_lang: str | None = option(None, "For mBART: the code of the chat's language, such as ru_RU.")
     inner_dropout: float | None = option(
         None, "For BART: the dropout of attention and activations. 0 allows a faster attention kernel on a CPU."
     )
@@ -134,12 +144,6 @@ class RunOptions:
     replace_names: bool | None = option(None, "Turn mentions into 'Speaker #n'. On, or the checkpoint's own.")
     mark_addressee: bool | None = option(None, "False hides the addressee from the model, for a baseline.")
     show_links: bool | None = option(None, "Show the model the links that the context already has. Off by default.")
-    forbid_echo: bool | None = option(
-        None,
-        "Keep replies from copying and looping. By default on, except with the uniform prior.",
-        nargs="?",
-        const=True,
-    )
     bf16_if_supported: bool = option(False, "Turn on --bf16 where the processor or GPU has instructions for it.")
     test_file: list[str] | None = option(None, "For `mpdrg experiment`: the chats to report on. They need links.")
     max_test_examples: int | None = option(None, "For `mpdrg experiment`: report on a fixed sample of this size.")

@@ -13,7 +13,7 @@ from ..core.errors import InputError
 from ..core.priors import prior_defaults
 from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
 from ..data.echo import copying_levels, measure_copying
-from ..data.sampling import order_in_runs, shard_for_round, shuffled_runs, training_order
+from ..data.sampling import order_in_runs, pair_sizes, shard_for_round, shuffled_runs, training_order
 from ..models.posterior import Scores, log_posterior, marginal_log_likelihood
 from ..runs.state import EMState, Record
 from . import label_check
@@ -286,7 +286,10 @@ class Rounds:
         rng = np.random.default_rng([self._data_seed, len(self.state.rounds), *b"order"])
         if self.processor.is_matcher:
             return order_in_runs(len(selected), self.m_step_size, rng)
-        return training_order(self.corpus.lengths[selected], self.m_step_size, self.batch_size, rng)
+        lengths = self.corpus.lengths[selected]
+        if self.processor.backbone.reads_only_addressee:
+            lengths = pair_sizes(*self.corpus.pair_lengths(selected, self.state.labels[selected]))
+        return training_order(lengths, self.m_step_size, self.batch_size, rng)
 
     def _hold_out_links(self) -> RowIndices:
         args = self.args

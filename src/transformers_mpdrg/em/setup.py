@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from transformers import PreTrainedModel
 
 from ..core.errors import InputError
+from ..core.priors import prior_defaults
 from ..hub.remote_code import declare_pipelines
 from ..models.processing import AddresseeProcessor
+from ..models.replies import forbid_echo, has_own_echo_settings
 from ..runs.lora import with_lora
 from .arguments import EMTrainingArguments
 
@@ -60,12 +62,26 @@ def prepare_model(
     model: PreTrainedModel, processor: AddresseeProcessor, args: EMTrainingArguments, peft_config: "PeftConfig | None"
 ) -> PreTrainedModel:
     """The model to train: checked, given the settings that its checkpoints carry, and inside any adapter."""
+    processor.adapt_to(model)
     processor.backbone.prepare_for_training(model, processor.max_response_length)
     if processor.is_matcher and (args.predict_with_generate or args.generation_config):
         raise InputError("A matcher cannot generate. Leave out predict_with_generate and generation_config.")
+    if processor.is_matcher and args.forbid_echo:
+        raise InputError("A matcher writes nothing. Leave out forbid_echo.")
+    if _forbids_echo(model, processor, args):
+        forbid_echo(model)
     declare_pipelines(model.config)
     model.addressee_processor = processor  # so that a pipeline made from the model has this run's settings
     recomputing = args.activation_checkpointing_kwargs or args.gradient_checkpointing_kwargs or {}
     if recomputing.get("use_reentrant") and getattr(model.config, "shares_encoder", False):
         raise InputError("use_reentrant=True cannot train the shared model's attention bias. Leave it out.")
     return with_lora(model, args.use_lora, args.lora_rank, peft_config)
+
+
+def _forbids_echo(model: PreTrainedModel, processor: AddresseeProcessor, args: EMTrainingArguments) -> bool:
+    if args.forbid_echo is not None:
+        return args.forbid_echo
+    if processor.is_matcher or args.generation_config is not None or has_own_echo_settings(model):
+        return False
+    # The paper's runs have the whole window and the uniform prior, and must keep its decoding.
+    return processor.backbone.reads_only_addressee or prior_defaults(args.prior).is_informative

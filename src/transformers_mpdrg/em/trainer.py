@@ -22,7 +22,7 @@ from ..core.priors import resolve_likelihood_weight
 from ..data.batches import ExampleCollator, RoundView
 from ..data.corpus import Corpus
 from ..models.kernels import training_kernels
-from ..models.loading import load_model
+from ..models.loading import load_for_training
 from ..models.processing import AddresseeProcessor, processor_for
 from ..report.curve import plot_history
 from ..runs import compat, summary
@@ -64,7 +64,8 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
     examples (the E-step), and then trains on the most confident labels (the M-step).
 
     Args:
-        model: A name on the Hub or a folder, or what `load_model` returns for one, or a `PeftModel` of that.
+        model: A name on the Hub or a folder, or what `load_model` returns for one, or a `PeftModel` of that. By
+            its name, stock BART gets `addressee_mode="focus"`.
         args: By default, `EMTrainingArguments()`, with the prior that the model was last trained under.
         data_collator: Turns a list of labelled examples into the model's inputs. By default the processor does.
         train_dataset: From `make_examples`, or rows with `messages`, `speaker`, `response` and `addressee`.
@@ -105,7 +106,8 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         set_seed(EMTrainingArguments.seed if args is None else args.seed)  # for new weights, such as an adapter's
         if model is None:
             model = super().call_model_init()
-        loaded = load_model(model) if isinstance(model, str | os.PathLike) else model
+        may_focus = not getattr(processing_class, "needs_whole_window", False)
+        loaded = load_for_training(model, may_focus=may_focus) if isinstance(model, str | os.PathLike) else model
         setup.check_processor(processing_class)
         processor = processor_for(loaded, processing_class)
         args = args or EMTrainingArguments(prior=prior if isinstance(prior, str) else processor.prior)

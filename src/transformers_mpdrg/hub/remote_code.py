@@ -25,6 +25,7 @@ RESPONSE_TASK, PARSING_TASK = "multi-party-response", "reply-parsing"
 PIPELINE_CLASSES = {RESPONSE_TASK: "MultiPartyResponsePipeline", PARSING_TASK: "ReplyParsingPipeline"}
 MODEL_AUTO_MAP = {
     "AutoConfig": f"{PREFIX}configuration.AddresseeBartConfig",
+    "AutoModel": f"{PREFIX}modeling.AddresseeBartModel",
     "AutoModelForSeq2SeqLM": f"{PREFIX}modeling.AddresseeBartForConditionalGeneration",
 }
 MATCHER_AUTO_MAP = {"AutoConfig": f"{PREFIX}matcher.MatcherConfig", "AutoModel": f"{PREFIX}matcher.Matcher"}

@@ -1,9 +1,10 @@
 """Finds a LoRA adapter's base model, and opens the adapter as an ordinary model."""
 
+import importlib
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from huggingface_hub.errors import HFValidationError
@@ -101,26 +102,22 @@ def adapter_base(name_or_path: str, **where: Any) -> tuple[str, dict[str, Any]] 
     return base, {**where, "subfolder": "", "revision": settings.get("revision") or "main"}
 
 
-def load_merged(name_or_path: str, load_base: Callable[..., PreTrainedModel], **where: Any) -> PreTrainedModel:
-    """Load an adapter's base, and merge the adapter into it.
+def adapter_weight_names(name_or_path: str, **where: Any) -> list[str]:
+    """The names of the weights that an adapter holds."""
+    return list(_peft(name_or_path).load_peft_weights(name_or_path, device="cpu", **where))
 
-    Args:
-        name_or_path: The adapter's folder or repository.
-        load_base: Loads the base model, given any settings that the adapter needs of it.
-        where: `hub_options` for the adapter.
-    """
-    if is_peft_available():  # in this form, transformers does not take peft for a requirement of the remote code
-        from peft import PeftModel, load_peft_weights
-    else:
-        raise ImportError(
-            f"{name_or_path} is a LoRA adapter, which needs peft: pip install 'transformers-mpdrg[lora]'."
-        )
-    # Stock BART's configuration cannot say which mode the adapter was trained in, but only one mode has this bias.
-    weights = load_peft_weights(name_or_path, device="cpu", **where)
-    is_shared_mode = any("addressee_bias" in name for name in weights)
-    base = load_base(addressee_mode="shared") if is_shared_mode else load_base()
+
+def _peft(adapter: str) -> ModuleType:
+    """peft, imported such that transformers does not take it for a requirement of a checkpoint's code."""
+    if not is_peft_available():
+        raise ImportError(f"{adapter} is a LoRA adapter, which needs peft: pip install peft.")
+    return importlib.import_module("peft")
+
+
+def load_merged(name_or_path: str, base: PreTrainedModel, **where: Any) -> PreTrainedModel:
+    """Merge the adapter at `name_or_path` into its `base` model."""
     with expecting_spare_tables():
-        adapted = PeftModel.from_pretrained(base, name_or_path, torch_device="cpu", **where)
+        adapted = _peft(name_or_path).PeftModel.from_pretrained(base, name_or_path, torch_device="cpu", **where)
     model = adapted.merge_and_unload()
     if find_file(name_or_path, GENERATION_CONFIG_NAME, **where):
         model.generation_config = GenerationConfig.from_pretrained(name_or_path, **where)

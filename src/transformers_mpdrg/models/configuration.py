@@ -9,7 +9,9 @@ from transformers import BartConfig
 from ..core.errors import InputError
 from ..core.versions import FORMAT_VERSION, check_format_version
 
-ADDRESSEE_MODES = ("input", "shared")
+FOCUS = "focus"
+ADDRESSEE_MODES = ("input", "shared", FOCUS)
+PAPER_DECODING = {"num_beams": 4, "min_length": 5, "max_length": 50, "no_repeat_ngram_size": 5}
 
 
 @strict
@@ -19,7 +21,8 @@ class AddresseeBartConfig(BartConfig):
     Args:
         addressee_mode: `"input"` is the paper's model: a two-row table is added to the word and position embeddings.
             With `"shared"` the table is added to the encoder's output and a learned bias draws the decoder's
-            attention to the addressed message, so all candidates share one encoder pass.
+            attention to the addressed message, so all candidates share one encoder pass. With `"focus"` there is no
+            table, and the encoder reads the addressed message alone.
         addressee_bias_init: The starting value of that bias. Only `"shared"` has it.
         format_version: The version of the checkpoint's layout.
     """
@@ -58,7 +61,7 @@ class AddresseeBartConfig(BartConfig):
         if values and not cls.can_load(values.get("model_type")):
             raise InputError(
                 f"{pretrained_model_name_or_path} is a {values.get('model_type')} model, not BART. "
-                "Name a BART checkpoint such as facebook/bart-base, or load a causal model with `load_model`."
+                "Name a BART checkpoint such as facebook/bart-base, or load this one with `load_model`."
             )
         if values:
             values["model_type"] = cls.model_type

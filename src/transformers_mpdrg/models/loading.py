@@ -1,7 +1,6 @@
 """Tells from a checkpoint's name which kind of model it is, and loads it."""
 
 import os
-from functools import partial
 from typing import Any
 
 from huggingface_hub.errors import StrictDataclassError
@@ -15,24 +14,28 @@ from transformers import (
 
 from ..core.errors import InputError
 from ..hub.remote_code import declare_pipelines
-from .adapters import adapter_base, hub_options, load_merged, weight_source
-from .backbones.bart import EmbeddingBackbone
+from .adapters import adapter_base, adapter_weight_names, hub_options, load_merged, weight_source
+from .backbones.bart import BartBackbone
 from .backbones.base import Backbone
 from .backbones.causal import PromptBackbone
 from .backbones.encoder import MatchingBackbone
-from .configuration import AddresseeBartConfig
+from .backbones.focus import FocusBackbone
+from .configuration import FOCUS, AddresseeBartConfig
 from .matcher import MatcherConfig
 
+FOCUS_MODEL_TYPES = ("mbart", "t5", "mt5", "umt5")
 BACKBONES: dict[str, type[Backbone]] = {
-    backbone.name: backbone for backbone in (EmbeddingBackbone, PromptBackbone, MatchingBackbone)
+    backbone.name: backbone for backbone in (BartBackbone, FocusBackbone, PromptBackbone, MatchingBackbone)
 }
 
 
 def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> PreTrainedModel:
-    """Load BART with an addressee table, a sentence encoder as a `Matcher`, and a causal model as it is.
+    """Load an encoder-decoder that is told its addressee, a sentence encoder as a `Matcher`, or a causal model.
+
+    Stock BART becomes the paper's model unless `addressee_mode` says otherwise. T5 and mBART have only `"focus"`.
 
     ```python
-    model = load_model("facebook/bart-base", addressee_mode="shared")
+    model = load_model("facebook/bart-base", addressee_mode="focus")
     model = load_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     model = load_model("sentence-transformers/all-MiniLM-L6-v2")
     ```
@@ -46,7 +49,10 @@ def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> PreTrain
     where = hub_options(options)
     if base := adapter_base(name, **where):
         base_name, base_options = base
-        return load_merged(name, partial(load_model, base_name, **options | base_options), **where)
+        base_options = options | base_options
+        if find_backbone(base_name, **base_options) is BartBackbone:
+            base_options["addressee_mode"] = _adapter_mode(name, options.get("addressee_mode"), where)
+        return load_merged(name, load_model(base_name, **base_options), **where)
     backbone = find_backbone(name, **options)
     try:
         model = backbone.load_model(name, **options)
@@ -57,8 +63,25 @@ def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> PreTrain
     return model
 
 
+def load_for_training(name_or_path: str | os.PathLike[str], *, may_focus: bool, **options: Any) -> PreTrainedModel:
+    """As `load_model`, but stock BART reads only its addressee if it `may_focus`. A trained model keeps its mode."""
+    name, where = os.fspath(name_or_path), hub_options(options)
+    if may_focus and not adapter_base(name, **where) and _read_settings(name, where).get("model_type") == "bart":
+        options.setdefault("addressee_mode", FOCUS)
+    return load_model(name, **options)
+
+
+def _adapter_mode(name: str, asked: str | None, where: dict[str, Any]) -> str:
+    """The mode that a BART adapter was trained in. Its base cannot say, but each mode adds other weights."""
+    weights = " ".join(adapter_weight_names(name, **where))
+    mode = "shared" if "addressee_bias" in weights else "input" if "addressee_embeddings" in weights else FOCUS
+    if asked not in (None, mode):
+        raise InputError(f"{name} is an adapter for addressee_mode={mode!r}, not {asked!r}. Leave that setting out.")
+    return mode
+
+
 def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
-    """The backbone that can drive a checkpoint, told from its configuration alone.
+    """The backbone that loads a checkpoint, told from its configuration alone.
 
     Args:
         name_or_path: A model on the Hub, or a folder. For an adapter, its base model decides.
@@ -70,7 +93,7 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
         return find_backbone(base_name, **options | base_options)
     settings = _read_settings(name_or_path, where)
     if AddresseeBartConfig.can_load(settings.get("model_type")):
-        return EmbeddingBackbone
+        return BartBackbone
     if settings.get("model_type") == MatcherConfig.model_type:
         return MatchingBackbone
 
@@ -82,9 +105,12 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
     is_causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in settings.get("auto_map", {})
     if is_encoder(config):
         return MatchingBackbone
+    if config.model_type in FOCUS_MODEL_TYPES:
+        return FocusBackbone
     if config.is_encoder_decoder or not is_causal:
         raise InputError(
             f"{name_or_path} is a {config.model_type} model, which is not supported. Use BART (facebook/bart-base), "
+            "mBART, T5, "
             "a causal model (HuggingFaceTB/SmolLM2-135M-Instruct, openai-community/gpt2) "
             "or a sentence encoder (sentence-transformers/all-MiniLM-L6-v2)."
         )

@@ -5,20 +5,19 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import BartForConditionalGeneration, Cache, GenerationConfig, initialization
-from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
-from transformers.models.bart.modeling_bart import BartEncoder
+from transformers import BartForConditionalGeneration, BartModel, Cache, GenerationConfig, initialization
+from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput, Seq2SeqModelOutput
+from transformers.models.bart.modeling_bart import BartEncoder, shift_tokens_right
 from transformers.utils import can_return_tuple
 
 from ..core.errors import InputError
 from ..hub.privacy import check_push_on_save
 from ..hub.remote_code import MODEL_AUTO_MAP, SavesCode, declare_pipelines
 from .compat import attention_implementation
-from .configuration import AddresseeBartConfig
+from .configuration import FOCUS, PAPER_DECODING, AddresseeBartConfig
 from .modeling_candidates import SharedAddressee, decode_packed, token_log_probs
 from .padding import IGNORED
 
-PAPER_DECODING = {"num_beams": 4, "min_length": 5, "max_length": 50, "no_repeat_ngram_size": 5}
 # The attention score of padding. It is finite in every float type, as autocast may narrow it.
 MASKED_SCORE = -30000.0
 
@@ -27,14 +26,15 @@ class AddresseeBartEncoder(BartEncoder):
     """BART's encoder with the addressee table: row 1 on the addressed message's tokens, row 0 elsewhere.
 
     Args:
-        config: Its `addressee_mode` says whether the table is added before or after the layers.
+        config: Its `addressee_mode` says whether the table is added before the layers, after them or not at all.
     """
 
     config_class = AddresseeBartConfig
 
     def __init__(self, config: AddresseeBartConfig) -> None:
         super().__init__(config)
-        self.addressee_embeddings = AddresseeTable(2, config.d_model)
+        if config.addressee_mode != FOCUS:
+            self.addressee_embeddings = AddresseeTable(2, config.d_model)
         if config.shares_encoder:
             self.addressee_bias = AddresseeBias(2, config.decoder_attention_heads)
         self.post_init()
@@ -70,6 +70,13 @@ class AddresseeBartEncoder(BartEncoder):
         if (input_ids is None) == (inputs_embeds is None):
             raise InputError("Pass exactly one of input_ids and inputs_embeds.")
         words = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
+        if self.config.addressee_mode == FOCUS:
+            if addressee_ids is not None:
+                raise InputError(
+                    "This model reads only its addressee, and takes no addressee_ids. Use the processor that was "
+                    'saved with it, or AddresseeProcessor.from_pretrained(name, backbone_name="focus").'
+                )
+            return super().forward(inputs_embeds=words, attention_mask=attention_mask, **kwargs)
         if addressee_ids is None:
             addressee_ids = words.new_zeros(words.shape[:2], dtype=torch.long)
         if addressee_ids.shape != words.shape[:2]:
@@ -84,6 +91,19 @@ class AddresseeBartEncoder(BartEncoder):
         output.last_hidden_state = output.last_hidden_state + addressee
         return output
 
+    def cross_attention_mask(
+        self, encoded: BaseModelOutput | tuple[Tensor, ...], attention_mask: Tensor | None, addressee_ids: Tensor | None
+    ) -> Tensor:
+        """In the shared mode, what the decoder adds to its attention scores [batch, heads, 1, length]."""
+        if attention_implementation(self.config) not in ("sdpa", "eager"):
+            raise InputError('addressee_mode="shared" biases attention: load it with attn_implementation="sdpa".')
+        if addressee_ids is None:
+            addressee_ids = encoded[0].new_zeros(encoded[0].shape[:2], dtype=torch.long)
+        bias = self.addressee_bias(addressee_ids)
+        if attention_mask is not None:
+            bias = bias.masked_fill(attention_mask[..., None] == 0, MASKED_SCORE)
+        return bias.transpose(1, 2)[:, :, None].contiguous()
+
 
 class AddresseeTable(nn.Embedding):
     """What is added to a token outside (row 0) and inside (row 1) the addressed message."""
@@ -91,6 +111,38 @@ class AddresseeTable(nn.Embedding):
 
 class AddresseeBias(nn.Embedding):
     """What each decoder head adds to its attention score for a token outside and inside the addressed message."""
+
+
+class AddresseeBartModel(BartModel):
+    """What `AutoModel` loads: the trained encoder and decoder, which return hidden states and have no output layer."""
+
+    config_class = AddresseeBartConfig
+
+    def __init__(self, config: AddresseeBartConfig) -> None:
+        super().__init__(config)
+        self.encoder = AddresseeBartEncoder(config)
+        self.post_init()
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        addressee_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        **kwargs: Any,
+    ) -> Seq2SeqModelOutput:
+        """BART's forward pass on what the processor returns. The decoder reads `labels`, if there are any."""
+        if kwargs.get("encoder_outputs") is None:
+            shown = {name: kwargs.get(name) for name in ("output_attentions", "output_hidden_states")}
+            shown = {name: value for name, value in shown.items() if value is not None}
+            words = kwargs.pop("inputs_embeds", None)
+            kwargs["encoder_outputs"] = self.encoder(input_ids, attention_mask, words, addressee_ids, **shown)
+        if self.config.shares_encoder:
+            attention_mask = self.encoder.cross_attention_mask(kwargs["encoder_outputs"], attention_mask, addressee_ids)
+        if labels is not None:
+            start = self.config.decoder_start_token_id
+            kwargs.setdefault("decoder_input_ids", shift_tokens_right(labels, self.config.pad_token_id, start))
+        return super().forward(input_ids=input_ids, attention_mask=attention_mask, **kwargs)
 
 
 class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGeneration):
@@ -185,7 +237,7 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
                 input_ids, attention_mask, inputs_embeds, addressee_ids, return_dict=True, **kwargs
             )
         if self.config.shares_encoder:
-            attention_mask = self._biased_cross_attention_mask(encoder_outputs[0], attention_mask, addressee_ids)
+            attention_mask = self.model.encoder.cross_attention_mask(encoder_outputs, attention_mask, addressee_ids)
         output = super().forward(
             input_ids=input_ids,
             attention_mask=attention_mask,
@@ -202,18 +254,6 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
         if labels is not None and num_items_in_batch is not None:
             output.loss = output.loss * (labels != IGNORED).sum() / num_items_in_batch
         return output
-
-    def _biased_cross_attention_mask(
-        self, encoded: Tensor, attention_mask: Tensor | None, addressee_ids: Tensor | None
-    ) -> Tensor:
-        if attention_implementation(self.config) not in ("sdpa", "eager"):
-            raise InputError('addressee_mode="shared" biases attention: load it with attn_implementation="sdpa".')
-        if addressee_ids is None:
-            addressee_ids = encoded.new_zeros(encoded.shape[:2], dtype=torch.long)
-        bias = self.model.encoder.addressee_bias(addressee_ids)
-        if attention_mask is not None:
-            bias = bias.masked_fill(attention_mask[..., None] == 0, MASKED_SCORE)
-        return bias.transpose(1, 2)[:, :, None].contiguous()
 
     def score_addressees(
         self, input_ids: Tensor, attention_mask: Tensor, addressee_ids: Tensor, labels: Tensor, is_candidate: Tensor

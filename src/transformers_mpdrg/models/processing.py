@@ -20,6 +20,7 @@ from ..parsing.network.structure import PARSER_FILE, StructureModel
 from .adapters import hub_options
 from .backbones.base import Backbone, Dialogue, Encoding, Turn
 from .compat import optional_file
+from .configuration import FOCUS
 from .loading import BACKBONES, find_backbone
 
 Example = Mapping[str, Any]
@@ -43,8 +44,9 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
 
     Args:
         tokenizer: The model's tokenizer.
-        backbone_name: How the addressee is said: `"embedding"` for BART, `"prompt"` for causal models and
-            `"matching"` for sentence encoders. `from_pretrained` tells from the checkpoint.
+        backbone_name: How the addressee is said: `"embedding"` for the paper's BART, `"focus"` for a model that reads
+            only its addressee, `"prompt"` for causal models and `"matching"` for sentence encoders. `from_pretrained`
+            tells from the checkpoint.
         max_context_length: Tokens for the context. The longest messages are cut first, and none is dropped.
         max_response_length: Tokens for the response. A matcher reads this many of every message.
         window: How many messages the pipelines show the model. Training sets it from the examples.
@@ -82,10 +84,7 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
             raise InputError(
                 f"max_response_length is {max_response_length}. A response needs at least {SHORTEST_RESPONSE} tokens."
             )
-        if BACKBONES[backbone_name].reads_messages_apart and (show_links or not mark_addressee):
-            raise InputError("A matcher reads each message alone. Leave show_links and mark_addressee as they are.")
         super().__init__(tokenizer, **kwargs)
-        self.backbone_name = backbone_name
         self.max_context_length = max_context_length
         self.max_response_length = max_response_length
         self.window = window
@@ -97,8 +96,32 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         self.likelihood_weight = default_weight if likelihood_weight is None else likelihood_weight
         self.new_thread_candidate = new_thread_candidate
         self.format_version = format_version
-        self.backbone: Backbone = BACKBONES[backbone_name](tokenizer)
         self._structure: StructureModel | None = None
+        self._use_backbone(backbone_name)
+
+    def _use_backbone(self, name: str) -> None:
+        kind = BACKBONES[name]
+        if kind.reads_messages_apart and self.needs_whole_window:
+            raise InputError("A matcher reads each message alone. Leave show_links and mark_addressee as they are.")
+        if kind.reads_only_addressee and self.needs_whole_window:
+            raise InputError(
+                "show_links and mark_addressee need a model that reads the whole window. "
+                "Leave them as they are, or use BART with addressee_mode='input'."
+            )
+        self.backbone_name = name
+        self.backbone: Backbone = kind(self.tokenizer)
+
+    def adapt_to(self, model: PreTrainedModel) -> None:
+        """Follow the `addressee_mode` of `model`, which the processor of a stock checkpoint cannot know."""
+        if mode := getattr(model.config, "addressee_mode", None):
+            name = FOCUS if mode == FOCUS else "embedding"
+            if {self.backbone_name, name} == {"embedding", FOCUS}:
+                self._use_backbone(name)
+
+    @property
+    def needs_whole_window(self) -> bool:
+        """Whether a setting is in use that means nothing to a model that reads one message."""
+        return self.show_links or not self.mark_addressee
 
     @property
     def structure(self) -> StructureModel:
@@ -179,8 +202,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
             example: One example given as keywords, in place of `examples`.
 
         Returns:
-            Tensors [examples, length]: `input_ids`, `attention_mask` and, for BART, `addressee_ids`; and `labels` when
-            the examples have a `response`.
+            Tensors [examples, length]: `input_ids`, `attention_mask` and, for BART with a table, `addressee_ids`;
+            and `labels` when the examples have a `response`.
         """
         if example.pop("return_tensors", "pt") != "pt":
             raise InputError('AddresseeProcessor returns PyTorch tensors only: leave return_tensors at "pt".')
@@ -213,7 +236,7 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
             example: All of its `messages` are shown, so pass the last `window` of a chat.
         """
         if not hasattr(self.backbone, "prompts"):
-            raise InputError("Only causal models read a prompt. This model takes the addressee as `addressee_ids`.")
+            raise InputError("Only causal models read a prompt. For this one, call the processor to get its inputs.")
         dialogue = self._dialogue(example)
         positions = self._positions([example.get("addressee")], len(dialogue.turns))
         return self.backbone.prompts(dialogue, positions, self.max_context_length)[0]
@@ -225,7 +248,15 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
             example: The example that the reply was generated for.
             reply: What the model wrote.
         """
-        return SpeakerLabels([*example["messages"], example]).restore_names(reply).strip()
+        return self._speaker_labels(example).restore_names(reply).strip()
+
+    def _speaker_labels(self, example: Example) -> SpeakerLabels:
+        messages, addressee = example["messages"], example.get("addressee")
+        if not self.backbone.reads_only_addressee:
+            return SpeakerLabels([*messages, example])
+        # Speaker #2 stands for all the others, and in a reply for the one who is answered.
+        answered = [messages[addressee]] if addressee in range(len(messages)) else []
+        return SpeakerLabels([example, *answered, *reversed(messages)], most=2)
 
     def _positions(self, addressees: Sequence[int | None], messages: int) -> list[int]:
         positions = [NEW_THREAD if addressee is None else addressee for addressee in addressees]
@@ -242,12 +273,9 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         messages, response = example["messages"], example.get("response")
         if self.is_matcher:
             # A context message is read as it was when it was the response, so that one vector serves both roles.
-            texts = [
-                message["text"] if message.get("response") is None else message["response"] for message in messages
-            ]
-            turns = [Turn("", plain_line(text)) for text in texts]
+            turns = [Turn("", plain_line(_without_address(message))) for message in messages]
             return Dialogue(turns, "", None if response is None else plain_line(response))
-        labels = SpeakerLabels([*messages, example])
+        labels = self._speaker_labels(example)
 
         def shown(text: str) -> str:
             line = plain_line(text)
@@ -261,7 +289,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
                 parents = parent_positions(messages, message.get("reply_to"))
                 if parents and parents[-1] >= 0:
                     header += f" re [{parents[-1] + 1}]"
-            turns.append(Turn(header, shown(message["text"])))
+            text = _without_address(message) if self.backbone.reads_only_addressee else message["text"]
+            turns.append(Turn(header, shown(text)))
         return Dialogue(turns, labels[example["speaker"]], None if response is None else shown(response))
 
 
@@ -280,6 +309,11 @@ def processor_for(
     return AddresseeProcessor.from_pretrained(
         name, revision=revision or "main", trust_remote_code=model.is_remote_code()
     )
+
+
+def _without_address(message: Mapping[str, Any]) -> str:
+    """A message's text without the names that it opens with, where its window has found those."""
+    return message["text"] if message.get("response") is None else message["response"]
 
 
 def plain_line(text: str) -> str:

@@ -7,6 +7,7 @@ import torch
 from transformers import PreTrainedModel
 
 from .backbones.base import Backbone, Encoding
+from .configuration import PAPER_DECODING
 from .kernels import fast_kernels
 from .processing import AddresseeProcessor, Example
 
@@ -24,6 +25,13 @@ def forbid_echo(model: PreTrainedModel) -> None:
         model.generation_config.update(encoder_no_repeat_ngram_size=COPIED_TOKENS, no_repeat_ngram_size=LOOPED_TOKENS)
     else:
         model.generation_config.update(no_repeat_ngram_size=COPIED_TOKENS)  # its context counts as its own text
+
+
+def has_own_echo_settings(model: PreTrainedModel) -> bool:
+    """Whether somebody has already chosen what `forbid_echo` would set."""
+    settings = model.generation_config
+    is_stock = settings.no_repeat_ngram_size in (None, 0, PAPER_DECODING["no_repeat_ngram_size"])
+    return not is_stock or bool(settings.encoder_no_repeat_ngram_size)
 
 
 def generate_replies(
@@ -50,7 +58,7 @@ def generate_replies(
     pairs = list(zip(examples, addressees, strict=True))
     encodings = [processor.encode({**example, "response": None}, chosen) for example, chosen in pairs]
     texts = generate_texts(model, processor.backbone, encodings, **options)
-    owners = [example for example, chosen in pairs for _ in chosen]
+    owners = [{**example, "addressee": addressee} for example, chosen in pairs for addressee in chosen]
     repeats = len(texts) // len(owners)
     return [processor.restore_names(owners[row // repeats], text) for row, text in enumerate(texts)]
 

@@ -1,6 +1,7 @@
 """The one scoring function: the E-step, the parser and the pipelines all get their likelihoods here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
@@ -67,10 +68,14 @@ def score_candidates(
     def cost(size: tuple[int, ...]) -> int:
         return backbone.scoring_cost(model, *size)
 
-    pending = plan_batches(range(len(encodings)), sizes, cost, budget)
+    runs = np.arange(len(encodings)) // (backbone.neighbours_scored_together or max(len(encodings), 1))
+    pending = [
+        batch for run in np.unique(runs) for batch in plan_batches(np.flatnonzero(runs == run), sizes, cost, budget)
+    ]
     filler_batches = agree_on_batches(len(pending)) - len(pending) if agree_on_batches else 0
     results: dict[int, Scored] = {}
-    with fast_kernels(model):
+    with fast_kernels(model), ExitStack() as afterwards:
+        afterwards.callback(backbone.finish_scoring)
         while pending:
             batch = pending.pop()  # the largest first, so that a lack of memory shows at once
             try:
@@ -100,7 +105,7 @@ def score_candidates(
 
 
 def plan_batches(
-    indices: Sequence[int], sizes: Sequence[tuple[int, ...]], cost: Callable[[tuple[int, ...]], int], budget: int
+    indices: Iterable[int], sizes: Sequence[tuple[int, ...]], cost: Callable[[tuple[int, ...]], int], budget: int
 ) -> list[list[int]]:
     """Group examples, cheapest first, so that a batch costs at most `budget` once padded, or holds one example.
 

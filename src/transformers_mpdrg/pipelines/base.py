@@ -42,6 +42,7 @@ class AddresseePipeline(SavesCode, Pipeline):
         self.has_model = not isinstance(model, NoModel)
         if self.has_model:
             processor = processor_for(model, processor)
+            processor.adapt_to(model)
             processor.backbone.check_model(model)
             declare_pipelines(model.config)  # pipeline() turns a remote entry into classes, which could not be saved
         elif processor is not None:

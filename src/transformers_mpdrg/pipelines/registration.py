@@ -11,7 +11,7 @@ from ..models.adapters import hub_options
 from ..models.configuration import AddresseeBartConfig
 from ..models.loading import load_model
 from ..models.matcher import Matcher, MatcherConfig
-from ..models.modeling import AddresseeBartForConditionalGeneration
+from ..models.modeling import AddresseeBartForConditionalGeneration, AddresseeBartModel
 from ..models.processing import AddresseeProcessor
 from .no_model import NoModel, NoModelConfig
 from .tasks import MultiPartyResponsePipeline, ReplyParsingPipeline
@@ -61,6 +61,7 @@ class _PipelinesNotInstalled:
 
 AutoConfig.register(AddresseeBartConfig.model_type, AddresseeBartConfig, exist_ok=True)
 AutoConfig.register(NoModelConfig.model_type, NoModelConfig, exist_ok=True)
+AutoModel.register(AddresseeBartConfig, AddresseeBartModel, exist_ok=True)
 AutoModelForSeq2SeqLM.register(AddresseeBartConfig, AddresseeBartForConditionalGeneration, exist_ok=True)
 AutoProcessor.register(AddresseeBartConfig, AddresseeProcessor, exist_ok=True)
 AutoConfig.register(MatcherConfig.model_type, MatcherConfig, exist_ok=True)

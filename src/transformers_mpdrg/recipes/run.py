@@ -13,7 +13,6 @@ from transformers import PreTrainedModel, set_seed
 from ..chat.loading import load_chat
 from ..chat.table import iter_rows
 from ..core.errors import InputError
-from ..core.priors import prior_defaults
 from ..data.cache import cached_examples
 from ..data.denoising import DenoisingCollator
 from ..data.splitting import split_chat
@@ -21,9 +20,11 @@ from ..em.arguments import EMTrainingArguments
 from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
 from ..linking.parser import DiscourseParser
-from ..models.loading import find_backbone, load_model
+from ..models.backbones.bart import BartBackbone
+from ..models.backbones.focus import FocusBackbone
+from ..models.configuration import FOCUS
+from ..models.loading import find_backbone, load_for_training
 from ..models.processing import AddresseeProcessor
-from ..models.replies import forbid_echo
 from ..parsing.network.structure import StructureModel
 from ..runs.folder import refuse_occupied
 from ..runs.waiting import once_on_each_node
@@ -67,18 +68,26 @@ def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple
     mode: dict[str, Any] = {"addressee_mode": run.addressee_mode} if run.addressee_mode else {}
     if run.inner_dropout is not None:
         mode |= {"attention_dropout": run.inner_dropout, "activation_dropout": run.inner_dropout}
+    needs_window = run.objective == "denoising" or run.reply_chain_only or run.show_links or run.mark_addressee is False
     if run.scratch_model:
         texts = (message["text"] for message in iter_rows(chat))
-        model, processor = build_from_scratch(texts, json.loads(run.scratch_model) | mode, **text_options)
+        shape = json.loads(run.scratch_model)
+        default = {} if needs_window or "model_type" in shape else {"addressee_mode": FOCUS}
+        model, processor = build_from_scratch(texts, default | shape | mode, **text_options)
     else:
         name, trust = run.model_name_or_path, {"trust_remote_code": True} if run.trust_remote_code else {}
-        if mode and find_backbone(name, **trust).name != "embedding":
-            logger.info(f"{name} is not BART, so these settings do not apply: {', '.join(mode)}.")
-            mode = {}
-        model = load_model(name, **mode, **trust)
-        processor = AddresseeProcessor.from_pretrained(name, **text_options, **trust)
-    if processor.is_matcher and (run.forbid_echo or run.objective == "denoising"):
-        raise InputError("A matcher writes nothing, so it takes neither forbid_echo nor the denoising objective.")
+        backbone = find_backbone(name, **trust)
+        applies = {BartBackbone: mode.keys(), FocusBackbone: {"addressee_mode"}}.get(backbone, ())
+        if unused := [setting for setting in mode if setting not in applies]:
+            logger.info(f"{name} is not BART, so these settings do not apply: {', '.join(unused)}.")
+        mode = {setting: value for setting, value in mode.items() if setting in applies}
+        model = load_for_training(name, may_focus=not needs_window, **mode, **trust)
+        language = {"src_lang": run.src_lang} if run.src_lang else {}
+        processor = AddresseeProcessor.from_pretrained(name, **text_options, **language, **trust)
+        processor.adapt_to(model)
+    tokenizer = processor.tokenizer
+    if run.src_lang and run.src_lang not in tokenizer.convert_ids_to_tokens(tokenizer("").input_ids):
+        raise InputError(f"src_lang is {run.src_lang}, which this model's tokenizer does not have. It is for mBART.")
     if run.parser:
         processor.structure = StructureModel.from_pretrained(run.parser)
     return model, processor
@@ -136,17 +145,7 @@ def trainer_for(
 ) -> EMTrainer:
     """A trainer with the objective and the scorer that `run` names."""
     collator = DenoisingCollator(processor, args.seed) if run.objective == "denoising" else None
-    trainer = EMTrainer(model, args, collator, train, validation, processor, scorer=run.scorer)
-    if _forbids_echo(run, args) and not processor.is_matcher:
-        forbid_echo(model)
-    return trainer
-
-
-def _forbids_echo(run: RunOptions, args: EMTrainingArguments) -> bool:
-    if run.forbid_echo is not None:
-        return run.forbid_echo
-    # The paper's runs have the uniform prior, and must keep its decoding. A given generation config is kept too.
-    return prior_defaults(args.prior).is_informative and args.generation_config is None
+    return EMTrainer(model, args, collator, train, validation, processor, scorer=run.scorer)
 
 
 def train(run: RunOptions, args: EMTrainingArguments, reader_options: Mapping[str, Any]) -> EMTrainer:

@@ -12,6 +12,7 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
+from ..models.backbones.focus import focus_stock_model, is_focused
 from ..models.configuration import AddresseeBartConfig
 from ..models.loading import is_encoder
 from ..models.matcher import Matcher, MatcherConfig
@@ -57,6 +58,10 @@ def build_from_scratch(
         matcher = Matcher(MatcherConfig(text_config=config))
         return matcher, AddresseeProcessor(tokenizer, "matching", **processor_options)
     if config.is_encoder_decoder:
-        bart = AutoModelForSeq2SeqLM.from_config(config)
-        return bart, AddresseeProcessor(tokenizer, "embedding", **processor_options)
+        if getattr(config, "decoder_start_token_id", None) is None:  # T5 leaves it to its checkpoints
+            config.decoder_start_token_id = tokenizer.pad_token_id
+        model = AutoModelForSeq2SeqLM.from_config(config)
+        if not isinstance(config, AddresseeBartConfig):
+            focus_stock_model(model)
+        return model, AddresseeProcessor(tokenizer, "focus" if is_focused(model) else "embedding", **processor_options)
     return AutoModelForCausalLM.from_config(config), AddresseeProcessor(tokenizer, "prompt", **processor_options)

@@ -5,42 +5,36 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from torch import Tensor
+from transformers import PreTrainedModel
 
 from ...core.errors import InputError
 from ..modeling import AddresseeBartForConditionalGeneration
-from ..padding import IGNORED, attention_mask, pad
-from .base import Backbone, Dialogue, Encoding, fair_share, output_layer_only_at, unwrap
+from ..padding import attention_mask, pad
+from .base import Dialogue, Encoding, fair_share
+from .focus import is_focused
+from .seq2seq import Seq2SeqBackbone
 
 
-class EmbeddingBackbone(Backbone):
-    """`<s>Speaker #1: text</s>Speaker #2: text</s>Speaker #1:</s>`, with `addressee_ids` marking one message.
-
-    Args:
-        tokenizer: BART's tokenizer.
-    """
+class BartBackbone(Seq2SeqBackbone):
+    """`<s>Speaker #1: text</s>Speaker #2: text</s>Speaker #1:</s>`, with `addressee_ids` marking one message."""
 
     name = "embedding"
-
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
-        super().__init__(tokenizer)
-        self._start, self._end = tokenizer.bos_token_id, tokenizer.eos_token_id
 
     @staticmethod
     def load_model(name_or_path: str, **kwargs: Any) -> PreTrainedModel:
         return AddresseeBartForConditionalGeneration.from_pretrained(name_or_path, **kwargs)
 
     def encode(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int, max_response: int) -> Encoding:
-        start, end = self._start, self._end
+        end = self.closing[0]
         headers = [self.tokenize(f"{turn.header}:", max_context) for turn in dialogue.turns]
         texts = [self.tokenize(f" {turn.text}", max_context) for turn in dialogue.turns]
         closing = [*self.tokenize(f"{dialogue.speaker}:", max_context), end]
         # The start token, each header with its message's end token, and the next speaker are never cut.
-        fixed = 1 + sum(len(header) + 1 for header in headers) + len(closing)
+        fixed = len(self.opening) + sum(len(header) + 1 for header in headers) + len(closing)
         cap = fair_share([len(text) for text in texts], max_context - fixed)
 
-        context, spans = [start], []
+        context, spans = [*self.opening], []
         for header, text in zip(headers, texts, strict=True):
             turn = [*header, *text[:cap], end]
             spans.append(slice(len(context), len(context) + len(turn)))
@@ -51,10 +45,7 @@ class EmbeddingBackbone(Backbone):
         for marks, addressee in zip(variants, addressees, strict=True):
             if addressee >= 0:
                 marks[spans[addressee]] = 1
-        if dialogue.response is None:
-            return Encoding(context, variants, [])
-        words = self.tokenize(dialogue.response, max_response - len([start, end]))
-        return Encoding(context, variants, [start, *words, end])
+        return Encoding(context, variants, self.framed(dialogue.response, max_response))
 
     def batch(self, encodings: Sequence[Encoding]) -> dict[str, Tensor]:
         rows = [encoding for encoding in encodings for _ in encoding.variants]
@@ -62,20 +53,7 @@ class EmbeddingBackbone(Backbone):
         return {**self._contexts_and_labels(rows), "addressee_ids": pad(marks, 0)}
 
     def _contexts_and_labels(self, encodings: Sequence[Encoding]) -> dict[str, Tensor]:
-        contexts = [encoding.context for encoding in encodings]
-        inputs = {"input_ids": pad(contexts, self.tokenizer.pad_token_id), "attention_mask": attention_mask(contexts)}
-        if encodings[0].response:
-            inputs["labels"] = pad([encoding.response for encoding in encodings], IGNORED)
-        return inputs
-
-    def response_logits(self, model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        context = dict(inputs)
-        labels = context.pop("labels")
-        previous_tokens = unwrap(model).prepare_decoder_input_ids_from_labels(labels)
-        is_response = labels != IGNORED
-        with output_layer_only_at(model, is_response):
-            logits = model(**context, decoder_input_ids=previous_tokens, use_cache=False).logits[0]
-        return logits, labels[is_response]
+        return self.padded([row.context for row in encodings], [row.response for row in encodings])
 
     def log_likelihoods(self, model: PreTrainedModel, encodings: Sequence[Encoding]) -> Tensor:
         inputs = self._contexts_and_labels(encodings)
@@ -90,11 +68,8 @@ class EmbeddingBackbone(Backbone):
         encoder_passes = 1 if model.config.shares_encoder else variants
         return context * encoder_passes + response * variants
 
-    def generate(self, model: PreTrainedModel, inputs: dict[str, Tensor], **options: Any) -> list[str]:
-        return self.tokenizer.batch_decode(model.generate(**inputs, **options), skip_special_tokens=True)
-
     def check_model(self, model: PreTrainedModel) -> None:
-        if not hasattr(model, "score_addressees"):
+        if not hasattr(model, "score_addressees") or is_focused(model):
             raise InputError(
                 f"{type(model).__name__} has no addressee table and would ignore every label. "
                 "Load the checkpoint with `load_model` or AddresseeBartForConditionalGeneration."

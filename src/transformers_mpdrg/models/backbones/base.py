@@ -35,8 +35,8 @@ class Encoding(NamedTuple):
 
     Attributes:
         context: What all addressees share.
-        variants: What differs, as a row of integers for each addressee: marks on the context for BART, the end of
-            the prompt for a causal model, and a position in `messages` for a matcher.
+        variants: What differs, as a row of integers for each addressee: marks on the context for the paper's BART,
+            the addressed message in focus, the end of a causal model's prompt, or a position in `messages`.
         response: Empty if it is not known.
         messages: Each message on its own and the response last, for a backbone that reads them apart.
     """
@@ -58,6 +58,10 @@ class Backbone(ABC):
     name: str
     # Whether each message is read alone, with no names. Such a model compares messages, and cannot write one.
     reads_messages_apart = False
+    # Whether the model sees no message but the addressed one.
+    reads_only_addressee = False
+    # If set, scoring finishes this many examples in a row before it goes on, because neighbours share work.
+    neighbours_scored_together: int | None = None
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer = tokenizer
@@ -128,6 +132,9 @@ class Backbone(ABC):
 
     def prepare_for_scoring(self, model: PreTrainedModel) -> None:  # noqa: B027
         """Find out how `model` can be scored. Every rank calls this before it scores, even one with no examples."""
+
+    def finish_scoring(self) -> None:  # noqa: B027
+        """Drop what was kept between batches, as the weights may change before the next ones."""
 
     def tokenize(self, text: str, limit: int) -> list[int]:
         """Up to `limit` tokens of plain `text`. Cached, as a message stands in many windows."""

@@ -1,0 +1,144 @@
+"""The addressee decides what the encoder reads, so any pretrained encoder-decoder attends to it from the first step."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModelForSeq2SeqLM, GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.modeling_outputs import BaseModelOutput
+
+from ...core.errors import InputError
+from ..compat import is_partitioned
+from ..configuration import FOCUS, PAPER_DECODING
+from ..modeling_candidates import token_log_probs
+from ..padding import IGNORED, attention_mask, pad
+from .base import Dialogue, Encoding
+from .seq2seq import Seq2SeqBackbone
+
+Tokens = tuple[int, ...]
+# How many messages' encoder states are kept while scoring: about 100 MB for bart-base.
+KEPT_MESSAGES = 1024
+
+
+class FocusBackbone(Seq2SeqBackbone):
+    """`<s>Speaker #2: text</s>`: the addressed message alone, or nothing where no message is addressed.
+
+    Whoever writes next is Speaker #1 and everybody else Speaker #2, so a message reads the same in many windows.
+    """
+
+    name = FOCUS
+    reads_only_addressee = True
+    # Few enough that their messages' states are all kept.
+    neighbours_scored_together = KEPT_MESSAGES // 4
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        super().__init__(tokenizer)
+        self._states: dict[Tokens, Tensor] = {}
+
+    @staticmethod
+    def load_model(name_or_path: str, addressee_mode: str = FOCUS, **kwargs: Any) -> PreTrainedModel:
+        if addressee_mode != FOCUS:
+            raise InputError(f"addressee_mode is {addressee_mode!r}, which only BART has. Use 'focus'.")
+        model = AutoModelForSeq2SeqLM.from_pretrained(name_or_path, **kwargs)
+        return model if is_focused(model) else focus_stock_model(model)
+
+    def encode(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int, max_response: int) -> Encoding:
+        turns = dialogue.turns
+        texts = ["" if at < 0 else f"{turns[at].header}: {turns[at].text}" for at in addressees]
+        variants = [tuple(self.framed(text, max_context)) for text in texts]
+        return Encoding([], variants, self.framed(dialogue.response, max_response))
+
+    def batch(self, encodings: Sequence[Encoding]) -> dict[str, Tensor]:
+        return self.padded(*_rows(encodings))
+
+    def log_likelihoods(self, model: PreTrainedModel, encodings: Sequence[Encoding]) -> Tensor:
+        messages, responses = _rows(encodings)
+        states = self._encoded(model, messages)
+        scores = torch.empty(len(messages), device=model.device)
+        for group in _similar_lengths(model, messages):
+            scores[group] = _decode(model, [states[row] for row in group], [responses[row] for row in group])
+        return scores
+
+    def _encoded(self, model: PreTrainedModel, messages: Sequence[Tokens]) -> list[Tensor]:
+        """Each message's encoder states [length, width]. One that was seen lately is not encoded again."""
+        new = [message for message in dict.fromkeys(messages) if message not in self._states]
+        if is_partitioned(model) and not new:
+            new = [messages[0]]  # ZeRO-3 hangs unless every rank runs the encoder
+        for group in _similar_lengths(model, new):
+            rows = [new[row] for row in group]
+            ids, mask = pad(rows, self.tokenizer.pad_token_id), attention_mask(rows)
+            encoded = model.get_encoder()(input_ids=ids.to(model.device), attention_mask=mask.to(model.device))[0]
+            self._states |= {row: states[: len(row)] for row, states in zip(rows, encoded, strict=True)}
+        wanted = [self._states[message] for message in messages]
+        for oldest in list(self._states)[:-KEPT_MESSAGES]:
+            del self._states[oldest]
+        return wanted
+
+    def finish_scoring(self) -> None:
+        self._states.clear()
+
+    def scoring_cost(self, model: PreTrainedModel, context: int, variants: int, variant: int, response: int) -> int:
+        # The decoder does nearly all the work, so batches form around replies of one length unless a message is long.
+        return variants * max(response, variant // 4)
+
+    def check_model(self, model: PreTrainedModel) -> None:
+        if not is_focused(model):
+            raise InputError(
+                f"This processor shows a model only its addressee, and this {type(model).__name__} expects more. "
+                'Load the checkpoint with `load_model(name, addressee_mode="focus")`.'
+            )
+
+
+def is_focused(model: PreTrainedModel) -> bool:
+    """Whether the model's encoder reads only the addressee."""
+    return getattr(model.config, "addressee_mode", None) == FOCUS
+
+
+def focus_stock_model(model: PreTrainedModel) -> PreTrainedModel:
+    """Make T5, mBART or their like a model that replies, without its settings for translations and summaries."""
+    model.config.addressee_mode = FOCUS
+    model.config.task_specific_params = None
+    names = ("pad_token_id", "eos_token_id", "decoder_start_token_id")
+    token_ids = {name: getattr(model.generation_config, name) for name in names}
+    model.generation_config = GenerationConfig(**token_ids, **PAPER_DECODING)
+    return model
+
+
+def _rows(encodings: Sequence[Encoding]) -> tuple[list[Tokens], list[list[int]]]:
+    """The message and the response of every variant."""
+    messages = [variant for encoding in encodings for variant in encoding.variants]
+    return messages, [encoding.response for encoding in encodings for _ in encoding.variants]
+
+
+def _similar_lengths(model: PreTrainedModel, messages: Sequence[Tokens]) -> list[list[int]]:
+    """Positions in `messages`, grouped so that a CPU wastes little on padding. A GPU is faster with one group."""
+    in_one_group = model.device.type != "cpu" or is_partitioned(model)
+    groups = defaultdict(list)
+    for position, message in enumerate(messages):
+        groups[0 if in_one_group else (len(message) // 24).bit_length()].append(position)
+    return list(groups.values())
+
+
+def _decode(model: PreTrainedModel, states: Sequence[Tensor], responses: Sequence[list[int]]) -> Tensor:
+    """The summed log-probability of each response, given the encoder's states for its message."""
+    labels = pad(responses, IGNORED).to(model.device)
+    is_token = labels != IGNORED
+    head, hidden = model.get_output_embeddings(), []
+
+    def take_hidden(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+        hidden.append(inputs[0][is_token])
+        return inputs[0][:1, :1]  # all the logits at once would not fit
+
+    with head.register_forward_pre_hook(take_hidden):
+        model(
+            encoder_outputs=BaseModelOutput(nn.utils.rnn.pad_sequence(list(states), batch_first=True)),
+            attention_mask=attention_mask(states).to(model.device),
+            decoder_input_ids=model.prepare_decoder_input_ids_from_labels(labels),
+            use_cache=False,
+        )
+    bias = getattr(model, "final_logits_bias", torch.zeros(1, model.config.vocab_size, device=model.device))
+    log_probs = torch.zeros(labels.shape, device=model.device)
+    log_probs[is_token] = token_log_probs(head, bias, hidden[0], labels[is_token])
+    return log_probs.sum(-1)
