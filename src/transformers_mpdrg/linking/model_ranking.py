@@ -48,6 +48,7 @@ class ModelRanker:
         prune_mass: float | None = None,
     ) -> None:
         self.model, self.processor = model.eval(), processor_for(model, processor)
+        self.processor.adapt_to(model)
         self.processor.backbone.check_model(model)
         self.prior = prior or self.processor.prior
         prior_name = self.processor.prior if callable(self.prior) else self.prior
