@@ -25,7 +25,7 @@ from common import (
 from transformers import AutoModel, AutoModelForSeq2SeqLM
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.core.candidates import Candidates, apply_prior, candidate_mask
+from transformers_mpdrg.core.candidates import apply_prior
 from transformers_mpdrg.data.corpus import Corpus
 from transformers_mpdrg.em.priors import StructuralPrior
 from transformers_mpdrg.models.kernels import fast_kernels
@@ -69,9 +69,8 @@ def matmul_peak(model):
 def pruning_recall(corpus, processor):
     """Over all labelled examples: how often a given parent in the window survives pruning, and the work left."""
     rows = np.flatnonzero(corpus.has_gold)
-    examples, known = corpus.take(rows), np.zeros(len(corpus), dtype=bool)
-    in_window = candidate_mask(examples, corpus.window, new_thread=False)
-    batch = Candidates(examples, in_window, lambda: corpus.surrounding_chat(rows, known))
+    batch = corpus.candidates(rows, np.zeros(len(corpus), dtype=bool), new_thread=False)
+    in_window = batch.mask
     prior = apply_prior(StructuralPrior(processor), batch)
     scored = worth_scoring(prior, in_window, *PRUNING.values())
     kept = scored | (np.arange(prior.shape[1]) == np.where(in_window, prior, -np.inf).argmax(1)[:, None])

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,16 @@ import pyarrow.compute as pc
 from datasets import Dataset
 from numpy.typing import NDArray
 
-from ..core.candidates import Example, Mask, SurroundingChat
+from ..core.candidates import Candidates, Example, Mask, SurroundingChat, candidate_mask
 from ..core.errors import InputError
 from ..core.schema import GIVEN, MESSAGE
 from .examples import as_examples
 
 UNKNOWN = -3
 
-# How many examples are read before one that a prior is asked about.
+# How many examples a plug-in is shown before one that it is asked about.
 LEAD_IN = 100
+ROWS_AT_A_TIME = 2000
 
 Labels = NDArray[np.int16]
 RowIndices = NDArray[np.int64]
@@ -53,6 +55,7 @@ class Corpus:
         self.has_gold = self._column("gold_addressees", pc.is_valid)
         self.context_sizes = self._column("messages", pc.list_value_length)
         self.lengths = self._column("length")
+        self.priors: dict[str, object] = {}  # what parsers have made of these examples, for `ParserPrior`
         self.window = int(self.context_sizes.max())
         wrong = np.flatnonzero((self.first_labels >= self.context_sizes) | (self.first_labels < UNKNOWN))
         if len(wrong):
@@ -85,6 +88,11 @@ class Corpus:
             responses.append(pc.utf8_length(table["response"]).to_numpy())
         return np.concatenate(responses), np.concatenate(addressed)
 
+    def stream(self, rows: RowIndices, *columns: str) -> Iterator[dict[str, Any]]:
+        """As `take`, in bounded memory."""
+        for start in range(0, len(rows), ROWS_AT_A_TIME):
+            yield from self.take(rows[start : start + ROWS_AT_A_TIME], *columns)
+
     def take_ids(self, rows: RowIndices) -> list[tuple[str, str, list[str]]]:
         """The conversation, the id and the context's ids of the examples at `rows`, without reading any text."""
         table = self._table(rows, ("conversation", "id", "messages"))
@@ -106,34 +114,37 @@ class Corpus:
             row[example["gold_addressees"] or []] = True
         return table
 
-    def surrounding_chat(self, rows: RowIndices, known: Mask) -> SurroundingChat:
-        """Put the chat back together from the windows of `rows` and of the examples before them.
+    def candidates(self, rows: RowIndices, known: Mask, *, new_thread: bool) -> "TableCandidates":
+        """The examples at `rows` as a prior is given them. `known` says of every example whether its link may show."""
+        examples = self.take(rows)
+        mask = candidate_mask(examples, self.window, new_thread=new_thread)
+        chat = partial(self.surrounding_chat, rows, known)
+        return TableCandidates(examples, mask, chat, table=self, rows=rows, known=known)
 
-        Args:
-            rows: In rising order.
-            known: For every example, whether its given link may be shown.
+    def chat(self, rows: RowIndices, known: Mask) -> Iterator[tuple[Example, Example | None]]:
+        """Each message of the rising `rows` and their windows, once, with its example if it is one of them.
 
-        Returns:
-            The messages, in which each unbroken stretch is a conversation, and where `rows` stand among them.
+        Every unbroken stretch is a conversation. Only the links that are `known` show.
         """
-        needed = np.unique((rows[:, None] - np.arange(LEAD_IN + 1)).clip(min=0))
-        wanted = set(rows.tolist())
-        any_known = known.any()
-        messages, positions = [], []
+        # Where all given links are hidden, so are those of the messages that are only context.
+        shows_context_links = bool(known.any() or not self.is_given.any())
         conversation, last_row, last_index, stretch = None, -2, -1, ""
-        for row, example in zip(needed.tolist(), self.take(needed), strict=True):
+        for row, example in zip(rows.tolist(), self.stream(rows), strict=True):
             if example["conversation"] != conversation or row != last_row + 1 or example["index"] <= last_index:
                 conversation, last_index, stretch = example["conversation"], -1, str(row)
-            # A stretch's first window may hold a link that must stay hidden, and has no row to say so.
-            show_context_links = bool(any_known) and last_index >= 0
             for message in example["messages"]:
                 if message["index"] > last_index:
-                    messages.append(_as_message(message, stretch, show_link=show_context_links))
-            if row in wanted:
-                positions.append(len(messages))
-            messages.append(_as_message(example, stretch, show_link=known[row]))
+                    # Hide the links in a stretch's first window, because `known` does not cover them.
+                    yield _as_message(message, stretch, show_link=shows_context_links and last_index >= 0), None
+            yield _as_message(example, stretch, show_link=known[row]), example
             last_row, last_index = row, example["index"]
-        return SurroundingChat(messages, positions)
+
+    def surrounding_chat(self, rows: RowIndices, known: Mask) -> SurroundingChat:
+        """The messages that lead up to the rising `rows`, for a plug-in that reads further back than a window."""
+        needed = np.unique((rows[:, None] - np.arange(LEAD_IN + 1)).clip(min=0))
+        chat = list(self.chat(needed, known))
+        positions = np.flatnonzero([example is not None for _, example in chat])
+        return SurroundingChat([message for message, _ in chat], positions[np.isin(needed, rows)].tolist())
 
     @cached_property
     def fingerprint(self) -> str:
@@ -150,6 +161,15 @@ class Corpus:
             for column in texts:
                 digest.update("\0".join(column.to_pylist()).encode())
         return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableCandidates(Candidates):
+    """A batch that knows where it comes from: the `rows` of `table`, with the links that are `known`."""
+
+    table: Corpus
+    rows: RowIndices
+    known: Mask
 
 
 def _as_message(message: Example, conversation: str, *, show_link: bool) -> Example:

@@ -1,12 +1,14 @@
 """Builds training examples from a chat."""
 
+import hashlib
 import logging
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import tee
 from typing import Any
 
+import numpy as np
 from datasets import Dataset, Features, List, Value
 
 from ..chat.errors import ChatError
@@ -14,8 +16,10 @@ from ..chat.loading import read_messages
 from ..chat.table import iter_rows, table_from_rows
 from ..core.errors import InputError
 from ..core.schema import GIVEN
-from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, OUTSIDE_WINDOW, parent_positions, slide_window
-from ..linking.parser import DiscourseParser
+from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, OUTSIDE_WINDOW, parent_positions, ranking_columns, slide_window
+from ..linking.links import link_messages
+from ..linking.parser import DiscourseParser, is_parser_alone
+from ..parsing.network.decoding import Ranking
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +44,7 @@ EXAMPLE_FEATURES = Features(
         "addressee": Value("int16"),
         "gold_addressees": List(Value("int16")),
         "length": Value("int32"),
+        "parsed": {"parser": Value("string"), "saw_link": Value("bool"), "log_probs": List(Value("float32"))},
     }
 )
 REQUIRED_COLUMNS = {
@@ -75,13 +80,17 @@ def make_examples(
 
     Each row is the target message, plus `messages` (its context), `response` (its text without a leading name),
     `addressee` (a position in `messages`; -1 starts a thread, -2 lies outside the window, null is unknown),
-    `gold_addressees` (all given parents, in the same terms) and `length` (in characters).
+    `gold_addressees` (all given parents, in the same terms), `length` (in characters) and `parsed` (the parser's
+    probabilities, which training uses as its prior without parsing again).
     """
     if not 0 <= hide_given_links <= 1:
         raise InputError(f"hide_given_links is {hide_given_links}. Give True, False or a share from 0 to 1.")
     window = _default_window(chat) if window is None else window
     is_table = isinstance(chat, Dataset) and {"conversation", "id", "kind", "reply_source"} <= set(chat.column_names)
     messages = iter_rows(chat) if is_table else read_messages(chat)
+    if isinstance(first_labels, str):
+        first_labels = DiscourseParser(rule=None if first_labels == "parser" else first_labels)
+    name = parser_name(first_labels) if first_labels else None
     counts: Counter[object] = Counter()
     left_out: Counter[str] = Counter()
 
@@ -89,6 +98,13 @@ def make_examples(
         labelled = _labelled(messages, first_labels, float(hide_given_links))
         for example in _examples(labelled, window, reply_chain_only, left_out):
             counts.update(("all", example["addressee"]))
+            if ranking := example.get("ranking"):
+                log_probs = by_column(example["messages"], ranking)
+                example["parsed"] = {
+                    "parser": name,
+                    "saw_link": example["reply_source"] == GIVEN,
+                    "log_probs": log_probs,
+                }
             yield example
         if not counts:
             raise ChatError(f"The chat gives no examples: {_why_none(left_out)}")
@@ -120,6 +136,22 @@ def as_examples(dataset: Dataset, name: str) -> Dataset:
     return examples
 
 
+def parser_name(parser: DiscourseParser) -> str:
+    """A digest that changes with anything that the parser's network has learned."""
+    structure = parser.structure
+    digest = hashlib.sha256(repr((structure.vocabulary, structure.temperature, structure.new_thread_bias)).encode())
+    for array in (structure.rarity, *(structure.weights[name] for name in sorted(structure.weights))):
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def by_column(context: Sequence[Mapping[str, Any]], ranking: Ranking) -> np.ndarray:
+    """The log-probabilities of a window's messages, of all those before it together, and of a new thread."""
+    log_probs = np.full(len(context) + 2, -np.inf, dtype=np.float32)
+    np.logaddexp.at(log_probs, ranking_columns(context, ranking.ids), ranking.log_probs)
+    return log_probs
+
+
 def _default_window(chat: object) -> int:
     """Contexts that the user has cut already stay whole."""
     rows: Iterable[object] = chat if isinstance(chat, list) else ()
@@ -130,7 +162,7 @@ def _default_window(chat: object) -> int:
 
 
 def _labelled(
-    messages: Iterable[Mapping[str, Any]], method: str | DiscourseParser | None, hidden_share: float
+    messages: Iterable[Mapping[str, Any]], parser: DiscourseParser | None, hidden_share: float
 ) -> Iterator[dict]:
     def visible(message: Mapping[str, Any]) -> Any:
         draw = zlib.crc32(f"{message['conversation']}/{message['id']}".encode()) / 2**32
@@ -139,9 +171,7 @@ def _labelled(
 
     originals, to_label = tee(messages)
     shown = map(visible, to_label)
-    if isinstance(method, str):
-        method = DiscourseParser(rule=None if method == "parser" else method)
-    labelled = method.stream(shown, keep_predicted=True) if method else shown
+    labelled = _linked(shown, parser) if parser else shown
     for index, (original, message) in enumerate(zip(originals, labelled, strict=True)):
         yield {
             **message,
@@ -149,6 +179,17 @@ def _labelled(
             "thread": original["thread"],
             "gold": original["reply_to"] if original["reply_source"] == GIVEN else None,
         }
+
+
+def _linked(messages: Iterable[Mapping[str, Any]], parser: DiscourseParser) -> Iterator[Mapping[str, Any]]:
+    """Fill in the unknown links. Where the parser alone does so, each message keeps its whole `ranking`."""
+    if not is_parser_alone(parser):
+        return parser.stream(messages, keep_predicted=True)
+    originals, copies = tee(messages)
+    ranked = zip(originals, parser.rank(copies), strict=True)
+    return link_messages(
+        (({**message, "ranking": ranking}, ranking) for message, ranking in ranked), keep_predicted=True
+    )
 
 
 def _reply_chain(example: Mapping[str, Any]) -> list[Mapping[str, Any]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from accelerate.utils import gather_object
 
-from ..core.candidates import Candidates, Mask, apply_prior, candidate_mask
+from ..core.candidates import Candidates, Mask, apply_prior
 from ..data.corpus import Corpus, RowIndices
 from ..models.posterior import Scores, worth_scoring
 from ..runs.inference import Inference
@@ -74,7 +74,9 @@ class EStep:
         settings = f"{args.prior}, top {args.prune_top_k}, mass {args.prune_mass}"
         store = PartStore(parts_folder, settings, self.inference.accelerator)
         nothing = np.zeros((0, corpus.window + 2), dtype=np.float32)
-        parts = [Evidence(nothing, nothing)]
+        if not len(rows):
+            return Evidence(nothing, nothing)
+        parts = []
 
         with self.inference.evaluating(), self.inference.progress(len(rows), description) as bar:
 
@@ -82,12 +84,18 @@ class EStep:
                 bar.update(min(finished * self._world_size, bar.total - bar.n))
                 on_batch()
 
+            # Before the rows are cut into parts, whose size must not change what a prior sees.
+            log_prior, wanted = self._prior(corpus, rows, known)
+            if prune:
+                wanted = worth_scoring(log_prior, wanted, args.prune_top_k, args.prune_mass)
             for number, start in enumerate(range(0, len(rows), part_size)):
-                part = rows[start : start + part_size]
+                cut = slice(start, start + part_size)
+                part = rows[cut]
                 if saved := store.load(number, part):
                     evidence = Evidence(**saved)
                 else:
-                    evidence = self._score_part(corpus, part, known, prune, scorer, report_progress)
+                    scores = self._score_part(corpus, part, known, wanted[cut], scorer, report_progress)
+                    evidence = Evidence(log_prior[cut], scores)
                     store.save(number, part, evidence._asdict())
                 parts.append(evidence)
                 bar.update(start + len(part) - bar.n)
@@ -96,22 +104,17 @@ class EStep:
 
     def candidates(self, corpus: Corpus, rows: RowIndices, known: Mask) -> Candidates:
         """The examples at `rows` as a prior is given them. The arguments are as for `score`."""
-        examples = corpus.take(rows)
-        mask = candidate_mask(examples, corpus.window, new_thread=bool(self.args.new_thread_candidate))
-        return Candidates(examples, mask, partial(corpus.surrounding_chat, rows, known))
+        return corpus.candidates(rows, known, new_thread=bool(self.args.new_thread_candidate))
 
     def _score_part(
         self,
         corpus: Corpus,
         rows: RowIndices,
         known: Mask,
-        prune: bool,
+        wanted: Mask,
         scorer: Scorer | None,
         report_progress: Callable[[int], None],
-    ) -> Evidence:
-        log_prior, wanted = self._prior(corpus, rows, known)
-        if prune:
-            wanted = worth_scoring(log_prior, wanted, self.args.prune_top_k, self.args.prune_mass)
+    ) -> Scores:
         if scorer is None:
             scorer = self.plugins.scorer
 
@@ -131,10 +134,10 @@ class EStep:
             batch = Candidates(corpus.take(rows[local]), wanted[local], chat, report_progress)
             scores = apply_scorer(scorer, self.inference.model, self.inference.processor, batch)
 
-        log_likelihood = np.full_like(log_prior, np.nan)
+        log_likelihood = np.full(wanted.shape, np.nan, dtype=np.float32)
         for positions, values in gather_object([(local, scores)]):
             log_likelihood[positions] = values
-        return Evidence(log_prior, log_likelihood)
+        return log_likelihood
 
     def _prior(self, corpus: Corpus, rows: RowIndices, known: Mask) -> tuple[Scores, Mask]:
         """The log-prior of `rows`, and their candidates."""

@@ -1,14 +1,15 @@
 """The built-in priors, log p(addressee | context). They are plug-ins like any other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from ..core.candidates import Candidates, Prior, SurroundingChat
-from ..core.windows import ranking_columns
+from ..core.candidates import Candidates, Prior
+from ..data.corpus import TableCandidates
+from ..data.parsed import ParserPrior
+from ..linking.parser import DiscourseParser
 from ..models.posterior import Scores
 from ..models.processing import AddresseeProcessor
-from ..parsing.network.structure import Ranking
 
 
 def uniform_prior(batch: Candidates) -> Scores:
@@ -25,12 +26,9 @@ class StructuralPrior:
         self.processor = processor
 
     def __call__(self, batch: Candidates) -> Scores:
-        return _by_column(batch, self._rankings(_chat_around(batch)))
-
-    def _rankings(self, chat: SurroundingChat) -> list[Ranking]:
-        wanted = set(chat.positions)
-        rankings = self.processor.structure.rank(chat.messages)
-        return [ranking for position, ranking in enumerate(rankings) if position in wanted]
+        if not isinstance(batch, TableCandidates):
+            raise TypeError("The parser reads the whole chat, so it needs a batch from a table's `candidates`.")
+        return ParserPrior.of(batch.table, DiscourseParser(self.processor.structure), batch.known).at(batch.rows)
 
 
 # What each value of the `prior` setting builds, from the processor.
@@ -38,17 +36,3 @@ BUILT_IN_PRIORS: dict[str, Callable[[AddresseeProcessor], Prior]] = {
     "structure": StructuralPrior,
     "uniform": lambda processor: uniform_prior,
 }
-
-
-def _chat_around(batch: Candidates) -> SurroundingChat:
-    if batch.surrounding_chat is None:
-        raise TypeError("The structural prior reads the chat around its examples, so it needs batch.surrounding_chat.")
-    return batch.surrounding_chat()
-
-
-def _by_column(batch: Candidates, rankings: Sequence[Ranking]) -> Scores:
-    """The rankings in the shape of `batch.mask`, with all messages before the window added up in one column."""
-    table = np.full(batch.mask.shape, -np.inf)
-    for row, example, ranking in zip(table, batch.examples, rankings, strict=True):
-        np.logaddexp.at(row, ranking_columns(example["messages"], ranking.ids), ranking.log_probs)
-    return table

@@ -244,9 +244,14 @@ class DiscourseParser:
         return DiscourseParser(self.structure).stream(messages, keep_predicted=True)
 
     def _require_parser_alone(self, what: str) -> None:
-        if self.rule or self._model:
+        if not is_parser_alone(self):
             other = f"the rule {self.rule!r}" if self.rule else "a model"
             raise InputError(f"{what} is for the parser alone, and not for {other}. Leave that out.")
+
+
+def is_parser_alone(parser: DiscourseParser) -> bool:
+    """Whether it ranks by its network, with no rule and no model."""
+    return not (parser.rule or parser._model)
 
 
 def _check_parts(structure: StructureModel | None, rule: str | None, model: object, for_model: dict[str, Any]) -> None:

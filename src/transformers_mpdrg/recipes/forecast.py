@@ -59,7 +59,7 @@ def training_phases(watch: Stopwatch, pilot: RoundSize, full: RoundSize, args: E
     training = min(steps, full.steps) * first_step + max(steps - full.steps, 0) * later_step
     labelling = (laps["labelling"][0] + (rounds - 1) * laps["labelling"][-1]) * full.shard / pilot.shard
     evaluations, checkpoints = _evaluations_and_checkpoints(args, full, steps)
-    evaluation = evaluations * fmean(laps["evaluation"]) * full.validation / pilot.validation if evaluations else 0
+    evaluation = evaluations * laps["evaluation"][-1] * full.validation / pilot.validation if evaluations else 0
     saving = checkpoints * fmean(laps["checkpoint"] or [0]) + sum(laps["model"])
     e_steps = rounds - 1 if args.do_e_step else 0
     return [

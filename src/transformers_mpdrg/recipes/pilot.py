@@ -18,10 +18,12 @@ from ..core.errors import InputError
 from ..core.files import atomic_write
 from ..data.corpus import Corpus
 from ..data.examples import make_examples
+from ..data.parsed import ParserPrior
 from ..data.sampling import shard_for_round
 from ..em.arguments import EMTrainingArguments
 from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
+from ..linking.parser import DiscourseParser
 from ..runs.history import HISTORY_FILE, LABELS_FOLDER
 from .forecast import Forecast, Phase, RoundSize, training_phases
 from .run import example_options, load_chats, load_model_and_processor, resolved, trainer_for
@@ -140,6 +142,8 @@ class _Pilot:
         steps = max(affordable.steps, FEWEST_STEPS)
         trainer = self._trainer(self.train.examples, validation, **self._shrunk(steps))
         watch.lap("setup")
+        _ask_the_prior(trainer)
+        preparing = self.preparing_seconds + watch.lap("parsing") * self.train.scale
         full = self._full_size(trainer)
         _validate_on_fewer(trainer, max(affordable.validation, FEWEST_VALIDATED))
         size = self._size(trainer.rounds.shard_size, trainer.rounds.m_step_size, _validated(trainer))
@@ -151,7 +155,7 @@ class _Pilot:
 
         phases = [
             Phase("Starting", "", start_up_seconds + sum(watch.laps["setup"])),
-            Phase("Preparing", f"{self.messages:,} messages", self.preparing_seconds),
+            Phase("Preparing", f"{self.messages:,} messages", preparing),
             *training_phases(watch, size, full, self.args),
         ]
         peaks = gather_object([peak_memory(self.args.device)])
@@ -222,6 +226,16 @@ def _longest(examples: Dataset, count: int) -> Dataset:
     kinds = (table.first_labels >= 0, ~table.is_given)
     rows = np.union1d(*(longest_first[is_of_kind[longest_first]][:count] for is_of_kind in kinds))
     return table.examples.select(rows if len(rows) else longest_first[:count], keep_in_memory=True)
+
+
+def _ask_the_prior(trainer: EMTrainer) -> None:
+    """What the parser has yet to read, it reads once for the whole run, so that is no part of a round's rate."""
+    if trainer.args.prior != "structure":
+        return
+    rounds, parser = trainer.rounds, DiscourseParser(trainer.processing_class.structure)
+    scored = [(rounds.corpus, rounds.pool, rounds.known)] if trainer.args.do_e_step else []
+    for table, rows, known in (*scored, *trainer.validation_sets.values()):
+        ParserPrior.of(table, parser, known).at(rows)
 
 
 def _validated(trainer: EMTrainer) -> int:
