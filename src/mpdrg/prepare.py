@@ -35,14 +35,14 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.chat.loading import read_messages
     from transformers_mpdrg.chat.saving import write_messages
     from transformers_mpdrg.experiments.pretraining import pretraining_messages
-    from transformers_mpdrg.parsing.network.structure import StructureModel
+    from transformers_mpdrg.linking.parser import DiscourseParser
 
     counts: Counter[str] = Counter()
     with open_output(args, *args.benchmark) as file:
         messages = pretraining_messages(
             read_input(args),
             read_messages(args.benchmark),
-            StructureModel.from_pretrained(args.parser),
+            DiscourseParser.from_pretrained(args.parser),
             counts,
             min_turns=args.min_turns,
             window=args.window,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.schema import SYSTEM, Message
-from ..parsing.network.structure import StructureModel
+from ..linking.parser import DiscourseParser
 from .overlap import OverlapIndex
 
 CONFIDENCE_DECIMALS = 4
@@ -18,7 +18,7 @@ CONFIDENCE_DECIMALS = 4
 def pretraining_messages(
     corpus: Iterable[Message],
     benchmark: Iterable[Message],
-    structure: StructureModel,
+    parser: DiscourseParser,
     counts: Counter[str],
     *,
     min_turns: int,
@@ -48,7 +48,7 @@ def pretraining_messages(
                     message.update({"is_target": message is dialogue[-1], "reply_to": None, "reply_source": None})
                     yield message
 
-    return _with_addressees(kept(), structure, counts)
+    return _with_addressees(kept(), parser, counts)
 
 
 def _dialogues(messages: Iterable[Message]) -> Iterator[list[Message]]:
@@ -62,16 +62,16 @@ def _texts(dialogue: list[Message]) -> set[str]:
     return {text for run in runs for text in (*run, " ".join(run))}
 
 
-def _with_addressees(messages: Iterable[Message], structure: StructureModel, counts: Counter[str]) -> Iterator[Message]:
+def _with_addressees(messages: Iterable[Message], parser: DiscourseParser, counts: Counter[str]) -> Iterator[Message]:
     """Like the paper's parser, give every response a parent: starting a thread is not an option here."""
     originals, copies = tee(messages)
-    for message, ranking in zip(originals, structure.rank(copies), strict=True):
+    for message, ranking in zip(originals, parser.rank(copies), strict=True):
         if message["is_target"] and ranking.ids:
             log_probs = ranking.log_probs[:-1]  # the last option is to start a thread
             best = int(log_probs.argmax())
             confidence = 1 / float(np.exp(log_probs - log_probs[best]).sum())
             counts["previous"] += best == len(ranking.ids) - 1
             message["reply_to"] = [ranking.ids[best]]
-            message["reply_source"] = "parser"
+            message["reply_source"] = parser.rule or "parser"
             message["reply_confidence"] = round(confidence, CONFIDENCE_DECIMALS)
         yield message

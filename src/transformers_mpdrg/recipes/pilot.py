@@ -16,10 +16,10 @@ from transformers import PrinterCallback
 
 from ..core.errors import InputError
 from ..core.files import atomic_write
-from ..data.corpus import Corpus
+from ..data.corpus import Corpus, RowIndices
 from ..data.examples import make_examples
 from ..data.parsed import ParserPrior
-from ..data.sampling import shard_for_round
+from ..data.sampling import shuffled_runs
 from ..em.arguments import EMTrainingArguments
 from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
@@ -145,7 +145,7 @@ class _Pilot:
         _ask_the_prior(trainer)
         preparing = self.preparing_seconds + watch.lap("parsing") * self.train.scale
         full = self._full_size(trainer)
-        _validate_on_fewer(trainer, max(affordable.validation, FEWEST_VALIDATED))
+        _keep_fewer(trainer, full, validated=max(affordable.validation, FEWEST_VALIDATED))
         size = self._size(trainer.rounds.shard_size, trainer.rounds.m_step_size, _validated(trainer))
         logger.info(f"Pilot: {self.rounds} rounds of {size.steps:,} steps, where the full run's have {full.steps:,}.")
         trainer.add_callback(watch)
@@ -242,9 +242,17 @@ def _validated(trainer: EMTrainer) -> int:
     return len(trainer.validation.rows) if trainer.validation else 0
 
 
-def _validate_on_fewer(trainer: EMTrainer, most: int) -> None:
+def _keep_fewer(trainer: EMTrainer, full: RoundSize, validated: int) -> None:
+    """Cut the examples down to random runs of neighbours, which share their work as they do in the full run."""
+
+    def some(rows: RowIndices, count: int, full_count: int) -> RowIndices:
+        # No longer runs than the full run's, and enough of them to be typical.
+        shuffled = shuffled_runs(rows, min(full_count, 4 * count), np.random.default_rng(trainer.args.seed))
+        return np.sort(shuffled[:count])
+
+    trainer.rounds.pool = some(trainer.rounds.pool, trainer.rounds.shard_size, full.shard)
     for name, validation in trainer.validation_sets.items():
-        trainer.validation_sets[name] = validation._replace(rows=shard_for_round(validation.rows, most, 1, seed=0))
+        trainer.validation_sets[name] = validation._replace(rows=some(validation.rows, validated, full.validation))
 
 
 @contextmanager
