@@ -177,6 +177,7 @@ def _as_message(message: Example, conversation: str, *, show_link: bool) -> Exam
     is_given = show_link and message["reply_source"] == GIVEN
     return {
         **{key: message[key] for key in ("id", "speaker", "speaker_name", "text", "time", "thread")},
+        "speaker_aliases": message.get("speaker_aliases"),
         "conversation": conversation,
         "kind": MESSAGE,
         "reply_to": message["reply_to"] if is_given else None,

@@ -13,6 +13,7 @@ from datasets import Dataset, Features, List, Value
 
 from ..chat.errors import ChatError
 from ..chat.loading import read_messages
+from ..chat.privacy import without_private
 from ..chat.table import iter_rows, table_from_rows
 from ..core.errors import InputError
 from ..core.schema import GIVEN
@@ -28,6 +29,7 @@ MESSAGE_FEATURES = {
     "index": Value("int64"),
     "speaker": Value("string"),
     "speaker_name": Value("string"),
+    "speaker_aliases": List(Value("string")),
     "text": Value("string"),
     "time": Value("float64"),
     "reply_to": List(Value("string")),
@@ -62,6 +64,7 @@ def make_examples(
     first_labels: str | DiscourseParser | None = "parser",
     hide_given_links: bool | float = False,
     reply_chain_only: bool = False,
+    include_private: bool = False,
 ) -> Dataset:
     """One example for each message that has something before it to answer, as a memory-mapped `Dataset`.
 
@@ -77,6 +80,8 @@ def make_examples(
             the best checkpoint.
         reply_chain_only: Keep of each window only the response's parent, its parent, and so on. A message with no
             parent in its window then gives no example.
+        include_private: Use direct messages and private channels too. A model may repeat what it was trained on, so
+            they are left out and counted, unless one is the whole chat.
 
     Each row is the target message, plus `messages` (its context), `response` (its text without a leading name),
     `addressee` (a position in `messages`; -1 starts a thread, -2 lies outside the window, null is unknown),
@@ -86,8 +91,7 @@ def make_examples(
     if not 0 <= hide_given_links <= 1:
         raise InputError(f"hide_given_links is {hide_given_links}. Give True, False or a share from 0 to 1.")
     window = _default_window(chat) if window is None else window
-    is_table = isinstance(chat, Dataset) and {"conversation", "id", "kind", "reply_source"} <= set(chat.column_names)
-    messages = iter_rows(chat) if is_table else read_messages(chat)
+    messages = _messages(chat, include_private)
     if isinstance(first_labels, str):
         first_labels = DiscourseParser(rule=None if first_labels == "parser" else first_labels)
     name = parser_name(first_labels) if first_labels else None
@@ -150,6 +154,13 @@ def by_column(context: Sequence[Mapping[str, Any]], ranking: Ranking) -> np.ndar
     log_probs = np.full(len(context) + 2, -np.inf, dtype=np.float32)
     np.logaddexp.at(log_probs, ranking_columns(context, ranking.ids), ranking.log_probs)
     return log_probs
+
+
+def _messages(chat: Any, include_private: bool) -> Iterator[Mapping[str, Any]]:
+    is_table = isinstance(chat, Dataset) and {"conversation", "id", "kind", "reply_source"} <= set(chat.column_names)
+    if not is_table:
+        return read_messages(chat, include_private=include_private)
+    return iter_rows(chat) if include_private else without_private(iter_rows(chat))
 
 
 def _default_window(chat: object) -> int:

@@ -152,7 +152,7 @@ def _reference_lists(references: References) -> list[list[str]]:
         texts = list(item) if isinstance(item, list | tuple | np.ndarray) else [item]
         if not texts or not all(isinstance(text, str) for text in texts):
             raise InputError(f"Item {index} of the references is {item!r:.60}. Pass a string or a list of strings.")
-        lists.append(texts)
+        lists.append(list(map(str, texts)))
     return lists
 
 

@@ -193,8 +193,9 @@ class _Pilot:
         }
 
     def _trainer(self, train: Dataset, validation: Dataset | None, **changes: object) -> EMTrainer:
-        epochs = EMTrainingArguments.num_train_epochs
-        _, args = build_options({**self.settings, **changes, "num_train_epochs": epochs, "overwrite_output_dir": True})
+        settings = {**self.settings, **changes, "overwrite_output_dir": True}
+        del settings["num_train_epochs"]  # which may only repeat the full run's num_em_rounds
+        _, args = build_options(settings)
         return trainer_for(self.run, args, *load_model_and_processor(self.run, self.chat, args.seed), train, validation)
 
     def _full_size(self, trainer: EMTrainer) -> RoundSize:

@@ -38,7 +38,7 @@ PROCESSOR_OPTIONS = ("max_context_length", "max_response_length", "replace_names
 
 def load_chats(run: RunOptions, seed: int, reader_options: Mapping[str, Any]) -> tuple[Dataset, Dataset | None]:
     """The chat to train on, and the one to validate on, if any. `reader_options` are keywords for `load_chat`."""
-    chat = _shared_by_node(lambda: load_chat(run.train_file or [], **reader_options))
+    chat = _read(run.train_file or [], reader_options)
     if run.validation_file:
         return chat, load_held_out(run.validation_file, reader_options)
     return split_chat(chat, run.validation_share, seed) if run.validation_share else (chat, None)
@@ -46,7 +46,11 @@ def load_chats(run: RunOptions, seed: int, reader_options: Mapping[str, Any]) ->
 
 def load_held_out(files: list[str], reader_options: Mapping[str, Any]) -> Dataset:
     """A chat to validate or test on. The training chat's corrections are not meant for it."""
-    return _shared_by_node(lambda: load_chat(files, **{**reader_options, "corrections": None}))
+    return _read(files, {**reader_options, "corrections": None})
+
+
+def _read(files: list[str], reader_options: Mapping[str, Any]) -> Dataset:
+    return _shared_by_node(lambda: load_chat(files, **{"include_private": False, **reader_options}))
 
 
 def _shared_by_node(make: Callable[[], Dataset]) -> Dataset:
@@ -101,6 +105,7 @@ def example_options(run: RunOptions, processor: AddresseeProcessor) -> dict[str,
         "first_labels": method,
         "hide_given_links": run.hide_given_links,  # where training sees no links in its contexts, nor may validation
         "reply_chain_only": run.reply_chain_only,
+        "include_private": True,  # those that were not asked for are left out as the chat is read
     }
 
 
