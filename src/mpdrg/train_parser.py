@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from .options import add_input_arguments, read_input
+from .options import add_input_arguments, add_private_argument, read_input
 from .parse import share
 
 
@@ -15,6 +15,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="mpdrg train-parser", description="Train the discourse parser on a chat's reply links or threads."
     )
     add_input_arguments(parser)
+    add_private_argument(parser)
     parser.add_argument("--output_dir", required=True, metavar="DIR", help="where to write parser.safetensors")
     parser.add_argument("--parser", metavar="DIR", help="the parser to start from (default: the shipped one)")
     parser.add_argument("--epochs", type=float, default=6.0, help="passes over the chat (default: 6)")
@@ -40,7 +41,9 @@ def run(args: argparse.Namespace) -> None:
         raise FileExistsError(f"{target} already exists. Choose another --output_dir, or pass --overwrite.")
     _check_writable(target)
     parser = DiscourseParser.from_pretrained(args.parser)
-    scores = parser.train(read_input(args), args.epochs, args.seed, holdout=args.holdout)
+    scores = parser.train(
+        read_input(args), args.epochs, args.seed, holdout=args.holdout, include_private=args.include_private
+    )
     parser.save_pretrained(args.output_dir)
     if args.holdout:
         print(scores, file=sys.stderr)

@@ -88,6 +88,7 @@ def test_people_who_never_write_are_replaced(folder):
     [
         ("张伟", "谢谢张伟的帮助", "谢谢user1的帮助"),
         ("Zoë Ray", "ask Zoe\u0308 or ZoëRay", "ask user1 or user1"),
+        ("Ana Brown", "ana.brown@example.org, ana_brown.pdf", "user1@example.org, user1.pdf"),
         ("राम", "राम ने रामायण पढ़ी", "user1 ने रामायण पढ़ी"),
         ("gandalf_92", "gand: are you there?", "user1: are you there?"),
     ],

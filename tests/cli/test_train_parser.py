@@ -5,6 +5,7 @@ from parser_chats import odd_habit, odd_threads
 
 from mpdrg.cli import main
 from transformers_mpdrg.chat.saving import save_chat
+from transformers_mpdrg.linking.parser import DiscourseParser
 from transformers_mpdrg.parsing.network.labels import without_link
 
 
@@ -30,6 +31,18 @@ def test_threads_are_labels_and_get_thread_scores(tmp_path, capsys):
     assert main(["train-parser", str(tmp_path / "chat.jsonl"), f"--output_dir={tmp_path}/out", "--holdout=0.3"]) == 0
     report = re.search(r"of 300 held-out messages score (\S+) .* scored (\S+) before", capsys.readouterr().err)
     assert float(report[1]) > 90 and float(report[2]) < 75
+
+
+def test_a_parser_learns_nothing_from_a_private_conversation(tmp_path):
+    def weights(chat, *flags):
+        save_chat(chat, tmp_path / "chat.jsonl", overwrite=True)
+        training = [str(tmp_path / "chat.jsonl"), f"--output_dir={tmp_path}", "--epochs=1", "--holdout=0"]
+        assert main(["train-parser", *training, "--overwrite", *flags]) == 0
+        return DiscourseParser.from_pretrained(tmp_path).structure.weights["words"].tolist()
+
+    public = odd_habit(20)
+    both = [*public, *(row | {"conversation": "dm", "is_private": True} for row in odd_habit(20, seed=1))]
+    assert weights(public) == weights(both) != weights(both, "--include_private")
 
 
 def test_a_chat_without_links_is_refused(tmp_path, capsys):

@@ -37,7 +37,7 @@ def test_the_token_is_in_no_file_here_or_on_the_hub(tmp_path, hub):
 
 def test_a_private_push_is_refused_by_a_repository_that_is_public(tmp_path, hub):
     pushing = {"push_to_hub": True, "hub_model_id": "me/bot", "hub_token": TOKEN}
-    trainer = tiny_trainer(tmp_path / "run", **pushing)
+    trainer = tiny_trainer(tmp_path / "run", hub_private_repo=False, **pushing)
     model, processor = tiny_model()
     on_save = {"push_to_hub": True, "repo_id": "me/bot", "private": True, "token": TOKEN}
     for push in (
@@ -54,8 +54,13 @@ def test_a_private_push_is_refused_by_a_repository_that_is_public(tmp_path, hub)
     assert hub.commits["me/bot"] == [{}]
 
 
-def test_a_private_push_makes_a_private_repository(tmp_path, hub):
-    tiny_trainer(tmp_path, hub_model_id="me/secret", hub_token=TOKEN).push_to_hub(private=True)
+def test_a_new_repository_is_private_unless_a_public_one_is_asked_for(tmp_path, hub):
+    model, _ = tiny_model()
+    model.push_to_hub("me/pushed", token=TOKEN)
+    model.save_pretrained(tmp_path / "model", push_to_hub=True, repo_id="me/saved", token=TOKEN)
+    model.push_to_hub("me/open", private=False, token=TOKEN)
+    assert hub.is_private == {"me/pushed": True, "me/saved": True, "me/open": False}
+    tiny_trainer(tmp_path / "run", hub_model_id="me/secret", hub_token=TOKEN).push_to_hub()
     assert hub.is_private["me/secret"] and "model.safetensors" in hub.commits["me/secret"][-1]
 
 

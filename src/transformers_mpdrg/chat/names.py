@@ -11,6 +11,7 @@ from ..core.mentions import MARKS, UNSPACED
 _TOKEN = re.compile(rf"(?:[^\W_{UNSPACED}]+|[{MARKS}])+|\S")
 _ASCII_TOKEN = re.compile(r"[a-zA-Z0-9]+|\S")  # the same, and quicker
 _ADDRESS_END = re.compile(r"\s*[:,]")
+_JOINTS = ("", ".", "_", "-")  # as in an address or a file's name
 _LONGEST_NAME = 24  # in tokens
 _FEWEST_DIGITS_IN_AN_ID = 6
 # People do take such words as nicks. Replacing every use would wreck the text, so only an address counts.
@@ -49,7 +50,8 @@ class NameIndex:
         self._add(person, name, Form.WHOLE)
         parts = name.replace(",", " ").split()
         if len(parts) > 1:
-            self._add(person, "".join(parts), Form.WHOLE)
+            for joint in _JOINTS:
+                self._add(person, joint.join(parts), Form.WHOLE)
             for number, part in enumerate(parts):
                 if part[0].isupper() and not part.endswith("."):
                     self._add(person, part, Form.FIRST_NAME if number == 0 and len(part) > 2 else Form.OTHER_PART)

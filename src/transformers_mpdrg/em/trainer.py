@@ -402,6 +402,10 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         examples = summary.card_examples(self.rounds.corpus, self.rounds.state.labels, self.args.card_examples)
         return training_card(self.history, data, settings, metrics, examples, **details)
 
+    def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
+        """Create the repository. A model can repeat its chat, so it is private unless `hub_private_repo` is False."""
+        super().init_hf_repo(token, self.args.hub_private_repo is not False if private is None else private)
+
     def push_to_hub(
         self,
         commit_message: str | None = "End of training",
@@ -420,7 +424,7 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
             blocking: False returns a future at once.
             token: The Hub token, in place of `args.hub_token`.
             revision: The branch, in place of `args.hub_revision`.
-            private: True makes a new repository private, and refuses one that is public.
+            private: A new repository is private unless this is False. True also refuses one that exists and is public.
             details: As for `create_model_card`.
         """
         self.publisher.describe(**details)

@@ -1,4 +1,4 @@
-"""A model can repeat its chat, so an upload that was meant to be private must never reach a public repository.
+"""A model can repeat its chat, so a new repository is private, and a private upload never reaches a public one.
 
 The Hub applies `private=True` only to a repository that it creates, and says nothing about one that exists.
 """
@@ -14,12 +14,7 @@ from ..core.errors import InputError
 
 
 def require_private(repo_id: str, token: str | bool | None) -> None:
-    """Create a private repository, or refuse one that exists and is public.
-
-    Args:
-        repo_id: Its name, with or without the namespace.
-        token: The Hub token, or None for the stored one.
-    """
+    """Create a private repository, or refuse one that exists and is public."""
     api = HfApi()
     full_name = api.create_repo(repo_id, token=token, private=True, exist_ok=True).repo_id
     if api.repo_info(full_name, token=token).private is False:
@@ -29,7 +24,15 @@ def require_private(repo_id: str, token: str | bool | None) -> None:
         )
 
 
+def prepare_repository(repo_id: str, options: Mapping[str, Any]) -> None:
+    """Unless a push's keywords say otherwise, a new repository is private and an old one stays as it is."""
+    if options.get("private"):
+        require_private(repo_id, options.get("token"))
+    elif options.get("private") is None:
+        HfApi().create_repo(repo_id, token=options.get("token"), private=True, exist_ok=True)
+
+
 def check_push_on_save(folder: str | os.PathLike[str], options: Mapping[str, Any]) -> None:
-    """`require_private` for a call of `save_pretrained(folder, **options)`, if that uploads and asks for it."""
-    if options.get("push_to_hub") and options.get("private"):
-        require_private(options.get("repo_id") or Path(folder).name, options.get("token"))
+    """`prepare_repository` for a call of `save_pretrained(folder, **options)`, if that uploads."""
+    if options.get("push_to_hub"):
+        prepare_repository(options.get("repo_id") or Path(folder).name, options)

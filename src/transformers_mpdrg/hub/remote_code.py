@@ -9,7 +9,7 @@ from transformers.dynamic_module_utils import get_relative_import_files
 
 from .flatten import PACKAGE, PREFIX, fetch_imports, flatten
 from .model_card import write_default_card
-from .privacy import require_private
+from .privacy import prepare_repository
 
 IS_REMOTE_CODE = not __name__.startswith(f"{PACKAGE}.")
 # Stored configurations name these files, so their names never change.
@@ -70,9 +70,11 @@ class SavesCode:
         return False
 
     def push_to_hub(self, repo_id: str, *args: Any, **kwargs: Any) -> str:
-        """Upload to `repo_id` as transformers does, but `private=True` refuses a repository that is public."""
-        if kwargs.get("private"):
-            require_private(repo_id, kwargs.get("token"))
+        """Upload to `repo_id` as transformers does, but a new repository is private unless `private=False`.
+
+        `private=True` also refuses a repository that exists and is public.
+        """
+        prepare_repository(repo_id, kwargs)
         return super().push_to_hub(repo_id, *args, **kwargs)  # type: ignore[misc]
 
     def _save_extras(self, folder: str | os.PathLike[str], name: str | None = None) -> list[str]:

@@ -209,7 +209,9 @@ class DiscourseParser:
             pass
         return rows.report.evaluation or Evaluation()
 
-    def train(self, chat: "Source", epochs: float = 6, seed: int = 0, *, holdout: float = 0.1) -> "Evaluation":
+    def train(
+        self, chat: "Source", epochs: float = 6, seed: int = 0, *, holdout: float = 0.1, include_private: bool = False
+    ) -> "Evaluation":
         """Go on training, in place, on a chat's given links and known threads.
 
         Args:
@@ -217,6 +219,7 @@ class DiscourseParser:
             epochs: Passes over it.
             seed: The same seed gives the same parser.
             holdout: The share of links and threads kept out of training. 100 or more such links calibrate it.
+            include_private: Learn from direct messages and private channels too. A parser keeps words of its chat.
 
         Returns:
             The scores on what was held out, with those from `before` training.
@@ -225,7 +228,7 @@ class DiscourseParser:
         from .training import train_parser
 
         self._require_parser_alone("Training")
-        return train_parser(self.structure, self.stream, rows_of(chat), epochs, seed, holdout)
+        return train_parser(self.structure, self.stream, rows_of(chat), epochs, seed, holdout, include_private)
 
     def _rank(self, messages: Iterable[Row], workers: int | None = 1) -> Iterator[Ranking]:
         if self._model:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from tqdm import tqdm
 
+from ..chat.privacy import without_private
 from ..core.errors import InputError
 from ..core.order import by_conversation
 from ..parsing.network.labels import Row, without_link
@@ -16,14 +17,20 @@ from .report import Linker
 
 
 def train_parser(
-    structure: StructureModel, link: Linker, chat: Iterable[Row], epochs: float, seed: int, share: float
+    structure: StructureModel,
+    link: Linker,
+    chat: Iterable[Row],
+    epochs: float,
+    seed: int,
+    share: float,
+    include_private: bool,
 ) -> Evaluation:
     """Train `structure` in place, and score it on the held-out `share`. `link` parses with it."""
     if not 0 <= share < 1 or not 0 < epochs < float("inf") or seed < 0:
         raise InputError("Give a holdout from 0 to below 1, epochs above 0, and a seed of 0 or more.")
     if isinstance(chat, Sequence):
         chat = [chat[position] for position in by_conversation(chat)]
-    messages = as_conversations(training_pieces(chat, seed))
+    messages = as_conversations(training_pieces(chat if include_private else without_private(chat), seed))
     holdout = Holdout(share, seed)
     excerpts: list[list[Row]] = []
     shown = list(holdout.hide(holdout.hide_threads(messages, excerpts)))

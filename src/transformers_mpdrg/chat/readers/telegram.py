@@ -27,7 +27,6 @@ _MEDIA = {
     "location_information": "location",
 }
 _ONE_CHAT = re.compile(r'\W*"(?:name|type|id)"\s*:')
-_PRIVATE_TYPE = re.compile("personal_|private_|bot_chat|saved_messages|replies|verification_codes")
 _INLINE_KEYS = ("text", "texts", "title", "caption")
 _OWN_KEYS = frozenset(("from_id", "actor", "actor_id", "date_unixtime", "text_entities"))
 
@@ -91,7 +90,7 @@ def _read_chat(document: Document, name: str, records: Iterable[Record], times: 
             reply_to=[parent] if parent and parent != topic else None,
             thread=topic or None,
             is_target=bool(text) and "forwarded_from" not in fields and not is_marker(text),
-            is_private=_PRIVATE_TYPE.match(first_text(chat, "type")) is not None,
+            is_private=not first_text(chat, "type").startswith("public_"),
         )
 
 
