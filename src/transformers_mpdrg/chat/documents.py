@@ -10,10 +10,11 @@ from itertools import filterfalse
 import chardet
 
 from . import limits
+from .containers.sheets import CsvHeader, find_csv_header, read_csv_records
+from .containers.workbooks import check_workbook_size, read_workbook_records
 from .context import ReadContext
 from .errors import ChatError
 from .records import NO_HEADER, Record, is_json_lines, read_json, read_json_lines, unnest
-from .sheets import CsvHeader, find_csv_header, read_csv_records, read_workbook_records
 from .sources import ChatFile, check_compression
 
 _CHUNK_CHARACTERS = 1 << 16
@@ -94,6 +95,8 @@ class FileDocument(Document):
                 return "parquet"
             check_compression(stream)
         if self.file.is_workbook():
+            with self.file.open() as stream:
+                check_workbook_size(stream, self.location)
             return "workbook"
         head = self.head()
         # A log may hold a few by accident.

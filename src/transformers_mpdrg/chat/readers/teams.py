@@ -4,21 +4,23 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from xml.etree.ElementTree import Element
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
+from ..containers.html import html_text
 from ..documents import Document
 from ..ordering import Order
 from ..records import Fields, Record
 from .common.bridges import speaker_behind
 from .common.fields import as_count, as_object, as_text, first_text, object_at, objects_in
-from .common.markup import as_lines, html_text, texts_under
+from .common.markup import as_lines, texts_under
 from .common.times import TimeReader
 
 ORDER = Order.BY_TIME
 
 _MENTION = re.compile(r'<at id="?(\d{1,9})"?>')
-_QUOTED_REPLY = re.compile(r'<blockquote(?=[^<>]*schema\.skype\.com/Reply)[^<>]*?itemid="(\d+)"[^<>]*>')
+_QUOTED_REPLY = re.compile(r'<blockquote(?=[^<>]*schema\.skype\.com/Reply)(?=[^<>]*?itemid="(\d+)")[^<>]*>')
 _CARD_TEXT_KEYS = ("title", "subtitle", "text", "value")
 
 
@@ -100,7 +102,12 @@ def _body(fields: Fields) -> tuple[str, list[str]]:
     if quote := _QUOTED_REPLY.search(content):
         parents.append(quote[1])
         content = content[: quote.start()] + content[quote.end() :].split("</blockquote>", 1)[-1]
-    return html_text(_with_at_signs(content, fields)), parents
+    return html_text(_with_at_signs(content, fields), _spell), parents
+
+
+def _spell(element: Element) -> str | None:
+    is_emoji = element.tag == "emoji" or element.get("itemtype", "").endswith("/Emoji")
+    return element.get("alt", "") + "".join(element.itertext()) if is_emoji else None
 
 
 def _with_at_signs(html: str, fields: Fields) -> str:

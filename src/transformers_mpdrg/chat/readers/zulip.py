@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator
 from html import unescape
+from xml.etree.ElementTree import Element
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..containers.html import html_text
 from ..documents import Document
 from ..ordering import Order
 from ..records import Fields, Record
 from ..sources import ChatFile
 from .common.fields import as_text, first_text, objects_in
-from .common.markup import html_text
 from .common.times import TimeReader
 
 ORDER = Order.BY_TIME
@@ -133,12 +134,16 @@ def _text(fields: Fields) -> tuple[str, str]:
     if fields.get("content_type") == "text/html":
         quote = _HTML_QUOTE.match(content)
         content = _after_quotation(content) if quote else content
-        has_only_uploads = _HTML_UPLOAD.search(content) and not html_text(_HTML_UPLOAD.sub("", content))
-        text = "[file]" if has_only_uploads else html_text(content)
+        has_only_uploads = _HTML_UPLOAD.search(content) and not html_text(_HTML_UPLOAD.sub("", content), _spell)
+        text = "[file]" if has_only_uploads else html_text(content, _spell)
     else:
         quote = _QUOTE.match(content)
         text = _MENTION.sub(r"@\1", content[quote.end() :] if quote else content)
     return "[file]" if _UPLOADS.fullmatch(text) else text, quote["id"] if quote else ""
+
+
+def _spell(element: Element) -> str | None:
+    return None
 
 
 def _after_quotation(html: str) -> str:

@@ -1,0 +1,1 @@
+"""The kinds of file that hold records, whatever the platform: CSV, workbooks and web pages."""
