@@ -16,6 +16,29 @@ def linked_chat(*lines, conversation="help", start=None):
     ]
 
 
+def office_chat(*more):
+    """Two solved questions, with ids that are no positions and with display names. Dario's answer holds a key."""
+    lines = (
+        ("ines", "how do I connect to the office vpn?", None),
+        ("yemi", "run `vpnctl up office` in a terminal", 0),
+        ("ines", "thanks, that worked", 1),
+        ("ines", "how do I log in to the billing server?", None),
+        ("dario", "run `billctl login --key SECRET` there", 3),
+        ("ines", "thanks, that worked", 4),
+        *more,
+    )
+    names = {"ines": "Ines Marsh", "yemi": "Yemi Bello", "dario": "Dario Kovac"}
+    return [
+        row
+        | {
+            "id": f"m{row['id']}",
+            "reply_to": [f"m{id}" for id in row["reply_to"]],
+            "speaker_name": names[row["speaker"]],
+        }
+        for row in linked_chat(*lines, start=1.7e9)
+    ]
+
+
 HELP_LINES = (
     ("ana", "how do I fix my wifi driver?", None),
     ("bo", "my printer is not working", None),

@@ -9,9 +9,9 @@ from typing import Any
 
 from transformers_mpdrg.core.errors import InputError
 
-from .answer_options import add_reply_arguments, load_responder
+from .answer_options import add_reply_arguments, load_responder, read_chat_to_answer
 from .model_options import add_decoding_arguments
-from .options import add_private_argument, add_reader_arguments, read_input
+from .options import add_private_argument, add_reader_arguments
 from .terminal import message_line, printable, reply_lines
 
 Message = dict[str, Any]
@@ -149,7 +149,7 @@ def _earlier_messages(args: argparse.Namespace, limit: int) -> deque[Message]:
     latest: deque[Any] = deque(maxlen=limit)
     if "-" in args.input:
         raise InputError("Standard input is where you type, so INPUT must be a file.")
-    for message in read_input(args) if args.input else ():
+    for message in read_chat_to_answer(args) if args.input else ():
         if message["kind"] != "system" and args.conversation in (None, message["conversation"]):
             if latest and latest[-1]["conversation"] != message["conversation"]:
                 latest.clear()

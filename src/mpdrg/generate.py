@@ -9,9 +9,9 @@ from typing import Any
 from transformers_mpdrg.chat.saving import write_messages
 from transformers_mpdrg.core.errors import InputError
 
-from .answer_options import add_reply_arguments, load_responder
+from .answer_options import add_reply_arguments, load_responder, read_chat_to_answer
 from .model_options import add_decoding_arguments
-from .options import add_input_arguments, add_output_arguments, add_private_argument, open_output, read_input
+from .options import add_input_arguments, add_output_arguments, add_private_argument, open_output
 from .terminal import message_line, printable, reply_lines
 
 Row = Mapping[str, Any]
@@ -50,12 +50,12 @@ def run(args: argparse.Namespace) -> None:
     """Write the replies."""
     with open_output(args, args.memory) as file:
         as_text = args.output_format == "text" or (args.output_format is None and file.isatty())
-        requests = _requests(read_input(args), args)
+        requests = _requests(read_chat_to_answer(args), args)
         first = next(requests)  # a mistake in the input shows before the model is loaded
         respond, options = load_responder(args)
         requests, inputs = tee(chain([first], requests))
         outputs = respond(inputs, batch_size=args.batch_size, **options)
-        columns = (*COLUMNS, "sources") if args.memory else COLUMNS
+        columns = COLUMNS + (("sources",) if args.memory else ()) + (("is_cut",) if args.endpoint else ())
         separator = ""
         for request, output in zip(requests, outputs, strict=True):
             messages = request["messages"]

@@ -20,12 +20,19 @@ def build_parser() -> argparse.ArgumentParser:
     """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg index",
-        description="Save the questions of INPUT with their answers, for --memory. Run it again to add new messages.",
+        description="Save the questions of INPUT with their answers, for --memory. Run it again on a newer export.",
     )
     add_input_arguments(parser)
     add_private_argument(parser)
     parser.add_argument("--output_dir", required=True, metavar="DIR", help="the memory's folder")
     parser.add_argument("--overwrite", action="store_true", help="replace the memory in DIR, rather than add to it")
+    parser.add_argument(
+        "--whole_export",
+        action="store_true",
+        default=None,
+        help="INPUT is the newest export and is not filtered, so a message that is missing from it was deleted "
+        "(default: the format decides)",
+    )
     parser.add_argument(
         "--encoder", metavar="NAME_OR_DIR", help="the sentence encoder (default: the memory's, else all-MiniLM-L6-v2)"
     )
@@ -44,27 +51,31 @@ def run(args: argparse.Namespace) -> None:
         args.input,
         min_confidence=args.min_confidence,
         exclude_speakers=args.exclude_speaker or (),
+        whole_export=args.whole_export,
         **memory_reader_options(args),
     )
-    memory.save_pretrained(args.output_dir)
+    memory.save_pretrained(args.output_dir, overwrite=args.overwrite)
+    questions = len(memory)
     print(
-        f"{args.output_dir} holds {len(memory):,} answered questions, {new_questions:,} of them new.", file=sys.stderr
+        f"{args.output_dir} holds {questions:,} answered questions, {min(new_questions, questions):,} of them new.",
+        file=sys.stderr,
     )
 
 
 def _starting_memory(args: argparse.Namespace) -> "AnswerMemory":
     from transformers_mpdrg.answers.memory import AnswerMemory
-    from transformers_mpdrg.answers.memory_file import is_saved_memory, read_memory
+    from transformers_mpdrg.answers.store.database import DamagedMemoryError
+    from transformers_mpdrg.answers.store.folder import is_saved_memory, open_saved
     from transformers_mpdrg.models.sentence_encoder import DEFAULT_ENCODER
 
     device = prepare_to_load(args.device)
-    if args.overwrite or not is_saved_memory(args.output_dir):
-        memory = AnswerMemory(args.encoder or DEFAULT_ENCODER, pseudonyms=args.pseudonyms)
-        # Who opted out stays out. A memory that is missing or damaged names nobody.
-        with suppress(FileNotFoundError, InputError):
-            memory.exclude(read_memory(args.output_dir).excluded)
+    if is_saved_memory(args.output_dir) and not args.overwrite:
+        memory = AnswerMemory.from_pretrained(args.output_dir, args.encoder, autosave=True)
     else:
-        memory = AnswerMemory.from_pretrained(args.output_dir, args.encoder)
+        pseudonyms = args.pseudonyms
+        with suppress(FileNotFoundError, DamagedMemoryError):  # saving says what a damaged memory has lost
+            pseudonyms = pseudonyms or bool(open_saved(args.output_dir).get("pseudonyms"))
+        memory = AnswerMemory(args.encoder or DEFAULT_ENCODER, pseudonyms=pseudonyms)
     if args.pseudonyms and not memory.pseudonyms:
         raise InputError(f"{args.output_dir} holds real names. For pseudonyms, index the whole chat with --overwrite.")
     memory.encoder.model.to(device)

@@ -41,6 +41,7 @@ def reply_lines(reply: Mapping[str, Any], messages: Sequence[Mapping[str, Any]],
         f"to{chance} {addressee}",
         "  " + printable(f"{name or reply['speaker']}: {first}"),
         *(f"    {printable(line)}" for line in further if line.strip()),
+        *(["    (cut short)"] if reply.get("is_cut") else []),
         *map(_source_line, reply["sources"]),
     ]
 

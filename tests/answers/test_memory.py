@@ -5,19 +5,9 @@ from tiny_encoder import saved_encoder
 import transformers_mpdrg as mp
 from mpdrg.cli import main
 from transformers_mpdrg import AnswerMemory
-from transformers_mpdrg.answers.memory_file import MEMORY_FILE
+from transformers_mpdrg.answers.store.database import MEMORY_FILE
 
 WIFI, GRUB = "how do I fix my wifi driver?", "where is the grub menu?"
-
-
-@pytest.fixture
-def remember(encoder):
-    def memory_of(chat, **options):
-        memory = AnswerMemory(encoder)
-        memory.add(chat, **options)
-        return memory
-
-    return memory_of
 
 
 def ids(memory, text, **options):
@@ -128,10 +118,13 @@ def test_the_command_indexes_adds_and_keeps_names_out(encoder, tmp_path, capsys)
     assert "holds real names" in capsys.readouterr().err
     assert main([*command, "--pseudonyms", "--overwrite", "--exclude_speaker", "dee"]) == 0
     assert ids(AnswerMemory.from_pretrained(folder), WIFI) == ["4"]
-    assert b'"ana' not in (folder / MEMORY_FILE).read_bytes()
+    assert b"eli:" not in (folder / MEMORY_FILE).read_bytes()
 
-    assert main([*command, "--overwrite"]) == 0  # and dee stays out
-    assert ids(AnswerMemory.from_pretrained(folder), WIFI) == ["4"]
-    (folder / MEMORY_FILE).write_bytes(b"damaged")
-    assert main([*command, "--overwrite"]) == 0
+    assert main([*command, "--overwrite"]) == 0  # and dee stays out, and so do the names
+    memory = AnswerMemory.from_pretrained(folder)
+    assert ids(memory, WIFI) == ["4"] and memory.pseudonyms
+    (folder / MEMORY_FILE).write_bytes((folder / MEMORY_FILE).read_bytes()[:-10])
+    assert main(command) == 1 and "damaged" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match="opt-outs are lost"):
+        assert main([*command, "--overwrite"]) == 0
     assert len(ids(AnswerMemory.from_pretrained(folder), WIFI)) > 1

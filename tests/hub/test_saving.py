@@ -21,7 +21,7 @@ def contents(folder):
 def test_the_code_is_whole_and_needs_only_what_transformers_brings(tmp_path):
     names = write_code(tmp_path)
     assert {"mpdrg_pipelines.py", "mpdrg_core_windows.py"} < set(names)
-    assert "mpdrg_pipelines_registration.py" not in names
+    assert "mpdrg_pipelines_registration.py" not in names and not any("answer" in name for name in names)
     allowed = {*sys.stdlib_module_names, "numpy", "torch", "jinja2", "safetensors", "huggingface_hub", "transformers"}
     for name in names:
         assert set(get_imports(tmp_path / name)) <= allowed, name

@@ -1,20 +1,24 @@
 """The response pipeline with a memory, a system prompt or an endpoint."""
 
+import asyncio
 import io
 import json
 import threading
+import warnings
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
-from help_chats import HELP_LINES, linked_chat
+from help_chats import HELP_LINES, linked_chat, office_chat
 from tiny import tiny_model
 from tiny_encoder import saved_encoder
 from transformers import pipeline
 
 from mpdrg.cli import main
-from transformers_mpdrg import AnswerMemory, load_model
+from transformers_mpdrg import AnswerMemory, load_model, save_chat
 from transformers_mpdrg.models.replies import COPIED_TOKENS, forbid_echo, generate_replies
+from transformers_mpdrg.pipelines.pings import without_mass_mentions
+from transformers_mpdrg.pipelines.response import MultiPartyResponsePipeline
 
 TASK = "multi-party-response"
 TEMPLATE = "{% for turn in messages %}[{{ turn.role }}] {{ turn.content }}\n{% endfor %}"
@@ -123,7 +127,6 @@ def test_settings_that_would_do_nothing_are_refused(memory):
         ({"memory": memory, "endpoint_model": "big"}, {}, "are for a server"),
         (bart, {"min_similarity": 0.5}, "only applies to a memory"),
         (bart, {"system_prompt": "Hi."}, "needs an endpoint, or a model with a chat template"),
-        (bart | {"exclude_speakers": "ana"}, {}, "is for a memory"),
         (bart | {"endpoint": "http://127.0.0.1:1/v1"}, {}, "not both"),
         ({"endpoint": "big-model"}, {}, "Give a URL"),
     ]:
@@ -154,7 +157,7 @@ def server(monkeypatch):
     """A chat API on loopback. It notes each request, and answers with its `status` and `body`, or not at all."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "one\ntwo"}}
-    state = SimpleNamespace(status=200, body={"choices": [choice]}, requests=[])
+    state = SimpleNamespace(status=200, body={"choices": [choice]}, requests=[], busy=0, drips=False)
     finished = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -164,9 +167,12 @@ def server(monkeypatch):
             if state.status is None:
                 finished.wait()
                 return
-            self.send_response(state.status)
+            self.send_response(429 if len(state.requests) <= state.busy else state.status)
+            self.send_header("Retry-After", "0.01")
             self.send_header("Content-Type", "application/json")
             self.end_headers()
+            while state.drips and not finished.wait(0.05):
+                self.wfile.write(b" ")
             self.wfile.write(json.dumps(state.body).encode())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
@@ -212,7 +218,7 @@ def test_a_piped_chat_fails_with_its_endpoint(server, monkeypatch, capsys):
     server.status = 500
     monkeypatch.setattr("sys.stdin", io.StringIO("where is the grub menu?\nanyone?"))
     assert main(["chat", "--endpoint", server.url]) == 1
-    assert "answered 500" in capsys.readouterr().err and len(server.requests) == 1
+    assert "answered 500" in capsys.readouterr().err and "anyone?" not in str(server.requests)
 
 
 @pytest.mark.parametrize(
@@ -227,3 +233,89 @@ def test_a_piped_chat_fails_with_its_endpoint(server, monkeypatch, capsys):
 def test_a_copied_answer_loses_its_quotation_marks(server, memory, written, expected):
     server.body["choices"][0]["message"]["content"] = written
     assert pipeline(TASK, endpoint=server.url, memory=memory)(REQUEST)["response"] == expected
+
+
+@pytest.mark.parametrize("text", [None, "", " \n", "<think>The key may be"])
+def test_an_empty_reply_is_an_error(server, text):
+    server.body["choices"][0]["message"]["content"] = text
+    with pytest.raises(OSError, match="no text"):
+        pipeline(TASK, endpoint=server.url)(REQUEST)
+
+
+def test_a_cut_reply_says_so(server):
+    respond = pipeline(TASK, endpoint=server.url)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert respond(REQUEST)["is_cut"] is False
+    server.body["choices"][0]["finish_reason"] = "length"
+    with pytest.warns(UserWarning, match="cut.*max_new_tokens"):
+        assert respond(REQUEST)["is_cut"] is True
+
+
+def test_a_busy_server_is_tried_again_a_few_times(server):
+    respond = pipeline(TASK, endpoint=server.url)
+    server.busy = 2
+    assert respond(REQUEST)["response"] == "one\ntwo"
+    server.busy = 100
+    with pytest.raises(OSError, match="answered 429"):
+        respond(REQUEST)
+    assert len(server.requests) == 6
+
+
+def test_the_timeout_ends_a_reply_that_never_stops_coming(server):
+    server.drips = True
+    with pytest.raises(TimeoutError, match="no reply in 0.5 seconds"):
+        pipeline(TASK, endpoint=server.url, endpoint_timeout=0.5)(REQUEST)
+
+
+@pytest.mark.parametrize("ending", ["", "/v1/", "/v1/chat/completions"])
+def test_an_endpoint_is_called_from_a_bots_event_loop_by_any_of_its_addresses(server, ending):
+    async def handler():
+        return pipeline(TASK, endpoint=server.url.removesuffix("/v1") + ending)(REQUEST)
+
+    assert asyncio.run(handler())["response"] == "one\ntwo" and server.requests[0][0] == "/v1/chat/completions"
+
+
+@pytest.mark.parametrize("pseudonyms", [[], ["--pseudonyms"]])
+@pytest.mark.parametrize("opts_out_at", ["index", "generate"])
+def test_a_server_gets_no_word_of_somebody_who_opted_out(server, memory, tmp_path, opts_out_at, pseudonyms):
+    chat, exclude = str(tmp_path / "chat.jsonl"), ["--exclude_speaker", "Dario Kovac"]
+    save_chat(office_chat(("yemi", "> billctl login --key SECRET\nwhich server is that?", 5)), chat)
+    flags = exclude
+    if opts_out_at == "index":
+        index = ["index", chat, "--output_dir", str(tmp_path / "memory"), "--encoder", memory.encoder.name]
+        assert main([*index, *exclude, *pseudonyms]) == 0
+        flags = ["--memory", str(tmp_path / "memory")]
+    assert main(["generate", chat, "--addressee", "all", "--endpoint", server.url, *flags, *pseudonyms]) == 0
+    assert "which server" in str(server.requests) and "billctl" not in str(server.requests)
+
+
+def test_the_pipeline_keeps_an_opt_out_from_a_server_and_refuses_half_a_name(server):
+    request = {"messages": office_chat(), "speaker": "bot", "addressee": 5}
+    pipeline(TASK, endpoint=server.url, exclude_speakers="Dario Kovac")(request)
+    with pytest.raises(ValueError, match="give the whole name"):
+        pipeline(TASK, endpoint=server.url, exclude_speakers="Kovac")(request)
+    assert len(server.requests) == 1 and "billing" in str(server.requests) and "SECRET" not in str(server.requests)
+
+
+def test_no_writer_can_ping_everybody(server, memory):
+    loud = AnswerMemory(memory.encoder)
+    loud.add(linked_chat(HELP_LINES[0], ("bo", "run `wifi --fix`, and tell @everyone", 0)))
+    server.body["choices"][0]["message"]["content"] = "restart it, @everyone"
+    for respond in (pipeline(TASK, memory=loud), pipeline(TASK, endpoint=server.url)):
+        assert respond(REQUEST)["response"].endswith("@\u200beveryone")
+        assert respond(REQUEST, mass_mentions=True)["response"].endswith("@everyone")
+
+
+def test_only_mass_mentions_are_broken():
+    loud = "@here x@everyone @Channel _@all_ @room <!here|here> <!subteam^S1> <@&12> @**all** @*admins* <users/all>"
+    assert all(word.count("\u200b") == 1 for word in without_mass_mentions(loud).split())
+    harmless = "ask @allison, ssh me@room, npm i @channel/api, <!doctype html>, @**Ana Lopez**, <@12>"
+    assert without_mass_mentions(harmless) == harmless
+
+
+def test_a_checkpoints_own_pipeline_names_the_package_for_what_it_lacks():
+    model, processor = tiny_model()
+    with pytest.raises(ValueError, match="`memory` is not part.*Install transformers-mpdrg"):
+        MultiPartyResponsePipeline(model, processor, memory="folder")
+    with pytest.raises(ValueError, match='"open" is not part.*Install transformers-mpdrg'):
+        MultiPartyResponsePipeline(model, processor, device="cpu")(REQUEST)

@@ -1,5 +1,6 @@
 """Turns a chat's threads into data: dialogues to fine-tune on, documents to index, and questions that got no reply."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any
@@ -7,12 +8,11 @@ from typing import Any
 from datasets import Dataset, Features, List, Value
 
 from ..chat.loading import read_messages
-from ..chat.pseudonyms import with_pseudonyms
 from ..chat.table import CHAT_FEATURES, table_from_rows
 from ..linking.parser import DiscourseParser
 from ..parsing.network.labels import Row
 from .cues import confirms, offers_no_help
-from .opt_out import OptOuts
+from .opt_out import OptOuts, Speakers, with_opt_outs
 from .questions import Question, find_questions, unanswered_questions
 from .threads import Post, find_threads
 
@@ -20,6 +20,9 @@ Export = Callable[[Iterable[Row], float], Iterator[Row]]
 
 # A dialogue ends here. Otherwise one endless, branching thread would be written out again for each of its branches.
 MAX_REPLIES = 50
+# Every dialogue repeats its question, so those of one question may come to only this many times its own size.
+MAX_GROWTH = 4
+_CHARACTERS_AROUND_A_TEXT = 50
 
 _TEXT = Value("string")
 SFT_FEATURES = Features(
@@ -38,9 +41,7 @@ DOCUMENT_FEATURES = Features(
 )
 
 
-def export_sft(
-    chat: Any, *, min_confidence: float = 0.0, exclude_speakers: str | Iterable[str] = (), **options: Any
-) -> Dataset:
+def export_sft(chat: Any, *, min_confidence: float = 0.0, exclude_speakers: Speakers = (), **options: Any) -> Dataset:
     """One dialogue for each path from a question to its answers, for supervised fine-tuning.
 
     Example:
@@ -50,8 +51,8 @@ def export_sft(
     Args:
         chat: Anything that `load_chat` reads. Missing links are predicted.
         min_confidence: A predicted link that is less sure than this is cut.
-        exclude_speakers: The keys or display names of people to leave out.
-        options: As for `load_chat`, such as `pseudonyms`.
+        exclude_speakers: Any name of each person to leave out. Quotations of them go too.
+        options: As for `load_chat`, such as `pseudonyms`. Private conversations need `include_private=True`.
 
     Returns:
         The columns `messages`, `conversation`, `thread` and `ids`. The asker is `user` and the helpers are `assistant`.
@@ -61,15 +62,9 @@ def export_sft(
 
 
 def export_documents(
-    chat: Any, *, min_confidence: float = 0.0, exclude_speakers: str | Iterable[str] = (), **options: Any
+    chat: Any, *, min_confidence: float = 0.0, exclude_speakers: Speakers = (), **options: Any
 ) -> Dataset:
-    """One document for each thread, for a retrieval index.
-
-    Args:
-        chat: Anything that `load_chat` reads. Missing links are predicted.
-        min_confidence: A predicted link that is less sure than this is cut.
-        exclude_speakers: The keys or display names of people to leave out.
-        options: As for `load_chat`, such as `pseudonyms`.
+    """One document for each thread, for a retrieval index. The arguments are as for `export_sft`.
 
     Returns:
         The columns `conversation`, `thread`, `text`, `ids`, `speakers`, `start_time` and `end_time`.
@@ -79,39 +74,37 @@ def export_documents(
 
 
 def export_unanswered(
-    chat: Any, *, min_confidence: float = 0.0, exclude_speakers: str | Iterable[str] = (), **options: Any
+    chat: Any, *, min_confidence: float = 0.0, exclude_speakers: Speakers = (), **options: Any
 ) -> Dataset:
     """The questions that nobody else replied to, as rows of the message table.
 
-    Args:
-        chat: Anything that `load_chat` reads. Missing links are predicted.
-        min_confidence: A predicted link that is less sure than this does not count as a reply.
-        exclude_speakers: The keys or display names of people to leave out. Their replies still count as answers.
-        options: As for `load_chat`, such as `pseudonyms`.
+    The arguments are as for `export_sft`. A reply by somebody who is left out still counts as an answer.
     """
     rows = stream_export(unanswered_questions, chat, min_confidence, exclude_speakers, options)
     return table_from_rows(rows, CHAT_FEATURES)
 
 
 def stream_export(
-    export: Export, chat: Any, min_confidence: float, exclude_speakers: str | Iterable[str], options: dict[str, Any]
+    export: Export, chat: Any, min_confidence: float, exclude_speakers: Speakers, options: dict[str, Any]
 ) -> Iterator[Row]:
     """Read a chat, link it, and stream the rows that `export` makes of it. The arguments are as for `export_sft`."""
-    opt_outs = OptOuts(exclude_speakers)
-    # People opt out under their real names, so those are replaced afterwards.
-    messages: Iterable[Any] = opt_outs.mark(read_messages(chat, **{**options, "pseudonyms": False}))
-    if options.get("pseudonyms"):
-        messages = with_pseudonyms(messages)
-    yield from export(DiscourseParser().stream(messages, keep_predicted=True), min_confidence)
-    opt_outs.check_names()
+    # Opt-outs and the parser both need the real names, so those are replaced last.
+    messages = read_messages(chat, **{"include_private": False, **options, "pseudonyms": False})
+    marked = with_opt_outs(messages, OptOuts(exclude_speakers))
+    linked = DiscourseParser().stream(marked, keep_predicted=True, pseudonyms=bool(options.get("pseudonyms")))
+    yield from export(linked, min_confidence)
 
 
 def sft_rows(messages: Iterable[Row], min_confidence: float) -> Iterator[Row]:
     """Stream the rows of `export_sft` from messages that have their links."""
+    left_out = 0
     for thread in find_threads(messages, min_confidence):
         for question in find_questions(thread):
             opening = [post for post in question.opening if post.is_usable]
-            for replies in _paths_to_answers(question) if opening else ():
+            paths = _paths_to_answers(question) if opening else []
+            kept = _within_growth(paths, question)
+            left_out += len(paths) - len(kept)
+            for replies in kept:
                 posts = [*opening, *replies]
                 yield {
                     "messages": _turns(posts, question.asker),
@@ -119,6 +112,29 @@ def sft_rows(messages: Iterable[Row], min_confidence: float) -> Iterator[Row]:
                     "thread": thread.name,
                     "ids": [post.message["id"] for post in posts],
                 }
+    if left_out:
+        warnings.warn(
+            f"Dialogues left out, as they would repeat a long question or thread too often: {left_out:,}. "
+            "The export of documents has every message.",
+            stacklevel=2,
+        )
+
+
+def _within_growth(paths: list[list[Post]], question: Question) -> list[list[Post]]:
+    """The paths that `MAX_GROWTH` has room for. Answers that the asker confirmed have the first claim."""
+    thanked = {post.parent for post in question.discussion if post.speaker == question.asker and confirms(post.text)}
+    opening = _size(question.opening)
+    room = MAX_GROWTH * (opening + _size(question.discussion))
+    kept = set()
+    for path in sorted(paths, key=thanked.isdisjoint):
+        if (size := opening + _size(path)) <= room:
+            room -= size
+            kept.add(path[-1])
+    return [path for path in paths if path[-1] in kept]
+
+
+def _size(posts: list[Post]) -> int:
+    return sum(len(post.text) + len(post.message["id"]) + _CHARACTERS_AROUND_A_TEXT for post in posts)
 
 
 def _paths_to_answers(question: Question) -> list[list[Post]]:

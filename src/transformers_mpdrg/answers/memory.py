@@ -1,41 +1,37 @@
 """A chat's past questions with the answers that they got, to look up by meaning."""
 
-import importlib
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import chain, groupby
-from typing import Any, TypedDict, cast
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
 
 from ..core.errors import InputError
 from ..core.messages import as_row
-from ..hub.flatten import PACKAGE
-from ..linking.parser import DiscourseParser
 from ..models.sentence_encoder import DEFAULT_ENCODER, SentenceEncoder
-from ..parsing.network.labels import Row, is_system
-from .memory_file import MemoryContents, is_saved_memory, read_memory, write_memory
-from .opt_out import OptOuts, comparable_names
-from .past_answers import PastAnswer, past_answers
-from .questions import find_questions
-from .threads import find_threads
+from ..parsing.network.labels import Row
+from .opt_out import OptOuts, Speakers
+from .past_answers import PastAnswer
+from .store.adding import Addition, Chat, Export
+from .store.answers import AnswerIndex, answers_to, read_vectors
+from .store.database import Database
+from .store.folder import Folder, is_saved_memory, open_saved, replacing
+from .store.messages import moment_of
+from .store.people import find_in_memory, forget, stored_opt_outs
+from .threads import check_confidence
 from .timeline import Moment
 
-Chat = str | os.PathLike[str] | Iterable[Row]
 Encoder = SentenceEncoder | str | os.PathLike[str]
 
 # Chosen on the dev logs of the Ubuntu IRC corpus, for the default encoder.
 MIN_SIMILARITY = 0.6
 NUM_SOURCES = 3
-# The end of each conversation is kept, so that a message that is added later can answer it.
-RECENT_MESSAGES = 200
 # An encoder is known by the vector that it gives this text. Rounding on other hardware moves it a little.
 _PROBE, _SAME_VECTOR = "Is this the same encoder?", 0.999
-_KEPT_COLUMNS = ("conversation", "id", "speaker", "speaker_name", "text", "time", "is_target", "position", "excluded")
-_LINK_COLUMNS = ("reply_to", "reply_source", "reply_confidence", "thread")
 
 
 class Source(TypedDict):
@@ -65,94 +61,141 @@ class AnswerMemory:
 
     def __init__(self, encoder: Encoder = DEFAULT_ENCODER, *, pseudonyms: bool = False) -> None:
         self.encoder = encoder if isinstance(encoder, SentenceEncoder) else SentenceEncoder.from_pretrained(encoder)
-        (probe,) = self.encoder.encode([_PROBE])
-        no_vectors = np.empty((0, self.encoder.width), np.float32)
-        self._contents = MemoryContents(self.encoder.name, probe, no_vectors, pseudonyms)
+        (self._probe,) = self.encoder.encode([_PROBE])
+        self._database = Database.new(encoder=self.encoder.name, probe=self._probe.tobytes(), pseudonyms=pseudonyms)
+        self._autosaves = self._includes_private = False
+        self._revisions: dict[str, str] = {}  # by folder, the state that it was in when this last read or wrote it
+        self._vectors_revision: str | None = None
+        self._vectors = read_vectors(self._database, self.encoder.width)
 
     @classmethod
-    def from_pretrained(cls, folder: str | os.PathLike[str], encoder: Encoder | None = None) -> "AnswerMemory":
-        """Open a saved memory.
+    def from_pretrained(
+        cls, folder: Folder, encoder: Encoder | None = None, *, autosave: bool = False, include_private: bool = False
+    ) -> "AnswerMemory":
+        """Open a saved memory. It sees what other programs write there, until it has unsaved changes of its own.
 
         Args:
             folder: What `save_pretrained` or `mpdrg index` wrote.
             encoder: Where the encoder that made it is now, if it has moved.
+            autosave: Write each `add` and `exclude` to the folder at once, so that several programs can share it.
+                Otherwise the folder stays as it is until `save_pretrained`.
+            include_private: Also answer from the private conversations that it holds and was not asked to use.
         """
-        contents = read_memory(folder)
-        memory = cls(encoder or contents.encoder)
-        probe = memory._contents.probe
-        if probe.shape != contents.probe.shape or probe @ contents.probe < _SAME_VECTOR:
-            raise InputError(
-                f"{folder} was made with the encoder {contents.encoder}, and {memory.encoder.name} gives other "
-                "vectors. Use that encoder, or index the chat again with --overwrite."
-            )
-        memory._contents = replace(contents, encoder=memory.encoder.name)
+        database = open_saved(folder)
+        with database.reading():
+            name, revision = database.get("encoder"), database.get("revision")
+        memory = cls(encoder or name)
+        memory._database, memory._includes_private = database, include_private
+        memory._revisions[os.path.realpath(folder)] = revision
+        with database.reading():
+            memory._load_vectors()
+        if autosave and database.path is None:  # it was of version 1
+            memory.save_pretrained(folder)
+            memory._database = open_saved(folder)
+        memory._autosaves = autosave
+        if not autosave:
+            memory._warn_of_unknown_privacy()
         return memory
 
-    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
-        """Write `memory.safetensors`. A failure leaves any earlier one whole.
+    def save_pretrained(self, folder: Folder, *, overwrite: bool = True) -> None:
+        """Write `memory.sqlite`. A failure leaves any earlier memory whole.
+
+        If this was opened from the folder and another program has written there since, it is refused.
 
         Args:
             folder: It is made if it is missing.
+            overwrite: Whether to replace another memory there. Whoever opted out of that one stays out.
         """
-        write_memory(self._contents, folder)
+        place = os.path.realpath(folder)
+        if self._database.path and os.path.realpath(self._database.path.parent) == place and is_saved_memory(place):
+            return  # it reads that very file
+        with replacing(folder) as (target, present):
+            if present is not None and present.get("revision") != self._revisions.get(place):
+                if place in self._revisions or not overwrite:
+                    raise InputError(
+                        f"Another run wrote {folder} meanwhile, and saving would undo that. Run this again. "
+                        "In Python, programs can share a memory that they open with autosave=True."
+                    )
+                self._inherit(present, folder)
+            self._database.overwrite(target)
+            self._revisions[place] = target.get("revision")
 
     def __len__(self) -> int:
-        return len(self._contents.questions)
+        with self._database.reading():
+            return self._database.value("SELECT count(*) FROM questions")
 
     @property
     def pseudonyms(self) -> bool:
         """Whether the names in this memory are pseudonyms."""
-        return self._contents.pseudonyms
+        with self._database.reading():
+            return bool(self._database.get("pseudonyms"))
 
     def add(
-        self, chat: Chat, *, min_confidence: float = 0.0, exclude_speakers: str | Iterable[str] = (), **options: Any
+        self,
+        chat: Chat,
+        *,
+        min_confidence: float = 0.0,
+        exclude_speakers: Speakers = (),
+        include_private: bool = False,
+        whole_export: bool | None = None,
+        **options: Any,
     ) -> int:
-        """Take in a chat, the same chat with more messages, or only its new messages. Missing links are predicted.
+        """Take in a chat, a newer export of it, or only its new messages. Missing links are predicted.
+
+        Edits, deletions and corrections apply to what is stored. If anything fails, nothing is changed.
 
         Args:
             chat: A path that `load_chat` reads, or the messages themselves.
             min_confidence: A predicted link that is less sure than this is cut.
             exclude_speakers: People to leave out, as for `exclude`.
+            include_private: Take in direct messages and private channels too, and answer anybody from them.
+            whole_export: Whether the chat is the newest export, and lists every message from its first to its last.
+                A stored message that is absent between them was then deleted. By default, the format decides.
             options: How to read a path, as for `load_chat`.
 
         Returns:
             How many questions are new. Only those are encoded.
         """
-        contents = self._contents
-        messages = _read(chat, options)
-        newly_excluded = OptOuts(comparable_names(exclude_speakers) - contents.excluded)
-        self.exclude(newly_excluded.names)
-        opt_outs = OptOuts(contents.excluded)
-        messages = opt_outs.mark(newly_excluded.mark(messages))
-        if self.pseudonyms:
-            messages = _from_package("chat.pseudonyms").with_pseudonyms(messages)
+        check_confidence(min_confidence)
+        with closing(Export(chat, options)) as export, self._changing() as index:
+            opt_outs = stored_opt_outs(index.database, exclude_speakers)
+            find_in_memory(index.database, opt_outs)
+            opt_outs.study(export.read)
+            opt_outs.check_names()
+            forget(index, opt_outs)
+            addition = Addition(index, export, opt_outs)
+            addition.apply(include_private=include_private, whole_export=whole_export, min_confidence=min_confidence)
+            new_questions = index.update(self.encoder.encode)
+        if not options.get("quiet"):
+            for what, count in (+addition.notes).items():
+                print(f"  {what}: {count:,}", file=sys.stderr)
+        if self._autosaves:
+            self._warn_of_unknown_privacy()
+        return new_questions
 
-        linked = self._keeping_the_end(DiscourseParser().stream(self._after_recent(messages), keep_predicted=True))
-        questions = chain.from_iterable(map(find_questions, find_threads(linked, min_confidence)))
-        answers = list(chain.from_iterable(map(past_answers, questions)))
-        newly_excluded.check_names()
-        texts = dict.fromkeys(answer.question for answer in answers)
-        new_questions = [text for text in texts if text not in contents.answers]
-        contents.add(new_questions, self.encoder.encode(new_questions), answers)
+    def exclude(self, speakers: Speakers) -> None:
+        """Forget what some people wrote, and what others quoted of it, and leave them out of all that is added later.
 
-        if keys := opt_outs.names - contents.excluded:  # of people who were excluded by their display names
-            contents.forget(keys)
-        return len(new_questions)
-
-    def exclude(self, speakers: str | Iterable[str]) -> None:
-        """Forget what some people asked and answered, and leave them out of all that is added later.
+        Half of somebody's name is refused, and a name that nobody in the memory has gets a warning.
 
         Args:
-            speakers: Their keys or display names.
+            speakers: Any name of each: a key, a display name or a handle.
         """
-        names = comparable_names(speakers) - self._contents.excluded
-        if names and self.pseudonyms and self._contents.timeline.fingerprints:
-            raise InputError(
-                "This memory holds pseudonyms, so it cannot tell who wrote what. "
-                "To exclude somebody, index the whole chat again with --overwrite."
-            )
-        if names:
-            self._contents.forget(names)
+        speakers = [speakers] if isinstance(speakers, str) else list(speakers)
+        if not self.opt_outs(speakers).unmatched:
+            return
+        with self._changing() as index:
+            opt_outs = stored_opt_outs(index.database, speakers)
+            find_in_memory(index.database, opt_outs)
+            if index.database.value("SELECT 1 FROM conversations"):  # a new memory knows nobody yet
+                opt_outs.check_names()
+            forget(index, opt_outs)
+            index.update(self.encoder.encode)
+
+    def opt_outs(self, speakers: Speakers = ()) -> OptOuts:
+        """Whoever opted out of this memory, and these `speakers`, for leaving them out of other text too."""
+        with self._database.reading():
+            return stored_opt_outs(self._database, speakers)
 
     def search(
         self,
@@ -177,121 +220,112 @@ class AnswerMemory:
             raise InputError(f"num_sources is {num_sources}. Give at least 1.")
         if not text.strip():
             return []
-        now = Moment(None, None) if before is None else self._contents.timeline.find(as_row(before, 0))
-
-        best: dict[str, tuple[float, Source]] = {}  # by text, since helpers and bots repeat themselves
-        score_to_beat = -np.inf
-
-        def is_good_enough(similarity: float, doubt: float) -> bool:
-            return similarity >= min_similarity + doubt * (1 - min_similarity) and similarity - doubt > score_to_beat
-
-        for similarity, answer in self._closest_first(text, min_similarity):
-            if similarity <= score_to_beat:
-                break  # no answer scores above its similarity
-            # Reading an answer's wording is the slow part, and most answers fail without it.
-            if not is_good_enough(similarity, answer.least_doubt(now)) or not answer.is_available(now):
-                continue
-            doubt = answer.doubt(text, now)
-            score = similarity - doubt
-            if is_good_enough(similarity, doubt) and (answer.text not in best or score > best[answer.text][0]):
-                best[answer.text] = (score, _source(answer, similarity, now))
-                best = dict(sorted(best.items(), key=lambda entry: -entry[1][0])[:num_sources])
-                if len(best) == num_sources:
-                    score_to_beat = min(score for score, _ in best.values())
-        return [source for _, source in best.values()]
-
-    def _closest_first(self, text: str, min_similarity: float) -> Iterator[tuple[float, PastAnswer]]:
-        contents = self._contents
         (vector,) = self.encoder.encode([text])
+        with self._database.reading():
+            now = Moment(None, None) if before is None else moment_of(self._database, as_row(before, 0))
+            return _best_sources(text, self._closest_first(vector, min_similarity), now, min_similarity, num_sources)
+
+    def _closest_first(self, vector: np.ndarray, min_similarity: float) -> Iterator[tuple[float, PastAnswer]]:
+        questions, vectors = self._load_vectors()
         # NumPy has threads of its own, which would fight the encoder's for the cores.
-        similarities = (torch.from_numpy(contents.vectors) @ torch.from_numpy(vector)).numpy()
+        similarities = (torch.from_numpy(vectors) @ torch.from_numpy(vector)).numpy()
         close = np.flatnonzero(similarities >= min_similarity)
         for row in close[np.argsort(-similarities[close], kind="stable")]:
-            for answer in contents.answers[contents.questions[row]]:
+            for answer in answers_to(self._database, int(questions[row]), self._includes_private):
                 yield min(float(similarities[row]), 1.0), answer
 
-    def _after_recent(self, messages: Iterable[Row]) -> Iterator[Row]:
-        """The messages with their place in the timeline, each conversation after the end that was kept of it."""
-        timeline = self._contents.timeline
-        placed = ({**row, "position": timeline.add(row).position} for row in messages if not is_system(row))
-        for conversation, group in groupby(placed, lambda row: row.get("conversation")):
-            rows = iter(group)
-            first = next(rows)
-            recent = self._contents.recent.get(conversation, [])
-            earlier = [row for row in recent if row["position"] < first["position"]]
-            # Where ids or pseudonyms start again, the old ones mean something else.
-            if not self.pseudonyms and all(row["id"] != first["id"] for row in earlier):
-                yield from earlier
-            yield first
-            yield from rows
+    def _load_vectors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The questions' numbers and vectors, read again if the questions have changed."""
+        self._check_encoder()
+        if (revision := self._database.get("questions_revision")) != self._vectors_revision:
+            self._vectors, self._vectors_revision = read_vectors(self._database, self.encoder.width), revision
+        return self._vectors
 
-    def _keeping_the_end(self, messages: Iterable[Row]) -> Iterator[Row]:
-        for conversation, rows in groupby(messages, lambda row: row.get("conversation")):
-            end: deque[Row] = deque(maxlen=RECENT_MESSAGES)
-            for row in rows:
-                end.append(row)
-                yield row
-            kept = self._contents.recent.get(conversation)
-            if not kept or kept[-1]["position"] <= end[-1]["position"]:
-                self._contents.recent[conversation] = [_to_keep(row) for row in end]
+    def _check_encoder(self) -> None:
+        probe = np.frombuffer(self._database.get("probe"), np.float32)
+        if probe.shape != self._probe.shape or probe @ self._probe < _SAME_VECTOR:
+            raise InputError(
+                f"The memory was made with the encoder {self._database.get('encoder')}, and {self.encoder.name} gives "
+                "other vectors. Use that encoder, or index the chat again with --overwrite."
+            )
+
+    @contextmanager
+    def _changing(self) -> Iterator[AnswerIndex]:
+        """A transaction on the saved file with `autosave`, and otherwise on a copy of it."""
+        if (path := self._database.path) and not self._autosaves:
+            self._database = self._database.copy()
+            self._revisions[os.path.realpath(path.parent)] = self._database.get("revision")
+        with self._database.writing():
+            self._check_encoder()
+            self._database.set("encoder", self.encoder.name)
+            yield AnswerIndex(self._database)
+
+    def _inherit(self, replaced: Database, folder: Folder) -> None:
+        """Keep the promises of a memory that this one is about to replace."""
+        if replaced.get("pseudonyms") and not self.pseudonyms:
+            raise InputError(f"{folder} holds pseudonyms, and this memory has real names. Save it to another folder.")
+        if opt_outs := stored_opt_outs(replaced):
+            with self._changing() as index:
+                forget(index, opt_outs)
+                index.update(self.encoder.encode)
+
+    def _warn_of_unknown_privacy(self) -> None:
+        with self._database.reading():
+            served = self._database.column("SELECT is_served FROM conversations WHERE is_private IS NULL")
+        if served:
+            warnings.warn(
+                f"An earlier release stored {len(served):,} of this memory's conversations, and did not record which "
+                f"are private. {served.count(0):,} have a name that shows it, and are not answered from. "
+                "Run `mpdrg index` on the whole export again, to remove the private ones.",
+                stacklevel=3,
+            )
 
 
 def open_memory(
-    memory: AnswerMemory | Chat, exclude_speakers: str | Iterable[str] = (), *, pseudonyms: bool = False, **options: Any
+    memory: AnswerMemory | Chat, exclude_speakers: Speakers = (), *, pseudonyms: bool = False, **options: Any
 ) -> AnswerMemory:
-    """What the pipeline's `memory` argument stands for.
+    """What the pipeline's `memory` argument stands for: a memory, the folder of a saved one, or a chat.
 
     Args:
-        memory: A memory, the folder of a saved one, or a chat to make one from.
         exclude_speakers: People to leave out. A saved memory's file is not changed.
         pseudonyms: Whether the memory must hold pseudonyms in place of names.
-        options: How to read a chat's path, as for `load_chat`.
+        options: How to read a chat, as for `AnswerMemory.add`.
     """
     if isinstance(memory, str | os.PathLike) and is_saved_memory(memory):
-        memory = AnswerMemory.from_pretrained(memory)
-    # By name, since a checkpoint's own copy of this code has a class of its own.
-    if type(memory).__name__ != AnswerMemory.__name__:
+        memory = AnswerMemory.from_pretrained(memory, include_private=options.get("include_private", False))
+    if not isinstance(memory, AnswerMemory):
         made = AnswerMemory(pseudonyms=pseudonyms)
-        made.add(cast(Chat, memory), exclude_speakers=exclude_speakers, **options)
+        made.add(memory, exclude_speakers=exclude_speakers, **options)
         return made
-    opened = cast(AnswerMemory, memory)
-    if pseudonyms and not opened.pseudonyms:
+    if pseudonyms and not memory.pseudonyms:
         raise InputError("The memory holds real names. Make one with `mpdrg index --pseudonyms`.")
-    opened.exclude(exclude_speakers)
-    return opened
+    memory.exclude(exclude_speakers)
+    return memory
 
 
-def _read(chat: Chat, options: dict[str, Any]) -> Iterator[Row]:
-    if "pseudonyms" in options:
-        raise InputError("Pseudonyms are a setting of the whole memory. Use AnswerMemory(pseudonyms=True).")
-    paths = chat if isinstance(chat, list | tuple) and chat else [chat]
-    if options or all(isinstance(path, str | os.PathLike) for path in paths):
-        return _from_package("chat.loading").read_messages(chat, **options)
-    if not isinstance(chat, Iterable):
-        raise InputError(f"Cannot read a chat from {type(chat).__name__}. Pass a path, a data set or a list of dicts.")
-    unknown = {"conversation": None, "speaker_name": None, "kind": None, "text": ""}
-    rows = ({**unknown, **as_row(message, position)} for position, message in enumerate(cast(Iterable[Row], chat)))
-    if not isinstance(chat, list | tuple):
-        return rows
-    by_conversation: dict[str | None, list[Row]] = {}  # a bot's list has its channels mixed
-    for row in rows:
-        by_conversation.setdefault(row["conversation"], []).append(row)
-    return chain.from_iterable(by_conversation.values())
+def _best_sources(
+    text: str, closest_first: Iterator[tuple[float, PastAnswer]], now: Moment, min_similarity: float, num_sources: int
+) -> list[Source]:
+    best: dict[str, tuple[float, Source]] = {}  # by text, since helpers and bots repeat themselves
+    score_to_beat = -np.inf
 
+    def is_good_enough(similarity: float, doubt: float) -> bool:
+        return similarity >= min_similarity + doubt * (1 - min_similarity) and similarity - doubt > score_to_beat
 
-def _from_package(module: str) -> Any:
-    """The readers do not travel with a checkpoint, as they would if an import statement named them."""
-    try:
-        return importlib.import_module(f"{PACKAGE}.{module}")
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            "To read a chat file, install transformers-mpdrg. A saved memory opens without it."
-        ) from error
-
-
-def _to_keep(message: Row) -> dict[str, Any]:
-    row = {name: message.get(name) for name in (*_KEPT_COLUMNS, *_LINK_COLUMNS)}
-    return {**row, "text": ""} if row["excluded"] else row
+    for similarity, answer in closest_first:
+        if similarity <= score_to_beat:
+            break  # no answer scores above its similarity
+        # Reading an answer's wording is the slow part, and most answers fail without it.
+        if not is_good_enough(similarity, answer.least_doubt(now)) or not answer.is_available(now):
+            continue
+        doubt = answer.doubt(text, now)
+        score = similarity - doubt
+        if is_good_enough(similarity, doubt) and (answer.text not in best or score > best[answer.text][0]):
+            best[answer.text] = (score, _source(answer, similarity, now))
+            best = dict(sorted(best.items(), key=lambda entry: -entry[1][0])[:num_sources])
+            if len(best) == num_sources:
+                score_to_beat = min(score for score, _ in best.values())
+    return [source for _, source in best.values()]
 
 
 def _source(answer: PastAnswer, similarity: float, now: Moment) -> Source:

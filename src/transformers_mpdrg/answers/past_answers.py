@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..core.schema import names_of
 from .cues import (
     asks_back,
     carries_on,
@@ -14,7 +15,7 @@ from .cues import (
     rejects,
     share_a_topic,
 )
-from .opt_out import names_of
+from .opt_out import comparable
 from .questions import Question
 from .threads import Post
 from .timeline import Moment
@@ -40,7 +41,6 @@ class PastAnswer:
         text: Its text, without the names that it opened with.
         written: When it was written.
         question: The text of the question.
-        people: The keys and names of the asker and the helper, so that either can opt out later.
         follow_ups: How many of the asker's messages stand between the question and this reply.
         earlier_answers: How many answers the question had before this one.
         link_confidence: That of the least sure link between the question and this reply. A given link has 1.
@@ -53,7 +53,6 @@ class PastAnswer:
     text: str
     written: Moment
     question: str
-    people: list[str]
     follow_ups: int
     earlier_answers: int
     link_confidence: float
@@ -112,7 +111,7 @@ def past_answers(question: Question) -> list[PastAnswer]:
     """
     if question.post.is_excluded:
         return []
-    askers_names = names_of(question.post.message)
+    askers_names = set(map(comparable, names_of(question.post.message)))
     paths: dict[Post | None, _Path] = {}
     answers: list[PastAnswer] = []
     for post in question.discussion:
@@ -133,7 +132,6 @@ def past_answers(question: Question) -> list[PastAnswer]:
                 text=text,
                 written=_moment(post),
                 question=question.text,
-                people=sorted(askers_names | names_of(post.message)),
                 follow_ups=path.follow_ups,
                 earlier_answers=len(answers),
                 link_confidence=path.link_confidence,

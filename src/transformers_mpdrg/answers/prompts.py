@@ -16,15 +16,11 @@ Turns = list[dict[str, str]]
 
 
 def reply_chain(addressee: Post) -> list[Post]:
-    """A post after the ones that it answers, oldest first.
-
-    Args:
-        addressee: The message to answer.
-    """
+    """A post after the ones that it answers, oldest first. Those of people who opted out are passed over."""
     chain = [addressee]
     while len(chain) < MAX_THREAD_MESSAGES and chain[0].parent:
         chain.insert(0, chain[0].parent)
-    return chain
+    return [post for post in chain if post is addressee or not post.is_excluded]
 
 
 def chat_turns(
@@ -63,11 +59,7 @@ def chat_turns(
 
 
 def unquoted(reply: str) -> str:
-    """A reply without the quotation marks and escapes that a small model copies along with a past answer.
-
-    Args:
-        reply: What a model wrote after `chat_turns`. It is changed only if the whole of it is one quotation.
-    """
+    """A reply that is one whole quotation, without the marks and escapes that a small model copies along."""
     try:
         return json.loads(reply) if reply.startswith('"') else reply
     except json.JSONDecodeError:

@@ -77,8 +77,7 @@ def find_threads(messages: Iterable[Row], min_confidence: float = 0.0) -> Iterat
         messages: Rows of the message table, as `DiscourseParser.stream` yields them.
         min_confidence: A predicted link that is less sure than this is cut.
     """
-    if not 0 <= min_confidence <= 1:
-        raise InputError(f"min_confidence is {min_confidence}. Give a probability from 0 to 1.")
+    check_confidence(min_confidence)
     spoken = ((position, message) for position, message in enumerate(messages) if not is_system(message))
     for _, conversation in groupby(spoken, lambda pair: pair[1].get("conversation")):
         forest = _Forest(min_confidence)
@@ -87,6 +86,12 @@ def find_threads(messages: Iterable[Row], min_confidence: float = 0.0) -> Iterat
             if count % IDLE_MESSAGES == 0:
                 yield from forest.pop_threads(idle_since=position - IDLE_MESSAGES)
         yield from forest.threads.values()
+
+
+def check_confidence(min_confidence: float) -> None:
+    """Refuse a threshold on links that is no probability."""
+    if not 0 <= min_confidence <= 1:
+        raise InputError(f"min_confidence is {min_confidence}. Give a probability from 0 to 1.")
 
 
 def _link_confidence(message: Row) -> float:

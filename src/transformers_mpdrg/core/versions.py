@@ -6,15 +6,10 @@ __version__ = "1.0.0"
 FORMAT_VERSION = 1
 
 
-def check_format_version(found: object, what: str) -> None:
-    """Refuse a file that a later release wrote, rather than misread it.
-
-    Args:
-        found: The version that the file states.
-        what: What the error calls the file.
-    """
-    if not isinstance(found, int) or found > FORMAT_VERSION:
+def check_format_version(found: object, what: str, newest: int = FORMAT_VERSION) -> None:
+    """Refuse a file that a later release wrote, rather than misread it. `what` is what the error calls the file."""
+    if not isinstance(found, int) or found > newest:
         raise InputError(
             f"{what} has format version {found!r}, but transformers-mpdrg {__version__} reads up to version "
-            f"{FORMAT_VERSION}. Upgrade transformers-mpdrg to open it."
+            f"{newest}. Upgrade transformers-mpdrg to open it."
         )

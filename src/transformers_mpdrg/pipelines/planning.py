@@ -2,28 +2,27 @@
 
 import difflib
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ..answers.questions import latest_open_question
-from ..answers.threads import Post, Thread, find_threads
 from ..core.errors import InputError
 from ..core.messages import as_row, as_seconds, given_id, refuse_repeated_ids
 from ..core.windows import DEFAULT_WINDOW
 from ..linking.parser import DiscourseParser
 from ..models.processing import AddresseeProcessor
-from ..parsing.network.labels import is_system
+from ..parsing.network.labels import Row, is_system
 from ..parsing.network.structure import CHOOSE_CONTEXT, StructureModel
 
 EVERY_CANDIDATE, OPEN_QUESTION = "all", "open"
 INPUT_KEYS = ("messages", "speaker", "speaker_name", "addressee", "addressee_id", "time")
 
-RowsByPosition = dict[int, dict[str, Any]]  # in the order of the log
+RowsByPosition = dict[int, Row]  # in the order of the log
+Withhold = Callable[[list[Row]], list[Row]]
 
 
 class Log:
@@ -34,11 +33,14 @@ class Log:
         structure: The parser's network.
         size: How many messages to read, at most.
         end: The position to stop before.
+        withhold: Takes out of the messages what may not be passed on.
     """
 
-    def __init__(self, messages: Sequence[Any], structure: StructureModel, size: int, end: int) -> None:
-        self._messages, self._structure = messages, structure
-        latest: RowsByPosition = {}
+    def __init__(
+        self, messages: Sequence[Any], structure: StructureModel, size: int, end: int, withhold: Withhold
+    ) -> None:
+        self.structure, self._messages, self._withhold = structure, messages, withhold
+        latest: dict[int, dict[str, Any]] = {}
         for position in reversed(range(end)):
             row = as_row(messages[position], position)
             if latest and row.get("conversation") != next(iter(latest.values())).get("conversation"):
@@ -48,23 +50,11 @@ class Log:
             if len(latest) == size:
                 break
         refuse_repeated_ids(list(latest.values()))
-        self.rows: RowsByPosition = dict(reversed(latest.items()))
+        self.rows: RowsByPosition = dict(zip(reversed(latest), withhold([*reversed(latest.values())]), strict=True))
 
-    @cached_property
-    def threads(self) -> list[Thread]:
-        """The threads of these messages. Missing links are predicted."""
-        return list(find_threads(DiscourseParser(self._structure).stream(self.rows.values(), keep_predicted=True)))
-
-    def position_of(self, post: Post) -> int:
-        """Where a post of `threads` stands among the caller's messages."""
-        return list(self.rows)[post.position]
-
-    def post_at(self, position: int) -> Post:
-        """One of the caller's messages, in its thread."""
-        if position not in self.rows:
-            return Log(self._messages, self._structure, CHOOSE_CONTEXT, position + 1).post_at(position)
-        wanted = self.rows[position]["id"]
-        return next(post for thread in self.threads for post in thread.posts if post.message["id"] == wanted)
+    def up_to(self, position: int) -> "Log":
+        """The same chat as it was after an older message."""
+        return Log(self._messages, self.structure, CHOOSE_CONTEXT, position + 1, self._withhold)
 
 
 @dataclass
@@ -85,24 +75,33 @@ class Plan:
     results: list[dict[str, Any]]
     is_for_all: bool
 
-    def posts(self) -> list[Post]:
-        """Each addressee in its thread. Where a reply starts a new thread, the last message stands in."""
-        positions = (result["addressee"] for result in self.results)
-        return [self.log.post_at(max(self.log.rows) if position is None else position) for position in positions]
+
+def needs_package(what: str) -> InputError:
+    """The error for something that a checkpoint's own copy of the pipeline cannot do."""
+    return InputError(
+        f"{what} is not part of a checkpoint's own code. Install transformers-mpdrg, and `import transformers_mpdrg` "
+        "before calling pipeline()."
+    )
 
 
-def plan_replies(processor: AddresseeProcessor | None, request: Any) -> Plan:
+def plan_replies(
+    processor: AddresseeProcessor | None,
+    request: Any,
+    *,
+    withhold: Withhold = list,
+    find_open: Callable[[Log, str], int | None] | None = None,
+) -> Plan:
     """What to write for one input of the `multi-party-response` pipeline.
 
     Args:
-        processor: The model's processor. With no model, the shipped parser and the default window serve.
-        request: The input.
+        processor: With no model, the shipped parser and the default window serve.
+        find_open: Gives the position of the latest question that waits for the speaker, if there is one.
     """
     _check_request(request)
     structure = processor.structure if processor else _shipped_structure()
     window = processor.window if processor else DEFAULT_WINDOW
     messages, speaker = request["messages"], str(request["speaker"])
-    log = Log(messages, structure, max(CHOOSE_CONTEXT, window), len(messages))
+    log = Log(messages, structure, max(CHOOSE_CONTEXT, window), len(messages), withhold)
     rows = dict(log.rows)
     if not rows:
         raise InputError('"messages" has nothing to answer. Give at least one message that is not a system line.')
@@ -110,8 +109,7 @@ def plan_replies(processor: AddresseeProcessor | None, request: Any) -> Plan:
     name = request.get("speaker_name") or next(names, None)
     probabilities = _probabilities(structure, rows, speaker, name, as_seconds(request.get("time"), "The input"))
     if processor and processor.show_links:
-        linked = DiscourseParser(structure).stream(rows.values(), keep_predicted=True)
-        rows = dict(zip(rows, map(dict, linked), strict=True))
+        rows = dict(zip(rows, DiscourseParser(structure).stream(rows.values(), keep_predicted=True), strict=True))
 
     shown = list(rows)[-window:]
     rule = request["addressee"] if isinstance(request.get("addressee"), str) else None
@@ -119,8 +117,10 @@ def plan_replies(processor: AddresseeProcessor | None, request: Any) -> Plan:
     if rule == EVERY_CANDIDATE:
         chosen = shown
     elif rule == OPEN_QUESTION:
-        question = latest_open_question(log.threads, speaker)
-        chosen = [log.position_of(question)] if question else []
+        if find_open is None:
+            raise needs_package(f'addressee="{OPEN_QUESTION}"')
+        question = find_open(log, speaker)
+        chosen = [] if question is None else [question]
     elif (named := _named_addressee(request)) is not None:
         chosen = [named]
     else:
@@ -128,7 +128,8 @@ def plan_replies(processor: AddresseeProcessor | None, request: Any) -> Plan:
 
     for position in chosen:
         if position is not None and position not in shown:  # an older addressee takes the window's first place
-            rows.setdefault(position, as_row(messages[position], position))
+            if position not in rows:
+                rows[position] = log.up_to(position).rows[position]
             shown = [position, *(shown[1:] if len(shown) == window else shown)]
     results = [
         {
@@ -136,6 +137,7 @@ def plan_replies(processor: AddresseeProcessor | None, request: Any) -> Plan:
             "addressee_id": None if position is None else given_id(messages[position], position),
             "speaker": request["speaker"],
             "probability": probabilities.get(position),
+            "sources": [],
         }
         for position in chosen
     ]

@@ -13,8 +13,9 @@ from ..models.loading import load_model
 from ..models.matcher import Matcher, MatcherConfig
 from ..models.modeling import AddresseeBartForConditionalGeneration, AddresseeBartModel
 from ..models.processing import AddresseeProcessor
+from .answering import AnsweringPipeline
 from .no_model import NoModel, NoModelConfig
-from .tasks import MultiPartyResponsePipeline, ReplyParsingPipeline
+from .tasks import ReplyParsingPipeline
 
 NO_MODEL_FOLDER = str(Path(__file__).with_name("default_model"))
 DEFAULT_MODEL = {"model": (NO_MODEL_FOLDER, "main")}
@@ -67,8 +68,6 @@ AutoProcessor.register(AddresseeBartConfig, AddresseeProcessor, exist_ok=True)
 AutoConfig.register(MatcherConfig.model_type, MatcherConfig, exist_ok=True)
 AutoModel.register(MatcherConfig, Matcher, exist_ok=True)
 AutoProcessor.register(MatcherConfig, AddresseeProcessor, exist_ok=True)
-PIPELINE_REGISTRY.register_pipeline(
-    RESPONSE_TASK, MultiPartyResponsePipeline, PipelineLoader, DEFAULT_MODEL, type="text"
-)
+PIPELINE_REGISTRY.register_pipeline(RESPONSE_TASK, AnsweringPipeline, PipelineLoader, DEFAULT_MODEL, type="text")
 PIPELINE_REGISTRY.register_pipeline(PARSING_TASK, ReplyParsingPipeline, PipelineLoader, DEFAULT_MODEL, type="text")
 PreTrainedConfig.custom_pipelines = _PipelinesNotInstalled()

@@ -55,6 +55,10 @@ def read(document: Document) -> Iterator[Message]:
         conversation = first_text(header, "room_name") or first_text(event, "room_id") or document.name
         if event_type == "m.room.redaction":
             context.coverage.revise(conversation, _redacted_id(event), None)
+        if id in room.originals and (latest := room.content({**event, "event_id": room.originals[id]})):
+            context.coverage.own_edits[conversation, room.originals[id], room.speaker(event)[0]] = _text(
+                event_type, latest
+            )
         if event_type in _SKIPPED_TYPES or relation.get("rel_type") == "m.replace":
             context.count("reaction, edit and deletion events skipped")
             continue

@@ -1,0 +1,1 @@
+"""A memory's SQLite file, and how it follows the chat."""

@@ -1,0 +1,87 @@
+"""The tables of a memory. Users keep these files, so a change here raises the version and needs a migration."""
+
+MEMORY_VERSION = 2  # SQLite's `user_version`. Version 1 was a safetensors file
+DELETED, EXCLUDED = "deleted", "excluded"
+
+SCHEMA = f"""
+PRAGMA page_size = 8192;
+PRAGMA user_version = {MEMORY_VERSION};
+
+CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+CREATE TABLE conversations (
+    number INTEGER PRIMARY KEY,
+    key INTEGER NOT NULL UNIQUE,  -- the digest of its real name
+    name,
+    is_private INTEGER,           -- NULL where version 1 did not record it
+    is_served INTEGER NOT NULL    -- 0 for one that is private, or whose name says so, and was not asked for
+);
+
+-- In a memory with pseudonyms, person 7 is user7.
+CREATE TABLE people (number INTEGER PRIMARY KEY, key INTEGER NOT NULL UNIQUE);
+CREATE TABLE names (
+    person INTEGER NOT NULL REFERENCES people,
+    digest INTEGER NOT NULL,
+    name TEXT,                    -- NULL in a memory with pseudonyms
+    PRIMARY KEY (person, digest)
+) WITHOUT ROWID;
+CREATE TABLE opted_out_names (digest INTEGER PRIMARY KEY);
+CREATE TABLE opted_out_lines (digest INTEGER PRIMARY KEY);
+
+CREATE TABLE messages (
+    number INTEGER PRIMARY KEY,   -- in the order of arrival. Unlike an id, it never changes
+    conversation INTEGER NOT NULL REFERENCES conversations,
+    id TEXT NOT NULL,             -- in the latest export that held it
+    person INTEGER REFERENCES people,
+    speaker TEXT NOT NULL,
+    speaker_name TEXT,
+    time REAL,
+    url TEXT,
+    text TEXT NOT NULL,           -- empty if it is withheld
+    address_length INTEGER NOT NULL,  -- how many characters of the text are the names that it opens with
+    content INTEGER NOT NULL,     -- the digest of its real writer and text
+    withheld TEXT CHECK (withheld IN ('{DELETED}', '{EXCLUDED}')),
+    is_target INTEGER NOT NULL,
+    parent INTEGER REFERENCES messages,
+    is_orphan INTEGER NOT NULL,   -- it answers something unknown, or its link was cut
+    reply_source TEXT,
+    reply_confidence REAL,
+    thread TEXT NOT NULL          -- the platform's own, or 'parsed:' and the number of its first message
+);
+CREATE INDEX messages_in_order ON messages (conversation);
+CREATE INDEX messages_by_time ON messages (conversation, time);
+CREATE INDEX messages_by_id ON messages (conversation, id);
+CREATE INDEX messages_by_thread ON messages (conversation, thread);
+CREATE INDEX messages_by_parent ON messages (parent);
+
+-- Every form in which a message was seen. It places a message in time, and tells an old export from a new edit.
+CREATE TABLE versions (
+    fingerprint INTEGER NOT NULL,
+    message INTEGER NOT NULL,     -- version 1 counted messages that it did not keep
+    time REAL,
+    PRIMARY KEY (fingerprint, message)
+) WITHOUT ROWID;
+
+-- The rest is made from the messages, a thread at a time.
+CREATE TABLE questions (number INTEGER PRIMARY KEY, digest INTEGER NOT NULL UNIQUE, text TEXT NOT NULL);
+CREATE TABLE vectors (question INTEGER PRIMARY KEY REFERENCES questions, vector BLOB NOT NULL);
+CREATE TABLE answers (
+    question INTEGER NOT NULL REFERENCES questions,
+    conversation INTEGER NOT NULL REFERENCES conversations,
+    thread TEXT,                  -- NULL for an answer from version 1, which kept no threads
+    people TEXT,                  -- only for those: the names of its asker and its writer, as JSON
+    message INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    text TEXT NOT NULL,
+    time REAL,
+    follow_ups INTEGER NOT NULL,
+    earlier_answers INTEGER NOT NULL,
+    link_confidence REAL NOT NULL,
+    confirmed_time REAL,
+    confirmed_by INTEGER,         -- the number of the asker's message that says so
+    rejected_time REAL,
+    rejected_by INTEGER
+);
+CREATE INDEX answers_by_question ON answers (question, message);
+CREATE INDEX answers_by_thread ON answers (conversation, thread, message);
+"""
