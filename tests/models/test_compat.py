@@ -1,4 +1,4 @@
-"""The private names in `models/compat.py` still mean what we take them to mean."""
+"""The private names in `models/compat.py` and `hub/files.py` still mean what we take them to mean."""
 
 import inspect
 import platform
@@ -9,13 +9,14 @@ from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from tiny import tiny_model
 from transformers.utils.hub import cached_files
 
+from transformers_mpdrg.hub.files import optional_file
 from transformers_mpdrg.models import compat
 
 
 def test_a_missing_file_is_none(tmp_path):
     (tmp_path / "here.json").touch()
-    assert compat.optional_file(str(tmp_path), "here.json") == str(tmp_path / "here.json")
-    assert compat.optional_file(str(tmp_path), "absent.json") is None
+    assert optional_file(str(tmp_path), "here.json") == str(tmp_path / "here.json")
+    assert optional_file(str(tmp_path), "absent.json") is None
     switches = {f"_raise_exceptions_for_{kind}" for kind in ("missing_entries", "connection_errors", "gated_repo")}
     assert switches <= inspect.signature(cached_files).parameters.keys()
 

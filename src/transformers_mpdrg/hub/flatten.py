@@ -14,27 +14,36 @@ _FOR_TYPE_CHECKERS = re.compile(r"^if TYPE_CHECKING:.*\n(?:\n* .*\n)+", re.MULTI
 _NEEDS_PACKAGE = "This needs the package transformers-mpdrg. Install it, and import it before you load the model."
 
 
-def flatten(entries: Mapping[str, str]) -> dict[str, str]:
+def flatten(entries: Iterable[str], names: Mapping[str, str], replaced: Mapping[str, str]) -> dict[str, str]:
     """The code of some modules and of all that they import from this package at their top, by flat module name.
 
     What else a function imports is left to the installed package.
 
     Args:
-        entries: The flat name of each module to start from, by its dotted path in the package. Every other module is
-            named after its path: `core.windows` becomes `mpdrg_core_windows`.
+        entries: The modules to start from, by dotted path in the package.
+        names: Flat names for some modules. Any other is named after its path, as in `mpdrg_core_windows`.
+        replaced: Other code for some modules.
     """
-    names, waiting = dict(entries), list(entries)
+    sources: dict[str, str] = {}
+    waiting = list(entries)
     while waiting:
-        for statement, imported in _own_imports(waiting.pop()):
-            if statement.col_offset == 0 and imported not in names:
-                names[imported] = PREFIX + imported.replace(".", "_")
-                waiting.append(imported)
-    return {name: _rewritten(module, names) for module, name in names.items()}
+        module = waiting.pop()
+        if module not in sources:
+            sources[module] = code = replaced.get(module) or _source(module)
+            waiting += [imported for statement, imported in _own_imports(module, code) if statement.col_offset == 0]
+    flat_names = {module: names.get(module, PREFIX + module.replace(".", "_")) for module in sources}
+    return {flat_names[module]: _rewritten(module, code, flat_names) for module, code in sources.items()}
 
 
-def _rewritten(module: str, flat_names: Mapping[str, str]) -> str:
-    lines = _source(module).split("\n")
-    for statement, imported in reversed(_own_imports(module)):
+def fetch_imports(modules: Iterable[str]) -> str:
+    """Code to append to a flat module, so that whoever downloads it downloads `modules` too."""
+    imports = "".join(f"    from .{module} import __name__ as _\n" for module in sorted(modules))
+    return f"\n\nif False:  # Never run. A loader fetches only the files that it sees imported.\n{imports}"
+
+
+def _rewritten(module: str, code: str, flat_names: Mapping[str, str]) -> str:
+    lines = code.split("\n")
+    for statement, imported in reversed(_own_imports(module, code)):
         first, indent = statement.lineno - 1, " " * statement.col_offset
         if imported in flat_names:
             written = "." * statement.level + (statement.module or "")
@@ -50,38 +59,24 @@ def _rewritten(module: str, flat_names: Mapping[str, str]) -> str:
     return "\n".join(lines)
 
 
-def fetch_imports(modules: Iterable[str]) -> str:
-    """Code to append to a flat module, so that whoever downloads it downloads `modules` too."""
-    imports = "".join(f"    from .{module} import __name__ as _\n" for module in sorted(modules))
-    return f"\n\nif False:  # Never run. A loader fetches only the files that it sees imported.\n{imports}"
-
-
-def _path(module: str) -> Path:
-    return Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
-
-
-@cache
-def _own_imports(module: str) -> list[tuple[ast.ImportFrom, str]]:
-    """Each statement that imports from this package, in order, with the dotted path of the module that it names."""
-    folder = f"{PACKAGE}.{module}".rpartition(".")[0]
-    found = []
-    for statement in ast.walk(ast.parse(_source(module))):
-        if not isinstance(statement, ast.ImportFrom):
-            continue
-        absolute = resolve_name("." * statement.level + (statement.module or ""), folder)
-        package, _, imported = absolute.partition(".")
-        if package != PACKAGE:
-            continue
-        if statement.col_offset == 0 and not (imported and _path(imported).is_file()):
-            raise ImportError(
-                f"{_path(module)}: remote code cannot import from the folder {absolute}. "
-                "Write `from .module import name`."
-            )
-        found.append((statement, imported))
-    return sorted(found, key=lambda pair: pair[0].lineno)
-
-
 @cache
 def _source(module: str) -> str:
     """A module's code, without the imports that only a type checker reads. A loader would demand their packages."""
-    return _FOR_TYPE_CHECKERS.sub("", _path(module).read_text(encoding="utf-8"))
+    path = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
+    if not path.is_file():
+        raise ImportError(f"Remote code cannot import from the folder {module!r}. Write `from .module import name`.")
+    return _FOR_TYPE_CHECKERS.sub("", path.read_text(encoding="utf-8"))
+
+
+@cache
+def _own_imports(module: str, code: str) -> list[tuple[ast.ImportFrom, str]]:
+    """Each statement that imports from this package, in order, with the dotted path of the module that it names."""
+    folder = f"{PACKAGE}.{module}".rpartition(".")[0]
+    found = []
+    for statement in ast.walk(ast.parse(code)):
+        if isinstance(statement, ast.ImportFrom):
+            absolute = resolve_name("." * statement.level + (statement.module or ""), folder)
+            package, _, imported = absolute.partition(".")
+            if package == PACKAGE:
+                found.append((statement, imported))
+    return sorted(found, key=lambda pair: pair[0].lineno)

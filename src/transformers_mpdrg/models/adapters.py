@@ -13,11 +13,11 @@ from transformers import GenerationConfig, PreTrainedModel
 from transformers.utils import ADAPTER_CONFIG_NAME, CONFIG_NAME, GENERATION_CONFIG_NAME, is_peft_available
 
 from ..core.errors import InputError
-from .compat import expecting_spare_tables, optional_file
+from ..hub.files import hub_options, optional_file
+from .compat import expecting_spare_tables
 
 # Where a run keeps a base model that exists nowhere else, beside its checkpoints and its adapter.
 BASE_FOLDER = "lora_base"
-HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
 # Options of `from_pretrained` that choose other weights, and that an adapter's configuration has no field for.
 OTHER_WEIGHTS = ("variant", "gguf_file", "state_dict")
 
@@ -27,11 +27,6 @@ class WeightSource(NamedTuple):
 
     name_or_path: str
     revision: str | None = None
-
-
-def hub_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Those of `from_pretrained`'s options that say where to find files."""
-    return {name: options[name] for name in HUB_OPTIONS if name in options}
 
 
 def is_hub_name(name_or_path: str | None) -> bool:

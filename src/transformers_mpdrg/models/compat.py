@@ -3,34 +3,13 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig
-from transformers.utils import cached_file
 
 # Where peft stores the rows of a layer that is listed in `trainable_token_indices`.
 TRAINABLE_ROWS_KEY = "token_adapter.trainable_tokens_delta"
-
-
-def optional_file(name_or_path: str, filename: str, *, unreachable_ok: bool = False, **where: Any) -> str | None:
-    """The local path of a checkpoint's file, or None if it has none.
-
-    Args:
-        name_or_path: A folder, or a repository on the Hub.
-        filename: The file to fetch.
-        unreachable_ok: Also return None if the Hub is out of reach, or the repository is gated.
-        where: Options such as `revision` and `token`.
-    """
-    return cached_file(
-        name_or_path,
-        filename,
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=not unreachable_ok,
-        _raise_exceptions_for_gated_repo=not unreachable_ok,
-        **where,
-    )
 
 
 def attention_implementation(config: PreTrainedConfig) -> str:

@@ -8,10 +8,9 @@ from transformers import BartConfig
 
 from ..core.errors import InputError
 from ..core.versions import FORMAT_VERSION, check_format_version
+from .seq2seq import FOCUS
 
-FOCUS = "focus"
 ADDRESSEE_MODES = ("input", "shared", FOCUS)
-PAPER_DECODING = {"num_beams": 4, "min_length": 5, "max_length": 50, "no_repeat_ngram_size": 5}
 
 
 @strict

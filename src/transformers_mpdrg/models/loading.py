@@ -10,23 +10,27 @@ from transformers import (
     AutoConfig,
     PreTrainedConfig,
     PreTrainedModel,
+    PreTrainedTokenizerBase,
 )
+from transformers.integrations.mistral import convert_tekken_tokenizer
+from transformers.tokenization_utils_base import TOKENIZER_CONFIG_FILE
 
 from ..core.errors import InputError
+from ..hub.files import hub_options, optional_file
 from ..hub.remote_code import declare_pipelines
-from .adapters import adapter_base, adapter_weight_names, hub_options, load_merged, weight_source
+from .adapters import adapter_base, adapter_weight_names, load_merged, weight_source
 from .backbones.bart import BartBackbone
 from .backbones.base import Backbone
 from .backbones.causal import PromptBackbone
 from .backbones.encoder import MatchingBackbone
 from .backbones.focus import FocusBackbone
-from .configuration import FOCUS, AddresseeBartConfig
+from .backbones.registry import BACKBONES as BACKBONES  # where a user registers their own
+from .configuration import AddresseeBartConfig
 from .matcher import MatcherConfig
+from .seq2seq import FOCUS
 
+MISTRAL_TOKENIZER_FILE = "tekken.json"
 FOCUS_MODEL_TYPES = ("mbart", "t5", "mt5", "umt5")
-BACKBONES: dict[str, type[Backbone]] = {
-    backbone.name: backbone for backbone in (BartBackbone, FocusBackbone, PromptBackbone, MatchingBackbone)
-}
 
 
 def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> PreTrainedModel:
@@ -115,6 +119,14 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
             "or a sentence encoder (sentence-transformers/all-MiniLM-L6-v2)."
         )
     return PromptBackbone
+
+
+def mistral_tokenizer(name_or_path: str, where: dict[str, Any]) -> PreTrainedTokenizerBase | None:
+    """The tokenizer of a checkpoint that has only Mistral's own file, which `AutoTokenizer` gives no end token."""
+    if optional_file(name_or_path, TOKENIZER_CONFIG_FILE, unreachable_ok=True, **where):
+        return None
+    path = optional_file(name_or_path, MISTRAL_TOKENIZER_FILE, unreachable_ok=True, **where)
+    return convert_tekken_tokenizer(path) if path else None
 
 
 def is_encoder(config: PreTrainedConfig) -> bool:

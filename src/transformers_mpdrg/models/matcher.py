@@ -15,7 +15,7 @@ from ..core.versions import FORMAT_VERSION, check_format_version
 from ..hub.privacy import check_push_on_save
 from ..hub.remote_code import MATCHER_AUTO_MAP, MATCHER_TYPE, SavesCode, declare_pipelines
 from .compat import attention_implementation
-from .sentence_encoder import mean_pool
+from .padding import mean_pool
 
 FIRST_SCALE = 10.0
 # Messages are encoded in groups of like length, to save padding. Under ZeRO-3 every rank needs the same number.
@@ -89,7 +89,7 @@ class Matcher(SavesCode, PreTrainedModel):
     """
 
     config_class = MatcherConfig
-    is_matcher = True
+    _code_backbone = "matching"
     supports_gradient_checkpointing = True
     _supports_sdpa = _supports_flash_attn = True  # the encoder decides
 

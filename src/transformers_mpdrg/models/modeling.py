@@ -14,9 +14,10 @@ from ..core.errors import InputError
 from ..hub.privacy import check_push_on_save
 from ..hub.remote_code import MODEL_AUTO_MAP, SavesCode, declare_pipelines
 from .compat import attention_implementation
-from .configuration import FOCUS, PAPER_DECODING, AddresseeBartConfig
-from .modeling_candidates import SharedAddressee, decode_packed, token_log_probs
+from .configuration import AddresseeBartConfig
+from .modeling_candidates import SharedAddressee, decode_packed
 from .padding import IGNORED
+from .seq2seq import FOCUS, PAPER_DECODING, token_log_probs
 
 # The attention score of padding. It is finite in every float type, as autocast may narrow it.
 MASKED_SCORE = -30000.0
@@ -161,6 +162,7 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
 
     config_class = AddresseeBartConfig
     accepts_loss_kwargs = True
+    _model_modules = ("models.modeling",)
 
     def __init__(self, config: AddresseeBartConfig) -> None:
         super().__init__(config)
@@ -195,6 +197,10 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
         super().save_pretrained(save_directory, is_main_process, **kwargs)
         if self.should_save_on_this_rank(is_main_process):
             self._save_extras(save_directory)
+
+    @property
+    def _code_backbone(self) -> str:
+        return FOCUS if self.config.addressee_mode == FOCUS else "embedding"
 
     def _reply_generation_config(self) -> GenerationConfig:
         names = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")

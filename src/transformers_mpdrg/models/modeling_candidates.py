@@ -1,18 +1,11 @@
 """BART's decoder for candidates that share a context: one set of keys and values for all, and no work on padding."""
 
-import math
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, scaled_dot_product_attention
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 from transformers.models.bart.modeling_bart import BartAttention, BartDecoder
-
-from .compat import is_partitioned
-
-# Logits take far more memory than anything else in scoring, so only this many exist at a time.
-LOGITS_PER_CHUNK = {"cpu": 2**23}
-LOGITS_PER_ACCELERATOR_CHUNK = 2**28
 
 
 class SharedAddressee(NamedTuple):
@@ -121,23 +114,3 @@ def _attend_with_addressee(
     weights = scores.masked_fill_(~is_visible, -torch.inf).softmax(-1)
     weight_on_addressee = (weights * marks).sum(-1, keepdim=True)
     return (weights @ values + weight_on_addressee * value_shift).to(values.dtype)
-
-
-def token_log_probs(head: nn.Module, bias: Tensor, hidden: Tensor, targets: Tensor) -> Tensor:
-    """The fp32 log-probability of each target, taking the output layer a chunk at a time.
-
-    Args:
-        head: The output layer.
-        bias: [1, vocabulary], added to its logits.
-        hidden: [tokens, width], the decoder's output.
-        targets: [tokens].
-    """
-    logits_per_chunk = LOGITS_PER_CHUNK.get(hidden.device.type, LOGITS_PER_ACCELERATOR_CHUNK)
-    tokens_per_chunk = max(1, logits_per_chunk // bias.shape[-1])
-    # ZeRO-3 gathers the layer at every call, and hangs if one rank calls it more often than another.
-    chunks = 1 if is_partitioned(head) else math.ceil(len(hidden) / tokens_per_chunk)
-    log_probs = []
-    for states, tokens in zip(hidden.tensor_split(chunks), targets.tensor_split(chunks), strict=True):
-        logits = head(states).float().add_(bias)
-        log_probs.append(-cross_entropy(logits, tokens, reduction="none"))
-    return torch.cat(log_probs)

@@ -20,3 +20,9 @@ def pad(rows: Sequence[Sequence[int]], value: int, *, left: bool = False) -> Ten
 def attention_mask(rows: Sequence[Sized], *, left: bool = False) -> Tensor:
     """1 where `pad(rows, left=left)` holds a row's own values, and 0 on its padding."""
     return pad([[1] * len(row) for row in rows], 0, left=left)
+
+
+def mean_pool(hidden_states: Tensor, attention_mask: Tensor) -> Tensor:
+    """The mean [texts, width] of each text's token vectors [texts, tokens, width], without its padding."""
+    weights = attention_mask.unsqueeze(-1).to(hidden_states.dtype)
+    return (hidden_states * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1)

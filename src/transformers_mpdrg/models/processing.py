@@ -6,27 +6,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transformers import BatchFeature, PreTrainedModel, PreTrainedTokenizerBase, ProcessorMixin
-from transformers.integrations.mistral import convert_tekken_tokenizer
-from transformers.tokenization_utils_base import TOKENIZER_CONFIG_FILE
 
 from ..core.errors import InputError
 from ..core.priors import prior_defaults
 from ..core.speakers import SpeakerLabels
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
+from ..hub.files import hub_options, optional_file
 from ..hub.privacy import check_push_on_save
 from ..hub.remote_code import PROCESSOR_AUTO_MAP, SavesCode
 from ..parsing.network.structure import PARSER_FILE, StructureModel
-from .adapters import hub_options
 from .backbones.base import Backbone, Dialogue, Encoding, Turn
-from .compat import optional_file
-from .configuration import FOCUS
-from .loading import BACKBONES, find_backbone
+from .backbones.registry import BACKBONES
 
 Example = Mapping[str, Any]
 # A start token, a word and an end token.
 SHORTEST_RESPONSE = 3
-MISTRAL_TOKENIZER_FILE = "tekken.json"
 
 
 class AddresseeProcessor(SavesCode, ProcessorMixin):
@@ -78,8 +73,6 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         **kwargs: Any,
     ) -> None:
         check_format_version(format_version, "This processor")
-        if backbone_name not in BACKBONES:
-            raise InputError(f"backbone_name is {backbone_name!r}. Choose one of {', '.join(BACKBONES)}.")
         if max_response_length < SHORTEST_RESPONSE:
             raise InputError(
                 f"max_response_length is {max_response_length}. A response needs at least {SHORTEST_RESPONSE} tokens."
@@ -100,6 +93,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         self._use_backbone(backbone_name)
 
     def _use_backbone(self, name: str) -> None:
+        if name not in BACKBONES:
+            raise InputError(f"backbone_name is {name!r}. Choose one of {', '.join(BACKBONES)}.")
         kind = BACKBONES[name]
         if kind.reads_messages_apart and self.needs_whole_window:
             raise InputError("A matcher reads each message alone. Leave show_links and mark_addressee as they are.")
@@ -114,8 +109,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
     def adapt_to(self, model: PreTrainedModel) -> None:
         """Follow the `addressee_mode` of `model`, which the processor of a stock checkpoint cannot know."""
         if mode := getattr(model.config, "addressee_mode", None):
-            name = FOCUS if mode == FOCUS else "embedding"
-            if {self.backbone_name, name} == {"embedding", FOCUS}:
+            name = "focus" if mode == "focus" else "embedding"
+            if {self.backbone_name, name} == {"embedding", "focus"}:
                 self._use_backbone(name)
 
     @property
@@ -160,10 +155,13 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         if kwargs.get("prior") not in (None, saved.get("prior")):  # the stored weight was set for another prior
             kwargs.setdefault("likelihood_weight", prior_defaults(kwargs["prior"]).likelihood_weight)
         is_ours = "backbone_name" in saved
-        if not is_ours and "backbone_name" not in kwargs:
-            kwargs["backbone_name"] = find_backbone(name, **kwargs).name
-        if not is_ours and (tokenizer := _mistral_tokenizer(name, where)) is not None:
-            return cls.from_dict({"tokenizer": tokenizer}, **kwargs)
+        if not is_ours:
+            from .loading import find_backbone, mistral_tokenizer
+
+            if "backbone_name" not in kwargs:
+                kwargs["backbone_name"] = find_backbone(name, **kwargs).name
+            if (tokenizer := mistral_tokenizer(name, where)) is not None:
+                return cls.from_dict({"tokenizer": tokenizer}, **kwargs)
         processor = super().from_pretrained(name, **kwargs)
         if is_ours and optional_file(name, PARSER_FILE, **where):
             processor.structure = StructureModel.from_pretrained(name, **where)
@@ -183,6 +181,10 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         os.makedirs(save_directory, exist_ok=True)
         self._save_extras(save_directory)
         return super().save_pretrained(os.fspath(save_directory), push_to_hub=push_to_hub, **kwargs)
+
+    @property
+    def _code_backbone(self) -> str:
+        return self.backbone_name
 
     def _save_extras(self, folder: str | os.PathLike[str], name: str | None = None) -> list[str]:
         self.structure.save_pretrained(folder)
@@ -319,14 +321,6 @@ def _without_address(message: Mapping[str, Any]) -> str:
 def plain_line(text: str) -> str:
     """`text` on one line, so that no message can pose as another, and without what would crash a tokenizer."""
     return " ".join(text.split()).encode(errors="replace").decode()  # half a surrogate pair would
-
-
-def _mistral_tokenizer(name_or_path: str, where: dict[str, Any]) -> PreTrainedTokenizerBase | None:
-    """The tokenizer of a checkpoint that has only Mistral's own file, which `AutoTokenizer` gives no end token."""
-    if optional_file(name_or_path, TOKENIZER_CONFIG_FILE, unreachable_ok=True, **where):
-        return None
-    path = optional_file(name_or_path, MISTRAL_TOKENIZER_FILE, unreachable_ok=True, **where)
-    return convert_tekken_tokenizer(path) if path else None
 
 
 def _check_example(example: Example) -> None:

@@ -7,9 +7,9 @@ import torch
 from transformers import PreTrainedModel
 
 from .backbones.base import Backbone, Encoding
-from .configuration import PAPER_DECODING
 from .kernels import fast_kernels
 from .processing import AddresseeProcessor, Example
+from .seq2seq import PAPER_DECODING
 
 # A reply may share no run of this many tokens with its context, nor repeat one of its own.
 COPIED_TOKENS, LOOPED_TOKENS = 4, 3

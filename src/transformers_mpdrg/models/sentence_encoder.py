@@ -6,26 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from .kernels import fast_kernels
+from .padding import mean_pool
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 128
 # Longer text cannot fit in the tokens that are kept, so it need not be tokenized.
 _CHARACTERS_PER_TOKEN = 32
-
-
-def mean_pool(hidden_states: Tensor, attention_mask: Tensor) -> Tensor:
-    """The mean of each text's token vectors, shaped [texts, width].
-
-    Args:
-        hidden_states: An encoder's output, shaped [texts, tokens, width].
-        attention_mask: 1 for a real token and 0 for padding, shaped [texts, tokens].
-    """
-    weights = attention_mask.unsqueeze(-1).to(hidden_states.dtype)
-    return (hidden_states * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1)
 
 
 class SentenceEncoder:

@@ -69,6 +69,9 @@ class AddresseePipeline(SavesCode, Pipeline):
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory, **kwargs)
 
+    def _save_extras(self, folder: str | os.PathLike[str], name: str | None = None) -> list[str]:
+        return self.processor._save_extras(folder, name)
+
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
         return {}, options, {}
 

@@ -6,8 +6,8 @@ from typing import Any
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoProcessor, PreTrainedConfig, PreTrainedModel
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from ..hub.files import hub_options
 from ..hub.remote_code import PARSING_TASK, PIPELINE_CLASSES, RESPONSE_TASK
-from ..models.adapters import hub_options
 from ..models.configuration import AddresseeBartConfig
 from ..models.loading import load_model
 from ..models.matcher import Matcher, MatcherConfig

@@ -8,7 +8,7 @@ from transformers import PreTrainedModel
 
 from ..core.errors import InputError
 from ..core.windows import DEFAULT_WINDOW
-from ..models.backbones.encoder import CANNOT_GENERATE
+from ..models.backbones.base import CANNOT_GENERATE
 from ..models.replies import generate_replies
 from .base import AddresseePipeline
 from .pings import without_mass_mentions

@@ -22,9 +22,9 @@ from ..em.trainer import EMTrainer
 from ..linking.parser import DiscourseParser
 from ..models.backbones.bart import BartBackbone
 from ..models.backbones.focus import FocusBackbone
-from ..models.configuration import FOCUS
 from ..models.loading import find_backbone, load_for_training
 from ..models.processing import AddresseeProcessor
+from ..models.seq2seq import FOCUS
 from ..parsing.network.structure import StructureModel
 from ..runs.folder import refuse_occupied
 from ..runs.waiting import once_on_each_node

@@ -12,7 +12,8 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from ..models.backbones.focus import focus_stock_model, is_focused
+from ..models.backbones.focus import focus_stock_model
+from ..models.backbones.seq2seq import is_focused
 from ..models.configuration import AddresseeBartConfig
 from ..models.loading import is_encoder
 from ..models.matcher import Matcher, MatcherConfig

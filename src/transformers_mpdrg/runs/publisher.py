@@ -15,9 +15,9 @@ from transformers.trainer_utils import HubStrategy
 
 from ..core.errors import InputError
 from ..core.files import atomic_write
+from ..hub.flatten import PREFIX
 from ..hub.model_card import CARD_FILE, is_handwritten
 from ..hub.privacy import require_private
-from ..hub.remote_code import PREFIX
 from ..models.adapters import is_hub_name
 from ..models.compat import is_partitioned
 from ..models.loading import load_model

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from transformers.utils import ADAPTER_CONFIG_NAME, CONFIG_NAME
 
+from ..hub.flatten import PREFIX
 from ..hub.model_card import CARD_FILE, is_handwritten
-from ..hub.remote_code import PREFIX
 from .checkpoints import SCRATCH_FOLDER
 
 ADAPTER_FOLDER = "adapter"

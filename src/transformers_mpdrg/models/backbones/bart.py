@@ -12,8 +12,7 @@ from ...core.errors import InputError
 from ..modeling import AddresseeBartForConditionalGeneration
 from ..padding import attention_mask, pad
 from .base import Dialogue, Encoding, fair_share
-from .focus import is_focused
-from .seq2seq import Seq2SeqBackbone
+from .seq2seq import Seq2SeqBackbone, is_focused
 
 
 class BartBackbone(Seq2SeqBackbone):

@@ -13,6 +13,10 @@ from ...core.errors import InputError
 CACHED_TEXTS = 2**15
 # No tokenizer packs more characters into a token on average, so longer text need not be read.
 CHARACTERS_PER_TOKEN = 32
+CANNOT_GENERATE = (
+    "This model is a matcher: it finds who replies to what, but cannot write a reply. "
+    "Use it with `mpdrg parse --model`, and generate with BART or a causal model."
+)
 
 
 class Turn(NamedTuple):

@@ -8,18 +8,14 @@ from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
 
 from ...core.errors import InputError
-from ..adapters import hub_options
+from ...hub.files import hub_options
 from ..matcher import Matcher, MatcherConfig, MessageVectors
 from ..padding import attention_mask, pad
-from .base import Backbone, Dialogue, Encoding
+from .base import CANNOT_GENERATE, Backbone, Dialogue, Encoding
 
 Tokens = tuple[int, ...]
 # Scoring batches are sized by this. It is one number for all examples, so that neighbours stay in one batch.
 TOKENS_PER_EXAMPLE = 8
-CANNOT_GENERATE = (
-    "This model is a matcher: it finds who replies to what, but cannot write a reply. "
-    "Use it with `mpdrg parse --model`, and generate with BART or a causal model."
-)
 
 
 class MatchingBackbone(Backbone):

@@ -11,11 +11,10 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from ...core.errors import InputError
 from ..compat import is_partitioned
-from ..configuration import FOCUS, PAPER_DECODING
-from ..modeling_candidates import token_log_probs
 from ..padding import IGNORED, attention_mask, pad
+from ..seq2seq import FOCUS, PAPER_DECODING, token_log_probs
 from .base import Dialogue, Encoding
-from .seq2seq import Seq2SeqBackbone
+from .seq2seq import Seq2SeqBackbone, is_focused
 
 Tokens = tuple[int, ...]
 # How many messages' encoder states are kept while scoring: about 100 MB for bart-base.
@@ -89,11 +88,6 @@ class FocusBackbone(Seq2SeqBackbone):
                 f"This processor shows a model only its addressee, and this {type(model).__name__} expects more. "
                 'Load the checkpoint with `load_model(name, addressee_mode="focus")`.'
             )
-
-
-def is_focused(model: PreTrainedModel) -> bool:
-    """Whether the model's encoder reads only the addressee."""
-    return getattr(model.config, "addressee_mode", None) == FOCUS
 
 
 def focus_stock_model(model: PreTrainedModel) -> PreTrainedModel:

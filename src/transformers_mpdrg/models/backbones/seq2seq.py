@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..padding import IGNORED, attention_mask, pad
+from ..seq2seq import FOCUS
 from .base import Backbone, output_layer_only_at, unwrap
 
 CHINESE = r"[\u3000-\u303f\u3400-\u9fff\uff00-\uffef]"
@@ -62,6 +63,11 @@ class Seq2SeqBackbone(Backbone):
             eos_token_id=self.closing[0],
             forced_eos_token_id=self.closing[0],
         )
+
+
+def is_focused(model: PreTrainedModel) -> bool:
+    """Whether the model's encoder reads only the addressee."""
+    return getattr(model.config, "addressee_mode", None) == FOCUS
 
 
 def _frame(tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], list[int]]:
