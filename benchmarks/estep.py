@@ -25,12 +25,12 @@ from common import (
 from transformers import AutoModel, AutoModelForSeq2SeqLM
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.core.candidates import apply_prior
 from transformers_mpdrg.data.corpus import Corpus
 from transformers_mpdrg.em.priors import StructuralPrior
+from transformers_mpdrg.linking.candidates import apply_prior
+from transformers_mpdrg.linking.posterior import worth_scoring
 from transformers_mpdrg.models.kernels import fast_kernels
 from transformers_mpdrg.models.matcher import Matcher
-from transformers_mpdrg.models.posterior import worth_scoring
 from transformers_mpdrg.models.sentence_encoder import DEFAULT_ENCODER
 
 PRUNING = {"prune_top_k": 3, "prune_mass": 0.95}

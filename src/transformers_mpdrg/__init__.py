@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from .chat.errors import ChatError
     from .chat.loading import load_chat, read_messages
     from .chat.saving import save_chat
-    from .core.candidates import Candidates
     from .data.examples import make_examples
     from .data.splitting import split_chat
     from .em.arguments import EMTrainingArguments
     from .em.trainer import EMTrainer
+    from .linking.candidates import Candidates
     from .linking.parser import DiscourseParser
     from .metrics.links import link_metrics
     from .metrics.modules import metric_path
@@ -62,7 +62,7 @@ _HOMES = {
     "AddresseeBartForConditionalGeneration": "models.modeling",
     "AddresseeProcessor": "models.processing",
     "AnswerMemory": "answers.memory",
-    "Candidates": "core.candidates",
+    "Candidates": "linking.candidates",
     "ChatError": "chat.errors",
     "DiscourseParser": "linking.parser",
     "EMTrainer": "em.trainer",

@@ -49,9 +49,8 @@ def data_files(files):
 @pytest.mark.parametrize("side", ["expected", "found"], ids=["with the package and no flag", "as remote code"])
 def test_both_pipelines_give_what_the_trained_model_gave(trip, side):
     for name, outputs in getattr(trip, side)["loaded"].items():
-        assert_same(
-            outputs, trip.expected["trained"]["me/causal" if name in ("me/causal", "me/adapter") else "me/bart"]
-        )
+        trained = {"me/adapter": "me/causal", "me/pipeline": "me/bart", "me/parts": "me/bart"}.get(name, name)
+        assert_same(outputs, trip.expected["trained"][trained])
 
 
 def test_the_auto_classes_use_installed_code_where_there_is_some(trip):
@@ -74,7 +73,9 @@ def test_remote_code_opens_folders_and_saves_itself_again(trip):
     assert_same(trip.found["saved_again"], trip.expected["trained"]["me/causal"])
     assert_same(trip.found["run_folder"], trip.expected["trained"]["me/bart"])
     code = {name: content for name, content in trip.commits["me/bart"][-1].items() if name.endswith(".py")}
-    assert {path.name: path.read_bytes() for path in (trip.folder / "model-saved-again").glob("*.py")} == code
+    again = {path.name: path.read_bytes() for path in (trip.folder / "model-saved-again").glob("*.py")}
+    assert "mpdrg_modeling.py" in again and again.items() < code.items()
+    assert trip.found["lines_for_the_model"] < 800
 
 
 def test_only_the_model_is_pushed(trip):

@@ -7,26 +7,52 @@ import pytest
 import torch
 from tiny import tiny_model, tiny_trainer
 from transformers import AutoConfig
-from transformers.dynamic_module_utils import get_imports, get_relative_imports
+from transformers.dynamic_module_utils import get_imports, get_relative_import_files, get_relative_imports
 
 from transformers_mpdrg import AddresseeProcessor, load_model
+from transformers_mpdrg.hub.bundle import write_code
 from transformers_mpdrg.hub.model_card import GENERATED
-from transformers_mpdrg.hub.remote_code import write_code
+from transformers_mpdrg.models.loading import BACKBONES
 
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_code_is_whole_and_needs_only_what_transformers_brings(tmp_path):
-    names = write_code(tmp_path)
-    assert {"mpdrg_pipelines.py", "mpdrg_core_windows.py"} < set(names)
-    assert "mpdrg_pipelines_registration.py" not in names and not any("answer" in name for name in names)
+def lines_in(paths):
+    return sum(Path(path).read_text(encoding="utf-8").count("\n") for path in set(map(str, paths)))
+
+
+OWN_FILES = {
+    "embedding": {"models_backbones_bart", "modeling", "configuration"},
+    "focus": {"models_backbones_focus"},
+    "prompt": {"models_backbones_causal"},
+    "matching": {"models_backbones_encoder", "matcher", "linking_matcher_scorer"},
+}
+
+
+@pytest.mark.parametrize("backbone", list(BACKBONES))
+def test_the_code_is_whole_and_small_and_needs_only_what_transformers_brings(tmp_path, backbone):
+    names = write_code(tmp_path, backbone)
+    modules = {name.removeprefix("mpdrg_").removesuffix(".py") for name in names}
+    assert modules & set().union(*OWN_FILES.values()) == OWN_FILES[backbone]
+    assert not [module for module in modules if module.startswith(("answers", "chat", "pipelines_answering"))]
+    assert lines_in(tmp_path.iterdir()) < 6000
     allowed = {*sys.stdlib_module_names, "numpy", "torch", "jinja2", "safetensors", "huggingface_hub", "transformers"}
+    allowed -= {"http", "socket", "sqlite3", "subprocess", "urllib"}
     for name in names:
         assert set(get_imports(tmp_path / name)) <= allowed, name
         assert {f"{module}.py" for module in get_relative_imports(tmp_path / name)} <= set(names), name
         assert "from . import" not in (tmp_path / name).read_text(encoding="utf-8"), name
+
+
+@pytest.mark.parametrize("kind", ["input", "focus"])
+def test_bart_alone_fetches_little_code(tmp_path, kind):
+    for part in tiny_model(kind):
+        part.save_pretrained(tmp_path)
+    entry = tmp_path / "mpdrg_modeling.py"
+    assert lines_in([entry, *get_relative_import_files(entry)]) < 800
+    assert lines_in(tmp_path.glob("*.py")) < 6000
 
 
 def test_other_peoples_custom_pipelines_still_need_trust(tmp_path):

@@ -51,6 +51,9 @@ expected = {
     f"me/{name}": outputs(trainer.model, processor=trainer.processing_class)
     for name, trainer in (("bart", bart), ("causal", causal))
 }
+model, processor = tiny_model("focus")
+expected["me/focus"] = outputs(model, processor=processor)
+pipeline("reply-parsing", model=model, processor=processor).push_to_hub("me/focus")
 example = REQUEST | {"messages": MESSAGES[-4:], "addressee": 0}
 Path("expected.json").write_text(
     json.dumps(

@@ -29,6 +29,8 @@ def outputs(name):
 
 
 model = AutoModelForSeq2SeqLM.from_pretrained("me/bart", trust_remote_code=True)
+fetched = Path(sys.modules[type(model).__module__].__file__).parent.glob("*.py")
+found["lines_for_the_model"] = sum(path.read_text().count("\n") for path in fetched)
 processor = AutoProcessor.from_pretrained("me/bart", trust_remote_code=True)
 example = given["request"] | {"response": "wifi"}
 found["losses"] = [model(**processor(example | {"addressee": addressee})).loss.item() for addressee in (0, 1)]
@@ -36,7 +38,7 @@ found["modules"] = [type(part).__module__ for part in (model, processor)]
 model.save_pretrained("model-saved-again")
 
 found["loaded"] = {}
-for name in ("me/bart", "me/pipeline", "me/parts", "me/causal"):
+for name in ("me/bart", "me/pipeline", "me/parts", "me/focus", "me/causal"):
     respond, found["loaded"][name] = outputs(name)
 respond.save_pretrained("saved-again")
 _, found["saved_again"] = outputs("saved-again")

@@ -4,7 +4,7 @@ import torch
 from tiny import GENERATORS, plain_log_likelihood, tiny_chat, tiny_model
 
 from transformers_mpdrg.core.windows import NEW_THREAD, slide_window
-from transformers_mpdrg.models import modeling_candidates
+from transformers_mpdrg.models import seq2seq
 from transformers_mpdrg.models.replies import generate_replies
 from transformers_mpdrg.models.scoring import plan_batches, score_candidates
 
@@ -40,7 +40,7 @@ def test_scores_equal_a_plain_loop_with_a_sliding_window_and_capped_logits():
 
 @pytest.mark.parametrize("kind", ["input", "shared"])
 def test_scores_equal_a_plain_loop_on_the_fast_kernels_in_small_chunks(kind, monkeypatch):
-    monkeypatch.setitem(modeling_candidates.LOGITS_PER_CHUNK, "cpu", 5000)
+    monkeypatch.setitem(seq2seq.LOGITS_PER_CHUNK, "cpu", 5000)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC"})
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     model, processor = tiny_model(kind, d_model=256, init_std=0.05, scale_embedding=True)

@@ -7,7 +7,7 @@ from tiny import plain_log_likelihood, tiny_chat, tiny_model, tiny_trainer
 from transformers import pipeline
 
 from transformers_mpdrg import DiscourseParser, make_examples
-from transformers_mpdrg.linking import model_ranking, scorers
+from transformers_mpdrg.linking import evidence, model_ranking
 
 CHAT = tiny_chat(10)
 
@@ -34,13 +34,13 @@ def parse():
 @pytest.fixture
 def scored(monkeypatch):
     """Every example that goes to the language model, with its candidates."""
-    calls, score = [], scorers.score_candidates
+    calls, score = [], evidence.score_candidates
 
-    def spy(model, processor, examples, candidates):
+    def spy(model, processor, examples, candidates, **options):
         calls.extend(zip(examples, candidates, strict=True))
-        return score(model, processor, examples, candidates)
+        return score(model, processor, examples, candidates, **options)
 
-    monkeypatch.setattr(scorers, "score_candidates", spy)
+    monkeypatch.setattr(evidence, "score_candidates", spy)
     return calls
 
 

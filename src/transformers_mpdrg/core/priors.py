@@ -38,6 +38,16 @@ def prior_defaults(name: str) -> PriorDefaults:
     return PRIOR_DEFAULTS[name]
 
 
+def check_pruning(top_k: int | None, mass: float | None, *, can_prune: bool) -> None:
+    """Refuse a `prune_top_k` or a `prune_mass` that cannot be honoured."""
+    if top_k is not None and top_k < 2:
+        raise InputError(f"prune_top_k is {top_k}, which leaves nothing to choose from. Give at least 2.")
+    if mass is not None and not 0 < mass <= 1:
+        raise InputError(f"prune_mass is {mass}. It is a share: give a value above 0 and at most 1.")
+    if not can_prune and (top_k or mass):
+        raise InputError("Pruning ranks candidates by the parser. Drop it, or set prior='structure'.")
+
+
 def resolve_likelihood_weight(prior: str, requested: float | None, processor: StoredWeight) -> float:
     """The one rule for the likelihood's weight: the caller's, else the processor's for this prior, else its default."""
     if requested is not None:

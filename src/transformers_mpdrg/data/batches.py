@@ -10,7 +10,7 @@ import pyarrow as pa
 import torch
 from datasets import Dataset
 
-from ..core.candidates import Example
+from ..linking.candidates import Example
 from ..models.processing import AddresseeProcessor
 from .corpus import Corpus, Labels, RowIndices
 

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from datasets import Dataset
 from numpy.typing import NDArray
 
-from ..core.candidates import Candidates, Example, Mask, SurroundingChat, candidate_mask
 from ..core.errors import InputError
 from ..core.schema import GIVEN, MESSAGE
+from ..linking.candidates import Candidates, Example, Mask, SurroundingChat, candidate_mask
 from .examples import as_examples
 
 UNKNOWN = -3

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.candidates import Example
+from ..linking.candidates import Example
 from ..metrics.responses import is_echo, word_overlap
 from .corpus import Corpus, Labels, RowIndices
 from .sampling import shard_for_round

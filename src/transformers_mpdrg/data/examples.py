@@ -4,11 +4,10 @@ import hashlib
 import logging
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import tee
 from typing import Any
 
-import numpy as np
 from datasets import Dataset, Features, List, Value
 
 from ..chat.errors import ChatError
@@ -17,10 +16,10 @@ from ..chat.privacy import without_private
 from ..chat.table import iter_rows, table_from_rows
 from ..core.errors import InputError
 from ..core.schema import GIVEN
-from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, OUTSIDE_WINDOW, parent_positions, ranking_columns, slide_window
+from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, OUTSIDE_WINDOW, parent_positions, slide_window
+from ..linking.candidates import by_column
 from ..linking.links import link_messages
 from ..linking.parser import DiscourseParser, is_parser_alone
-from ..parsing.network.decoding import Ranking
 
 logger = logging.getLogger(__name__)
 
@@ -147,13 +146,6 @@ def parser_name(parser: DiscourseParser) -> str:
     for array in (structure.rarity, *(structure.weights[name] for name in sorted(structure.weights))):
         digest.update(array.tobytes())
     return digest.hexdigest()[:16]
-
-
-def by_column(context: Sequence[Mapping[str, Any]], ranking: Ranking) -> np.ndarray:
-    """The log-probabilities of a window's messages, of all those before it together, and of a new thread."""
-    log_probs = np.full(len(context) + 2, -np.inf, dtype=np.float32)
-    np.logaddexp.at(log_probs, ranking_columns(context, ranking.ids), ranking.log_probs)
-    return log_probs
 
 
 def _messages(chat: Any, include_private: bool) -> Iterator[Mapping[str, Any]]:

@@ -7,11 +7,11 @@ from typing import cast
 
 import numpy as np
 
-from ..core.candidates import Mask
+from ..linking.candidates import Mask, by_column
 from ..linking.parser import DiscourseParser
-from ..models.posterior import Scores
+from ..linking.posterior import Scores
 from .corpus import Corpus, RowIndices, conversation_numbers
-from .examples import by_column, parser_name
+from .examples import parser_name
 
 # Short conversations are parsed together. The groups are fixed, so that what is asked first changes no result.
 EXAMPLES_IN_A_GROUP = 128

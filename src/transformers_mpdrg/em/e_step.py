@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from accelerate.utils import gather_object
 
-from ..core.candidates import Candidates, Mask, apply_prior
 from ..data.corpus import Corpus, RowIndices
-from ..models.posterior import Scores, worth_scoring
+from ..linking.candidates import Candidates, Mask
+from ..linking.evidence import Pruning, Scorer, apply_scorer, prior_and_choices
+from ..linking.posterior import Scores
 from ..runs.inference import Inference
 from ..runs.parts import PartStore
 from .arguments import EMTrainingArguments
 from .plugins import Plugins
-from .scorers import Scorer, apply_scorer
 
 # The prior is given this many examples in one go: a constant, so that the number of ranks changes nothing.
 PRIOR_BLOCK = 512
@@ -85,9 +85,8 @@ class EStep:
                 on_batch()
 
             # Before the rows are cut into parts, whose size must not change what a prior sees.
-            log_prior, wanted = self._prior(corpus, rows, known)
-            if prune:
-                wanted = worth_scoring(log_prior, wanted, args.prune_top_k, args.prune_mass)
+            pruning = Pruning(args.prune_top_k, args.prune_mass) if prune else None
+            log_prior, wanted = self._prior(corpus, rows, known, pruning)
             for number, start in enumerate(range(0, len(rows), part_size)):
                 cut = slice(start, start + part_size)
                 part = rows[cut]
@@ -139,11 +138,11 @@ class EStep:
             log_likelihood[positions] = values
         return log_likelihood
 
-    def _prior(self, corpus: Corpus, rows: RowIndices, known: Mask) -> tuple[Scores, Mask]:
-        """The log-prior of `rows`, and their candidates."""
+    def _prior(self, corpus: Corpus, rows: RowIndices, known: Mask, pruning: Pruning | None) -> tuple[Scores, Mask]:
+        """The log-prior of `rows`, and the candidates to score."""
         local = []
         for start in range(0, len(rows), PRIOR_BLOCK)[self._rank :: self._world_size]:
             batch = self.candidates(corpus, rows[start : start + PRIOR_BLOCK], known)
-            local.append((start, apply_prior(self.plugins.prior, batch), batch.mask))
+            local.append((start, *prior_and_choices(self.plugins.prior, batch, pruning)))
         _, priors, masks = zip(*sorted(gather_object(local), key=lambda block: block[0]), strict=True)
-        return np.concatenate(priors).astype(np.float32), np.concatenate(masks)
+        return np.concatenate(priors), np.concatenate(masks)

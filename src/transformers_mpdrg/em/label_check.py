@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.candidates import Mask, apply_prior
 from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
 from ..data.sampling import shard_for_round
-from ..models.posterior import Scores
+from ..linking.candidates import Mask, apply_prior
+from ..linking.posterior import Scores
 from .e_step import EStep
 from .priors import StructuralPrior
 from .selection import ENOUGH_LINKS, has_choice, most_probable

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ..core.errors import InputError
-from ..core.priors import prior_defaults
+from ..core.priors import check_pruning, prior_defaults
 
 Value = TypeVar("Value")
 
@@ -75,7 +75,7 @@ class EMOptions:
     )
 
     def _check_em_options(self) -> None:
-        for name in ("alpha", "alpha_floor", "prune_mass"):
+        for name in ("alpha", "alpha_floor"):
             value = getattr(self, name)
             if value is not None and not 0 < value <= 1:
                 raise InputError(f"{name} is {value}. It is a share: give a value above 0 and at most 1.")
@@ -90,12 +90,7 @@ class EMOptions:
             value = getattr(self, name)
             if value is not None and value < 0:
                 raise InputError(f"{name} is {value}. Give 0 or more.")
-        if self.prune_top_k is not None and self.prune_top_k < 2:
-            raise InputError(
-                f"prune_top_k is {self.prune_top_k}, which leaves nothing to choose from. Give at least 2."
-            )
-        if not prior_defaults(self.prior).is_informative and (self.prune_top_k or self.prune_mass):
-            raise InputError("Pruning ranks candidates by the structural model. Drop it, or set prior='structure'.")
+        check_pruning(self.prune_top_k, self.prune_mass, can_prune=prior_defaults(self.prior).is_informative)
 
 
 @dataclass

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.candidates import Mask
 from ..core.windows import OUTSIDE_WINDOW
 from ..data.corpus import UNKNOWN, Labels, RowIndices
+from ..linking.candidates import Mask
+from ..linking.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
 from ..metrics.bootstrap import mean_interval
 from ..metrics.confidence import top_share_accuracy
-from ..models.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
 from .selection import is_correct, most_probable
 
 Outcomes = dict[str, np.ndarray]

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import LambdaType
 
-from ..core.candidates import Prior
 from ..core.errors import InputError
+from ..linking.candidates import Prior
+from ..linking.evidence import Scorer
 from ..runs.inference import Inference
 from ..runs.staging import PRIOR_FOLDER
 from .arguments import EMTrainingArguments
 from .priors import BUILT_IN_PRIORS
-from .scorers import ModelLikelihood, PretrainedScorer, Scorer
+from .scorers import ModelLikelihood, PretrainedScorer
 from .selection import Selector, TopShare
 
 logger = logging.getLogger(__name__)

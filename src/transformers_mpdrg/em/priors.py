@@ -2,19 +2,13 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from ..core.candidates import Candidates, Prior
 from ..data.corpus import TableCandidates
 from ..data.parsed import ParserPrior
+from ..linking.candidates import Candidates, Prior
+from ..linking.evidence import uniform_prior
 from ..linking.parser import DiscourseParser
-from ..models.posterior import Scores
+from ..linking.posterior import Scores
 from ..models.processing import AddresseeProcessor
-
-
-def uniform_prior(batch: Candidates) -> Scores:
-    """The paper's prior: every candidate is as likely as any other."""
-    return np.zeros(batch.mask.shape)
 
 
 class StructuralPrior:

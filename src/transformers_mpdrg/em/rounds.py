@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from accelerate.utils import gather_object
 
-from ..core.candidates import Mask
 from ..core.errors import InputError
 from ..core.priors import prior_defaults
 from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
 from ..data.echo import copying_levels, measure_copying
 from ..data.sampling import order_in_runs, pair_sizes, shard_for_round, shuffled_runs, training_order
-from ..models.posterior import Scores, log_posterior, marginal_log_likelihood
+from ..linking.candidates import Mask
+from ..linking.posterior import Scores, log_posterior, marginal_log_likelihood
 from ..runs.state import EMState, Record
 from . import label_check
 from .e_step import EStep, Evidence

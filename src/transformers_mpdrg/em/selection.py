@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..core.candidates import Mask
 from ..core.errors import InputError
 from ..core.windows import NEW_THREAD, OUTSIDE_WINDOW
 from ..data.corpus import UNKNOWN, Labels, RowIndices
-from ..models.posterior import Scores, log_posterior, log_sum
+from ..linking.candidates import Mask
+from ..linking.posterior import Scores, log_posterior, log_sum
 
 Selector = Callable[[Scores, float, np.random.Generator], tuple[ArrayLike, ArrayLike]]
 Strata = NDArray[np.integer]  # a number for each example, equal among those that compete with each other

@@ -16,11 +16,12 @@ from torch import Tensor, nn
 from transformers import DataCollator, EarlyStoppingCallback, PreTrainedModel, Seq2SeqTrainer, TrainerControl, set_seed
 from transformers.trainer_utils import IntervalStrategy, TrainOutput
 
-from ..core.candidates import Prior
 from ..core.errors import InputError
 from ..core.priors import resolve_likelihood_weight
 from ..data.batches import ExampleCollator, RoundView
 from ..data.corpus import Corpus
+from ..linking.candidates import Prior
+from ..linking.evidence import Scorer
 from ..models.kernels import training_kernels
 from ..models.loading import load_for_training
 from ..models.processing import AddresseeProcessor, processor_for
@@ -42,7 +43,6 @@ from .options import EMOptions
 from .plugins import resolve_plugins
 from .resuming import ResumableRounds
 from .rounds import Rounds
-from .scorers import Scorer
 from .selection import Selector
 from .validation import Evaluator, Prediction, Validation, validation_sets
 

@@ -9,12 +9,12 @@ import torch
 from datasets import Dataset
 from transformers import EvalPrediction, Seq2SeqTrainer
 
-from ..core.candidates import Mask
 from ..data.batches import labelled_examples
 from ..data.corpus import Corpus, Labels, RowIndices
 from ..data.sampling import shard_for_round
+from ..linking.candidates import Mask
+from ..linking.posterior import Scores, log_posterior
 from ..metrics.responses import is_echo, response_metrics
-from ..models.posterior import Scores, log_posterior
 from .e_step import EStep
 from .outcomes import Outcomes, ScoredExamples, latest_parent, outcomes, summarise
 from .scorers import ModelLikelihood

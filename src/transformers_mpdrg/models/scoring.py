@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from transformers import PreTrainedModel
 
 from .backbones.base import Encoding
 from .kernels import fast_kernels
-from .posterior import Scores
 from .processing import AddresseeProcessor, Example
 
 # A CPU is fastest while a batch stays near its caches; a GPU needs far more to be busy.
@@ -23,7 +23,7 @@ FILLER = {"messages": [{"speaker": "", "text": "."}], "speaker": "", "response":
 class Scored(NamedTuple):
     """The response's log-likelihood under each candidate [candidates], and its length in tokens."""
 
-    log_likelihoods: Scores
+    log_likelihoods: NDArray[np.floating]
     tokens: int
 
 

@@ -11,7 +11,7 @@ from ..core.files import atomic_write
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import parent_ids
 from ..data.corpus import UNKNOWN, Corpus, RowIndices
-from ..models.posterior import Scores
+from ..linking.posterior import Scores
 from .state import EMState, Record
 
 HISTORY_FILE = "em_history.json"

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedModel, TrainerState, TrainingArguments
 
-from ..core.candidates import Example
 from ..data.corpus import Corpus, Labels, conversation_numbers
+from ..linking.candidates import Example
 from ..models.processing import AddresseeProcessor
 from . import lora
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .errors import InputError
-from .schema import known_thread
-from .windows import NEW_THREAD, OUTSIDE_WINDOW
+from ..core.errors import InputError
+from ..core.schema import known_thread
+from ..core.windows import NEW_THREAD, OUTSIDE_WINDOW, ranking_columns
+from ..parsing.network.structure import Ranking
 
 Example = Mapping[str, Any]  # a row of `make_examples`
 Mask = NDArray[np.bool_]
@@ -68,6 +69,13 @@ def candidate_mask(examples: Sequence[Example], window: int, *, new_thread: bool
         continues_thread = thread is not None and any(possible)
         row[NEW_THREAD] = new_thread and not continues_thread
     return mask
+
+
+def by_column(context: Sequence[Mapping[str, Any]], ranking: Ranking) -> np.ndarray:
+    """The log-probabilities of a window's messages, of all those before it together, and of a new thread."""
+    log_probs = np.full(len(context) + 2, -np.inf, dtype=np.float32)
+    np.logaddexp.at(log_probs, ranking_columns(context, ranking.ids), ranking.log_probs)
+    return log_probs
 
 
 def as_scores(values: ArrayLike, batch: Candidates, role: str) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from transformers_mpdrg.models.posterior import log_posterior, marginal_log_likelihood, worth_scoring
+from transformers_mpdrg.linking.posterior import log_posterior, marginal_log_likelihood, worth_scoring
 
 PRIOR = np.log([0.5, 0.3, 0.15, 0.05])
 
