@@ -1,4 +1,4 @@
-"""The public names and flags are promises. After adding or widening one, run this file to add it to the snapshot."""
+"""The names and flags that the docs show are promises. After adding or widening one, run this file to record it."""
 
 import ast
 import dataclasses
@@ -6,6 +6,7 @@ import importlib
 import inspect
 import re
 import tomllib
+from itertools import chain
 from pathlib import Path
 from runpy import run_path
 
@@ -69,7 +70,9 @@ def flags(command, parser):
 
 
 def interface():
-    lines = [describe(name, value) for name, value in public_objects()]
+    docs = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    shown = {"__call__", *mp.__all__, *chain(*DOCUMENTED.values()), *re.findall(r"[.`](\w+)", docs)}
+    lines = [describe(name, value) for name, value in public_objects() if name.rpartition(".")[2] in shown]
     for options in (RunOptions, EMOptions):
         lines += [f"{options.__name__}.{field.name} = {field.default!r}" for field in dataclasses.fields(options)]
     for verb in VERBS:
@@ -115,20 +118,12 @@ def keeps(line, promise):
     return line == promise
 
 
-def with_additions(promises, today):
-    """Every promise in its order, with each new line beside its neighbour in `today`."""
-    lines, position = list(promises), 0
-    for line in today:
-        if line not in lines:
-            lines.insert(position, line)
-        position = lines.index(line) + 1
-    return lines
+def broken(promises, today):
+    return [promise for promise in promises if promise not in today and not any(keeps(line, promise) for line in today)]
 
 
 def test_every_promise_is_kept():
-    today = interface()
-    changed = [promise for promise in SNAPSHOT.read_text().splitlines() if promise not in today]
-    assert [promise for promise in changed if not any(keeps(line, promise) for line in today)] == []
+    assert broken(SNAPSHOT.read_text().splitlines(), interface()) == []
 
 
 def test_the_snapshot_has_every_name_and_flag():
@@ -150,10 +145,6 @@ def test_the_snapshot_has_every_name_and_flag():
 def test_a_promise_may_only_widen(promise, wider, breaks):
     assert keeps(wider, promise)
     assert [line for line in breaks if keeps(line, promise)] == []
-
-
-def test_writing_the_snapshot_only_adds():
-    assert with_additions(["a", "gone", "c"], ["a", "c", "new"]) == ["a", "gone", "c", "new"]
 
 
 def test_every_public_name_has_a_docstring():
@@ -188,4 +179,5 @@ def test_the_oldest_constraints_are_the_floors_of_the_metadata():
 
 
 if __name__ == "__main__":
-    SNAPSHOT.write_text("\n".join(with_additions(SNAPSHOT.read_text().splitlines(), interface())) + "\n")
+    # A broken promise stays, and fails its test, until somebody deletes its line and writes the upgrade step.
+    SNAPSHOT.write_text("\n".join([*interface(), *broken(SNAPSHOT.read_text().splitlines(), interface())]) + "\n")

@@ -69,7 +69,7 @@ def parent_ids(context_ids: Sequence[str], addressee: int) -> list[str] | None:
 
 
 def ranking_columns(context: Sequence[Mapping[str, Any]], ranked_ids: Sequence[str]) -> list[int]:
-    """The position of each id that the structural model ranked, then `NEW_THREAD` for its last option.
+    """The position of each id that the parser ranked, then `NEW_THREAD` for its last option.
 
     Args:
         context: A window of messages, each with its `id`.

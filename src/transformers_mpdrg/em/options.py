@@ -28,11 +28,9 @@ class EMOptions:
     )
     alpha_target: float = option(0.8, "Alpha is the largest share whose validation accuracy is over this.")
     alpha_floor: float = option(0.1, "The least that validation may set alpha to.")
-    prior: str = option(
-        "structure", "The structural model, or the paper's uniform prior.", choices=["structure", "uniform"]
-    )
+    prior: str = option("structure", "The parser, or the paper's uniform prior.", choices=["structure", "uniform"])
     new_thread_candidate: bool | None = option(
-        None, "Whether a message may answer nothing. By default it may with the structural prior only."
+        None, "Whether a message may answer nothing. By default it may with the parser as the prior only."
     )
     likelihood_weight: float | None = option(
         None, "The log-likelihood's weight. By default 1 with the uniform prior, else fitted on validation links."
@@ -41,7 +39,7 @@ class EMOptions:
     m_step_size: int | None = option(
         None, "Examples trained on in a round, the selected ones repeated as needed. By default, the shard's size."
     )
-    prune_top_k: int | None = option(None, "Score only this many of the structural model's best candidates.")
+    prune_top_k: int | None = option(None, "Score only this many of the parser's best candidates.")
     prune_mass: float | None = option(
         None, "Score only the candidates that hold this much of the prior, and skip an example if one does."
     )

@@ -27,7 +27,7 @@ _OF_RESPONSE = ("log_likelihood", "tokens")
 def load_test_examples(run: RunOptions, trainer: EMTrainer, reader_options: Mapping[str, Any]) -> Dataset:
     """The test file's examples. Only those to be tested, which answer a message in their window, keep given links.
 
-    The others stay in the set because the structural model reads the chat around each example.
+    The others stay in the set because the parser reads the chat around each example.
     """
     chat = load_held_out(run.test_file or [], reader_options)
     examples = examples_for(run, chat, trainer.processing_class)

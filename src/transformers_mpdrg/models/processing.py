@@ -120,7 +120,7 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
 
     @property
     def structure(self) -> StructureModel:
-        """The structural model: the checkpoint's own, else the one that ships with the package."""
+        """The parser: the checkpoint's own, else the one that ships with the package."""
         if self._structure is None:
             self._structure = StructureModel.from_pretrained()
         return self._structure
@@ -170,7 +170,7 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
     def save_pretrained(
         self, save_directory: str | os.PathLike[str], push_to_hub: bool = False, **kwargs: Any
     ) -> list[str]:
-        """Write the settings, the tokenizer, the structural model, the code that loads them, and a card.
+        """Write the settings, the tokenizer, the parser, the code that loads them, and a card.
 
         Args:
             save_directory: The folder, which is made if it is missing.

@@ -52,7 +52,7 @@ class MultiPartyResponsePipeline(AddresseePipeline):
         Args:
             inputs: An input is a dict with `messages` and `speaker`. `addressee` is the position in `messages` to
                 answer, `"all"` for each message in the model's window, or `"open"` for the latest unanswered question.
-                `addressee_id` names it by id. With neither, the structural model chooses. `speaker_name` and `time`
+                `addressee_id` names it by id. With neither, the parser chooses. `speaker_name` and `time`
                 describe the reply to come.
             batch_size: How many inputs are answered together.
             generate_options: `system_prompt` instructs an instruct model or an endpoint. `multiline` keeps a reply's

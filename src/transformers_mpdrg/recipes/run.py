@@ -26,6 +26,7 @@ from ..models.loading import find_backbone, load_for_training
 from ..models.processing import AddresseeProcessor
 from ..models.seq2seq import FOCUS
 from ..parsing.network.structure import StructureModel
+from ..runs.checkpoints import resumed_identity
 from ..runs.folder import refuse_occupied
 from ..runs.waiting import once_on_each_node
 from .scratch_model import build_from_scratch
@@ -131,6 +132,9 @@ def build_trainer(run: RunOptions, args: EMTrainingArguments, reader_options: Ma
     if not (args.resume_from_checkpoint or args.overwrite_output_dir):
         refuse_occupied(Path(args.output_dir))  # now, rather than after minutes of reading
     run = resolved(run, args)
+    if not run.addressee_mode:  # a resumed run keeps its own, whatever a new one would get
+        earlier = resumed_identity(Path(args.output_dir), args.resume_from_checkpoint)
+        run = replace(run, addressee_mode=earlier.get("addressee_mode"))
     chat, held_out = load_chats(run, args.seed, reader_options)
     model, processor = load_model_and_processor(run, chat, args.seed)
     train = examples_for(run, chat, processor)

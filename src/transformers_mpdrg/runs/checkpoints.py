@@ -114,6 +114,13 @@ def load_likelihood_weight(checkpoint: Path) -> float:
     return _read(checkpoint)["likelihood_weight"]
 
 
+def resumed_identity(folder: Path, resume_from_checkpoint: str | bool | None) -> dict[str, Any]:
+    """The `RunIdentity` that resuming the run in `folder` will have to match. It is empty for a new run."""
+    named = [Path(str(resume_from_checkpoint))] if resume_from_checkpoint else []
+    places = list(all_checkpoints(folder).values()) if resume_from_checkpoint is True else named
+    return next((_read(place)["run"] for place in reversed(places) if not find_corruption(place)), {})
+
+
 def all_checkpoints(folder: Path) -> dict[int, Path]:
     """A run's checkpoints by step, oldest first."""
     matches = ((re.fullmatch(r"checkpoint-(\d+)", path.name), path) for path in folder.glob("checkpoint-*"))

@@ -1,1 +1,1 @@
-"""The structural model. It runs on numpy, and travels with every checkpoint as remote code."""
+"""The parser's network. It runs on numpy, and travels with every checkpoint as remote code."""

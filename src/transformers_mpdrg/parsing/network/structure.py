@@ -1,4 +1,4 @@
-"""The structural model: who replies to what, from distance, time, speakers, mentions and shared words."""
+"""The parser's network: who replies to what, from distance, time, speakers, mentions and shared words."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What the structural model reads from each message on its own."""
+"""What the parser reads from each message on its own."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Labelled messages, turned into the arrays that the structural network trains on."""
+"""Labelled messages, turned into the arrays that the parser's network trains on."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -47,7 +47,7 @@ class ExampleBlock(NamedTuple):
 
 
 def conversations_of(messages: Iterable[Row]) -> Iterator[list[Row]]:
-    """Each conversation without its system lines, which the structural model never sees."""
+    """Each conversation without its system lines, which the parser never sees."""
     written = (message for message in messages if not is_system(message))
     return (list(group) for _, group in groupby(written, lambda message: message.get("conversation")))
 

@@ -1,4 +1,4 @@
-"""Gradient descent on the structural network. Only this file of the parser and `tensors` need torch."""
+"""Gradient descent on the parser's network. Only this file of the parser and `tensors` need torch."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The structural network and its examples on torch."""
+"""The parser's network and its examples on torch."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""The words that the structural network has a vector for."""
+"""The words that the parser's network has a vector for."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
