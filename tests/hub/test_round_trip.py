@@ -1,6 +1,7 @@
 """The real client pushes to a stand-in for the Hub, and a process without this package loads from it."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +21,8 @@ HISTORY = {"em_history.json", "em_history.png"}
 def trip(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hub")
     with running_hub() as hub:
-        for script, paths in (("with_package", {"PYTHONPATH": str(HERE.parent)}), ("without_package", {})):
+        with_tests = os.pathsep.join(filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")]))
+        for script, paths in (("with_package", {"PYTHONPATH": with_tests}), ("without_package", {})):
             done = subprocess.run(
                 [sys.executable, HERE / f"{script}.py"],
                 cwd=folder,

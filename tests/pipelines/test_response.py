@@ -158,3 +158,11 @@ def test_kinds_of_input_and_generation_arguments(respond):
 def test_bad_input(respond, request_, message):
     with pytest.raises(ValueError, match=message):
         respond(request_)
+
+
+def test_a_reply_sees_its_whole_conversation_where_channels_alternate():
+    model, processor = tiny_model()
+    respond = pipeline("multi-party-response", model=model, processor=processor, max_new_tokens=4)
+    mixed = [message | {"conversation": "ab"[index % 2]} for index, message in enumerate(tiny_chat(8))]
+    found, alone = (respond({"messages": chat, "speaker": "bot", "addressee": "all"}) for chat in (mixed, mixed[1::2]))
+    assert [reply | {"addressee": reply["addressee"] // 2} for reply in found] == alone

@@ -23,6 +23,7 @@ INPUT_KEYS = ("messages", "speaker", "speaker_name", "addressee", "addressee_id"
 
 RowsByPosition = dict[int, Row]  # in the order of the log
 Withhold = Callable[[list[Row]], list[Row]]
+_FURTHEST_AMONG_OTHERS = 1000  # messages back, where conversations alternate
 
 
 class Log:
@@ -44,7 +45,9 @@ class Log:
         for position in reversed(range(end)):
             row = as_row(messages[position], position)
             if latest and row.get("conversation") != next(iter(latest.values())).get("conversation"):
-                break
+                if end - position > _FURTHEST_AMONG_OTHERS:
+                    break
+                continue
             if not is_system(row):
                 latest[position] = row
             if len(latest) == size:
