@@ -177,9 +177,20 @@ def test_no_old_text_survives_in_a_file_of_many_pages(saved, tmp_path):
     assert b"0old" not in stored_bytes(tmp_path / "memory") and len(memory) == 40
 
 
-def test_a_person_keeps_one_pseudonym_in_every_export(remember):
-    memory = remember(CHAT[:5], CHAT[4:], pseudonyms=True)
-    assert memory.search(BILLING)[0]["confirmed"]
+def test_a_person_keeps_one_pseudonym_in_every_export_even_if_it_does_not_know_them(saved, tmp_path):
+    chat = office_chat(("yemi", "ask Dario Kovac, or use Kovac's `billctl` (cc @dario, Marsh).", 3))
+    memory = saved(chat[:5], chat[5:6], chat[6:], pseudonyms=True)
+    assert answers(memory, BILLING)[1] == "ask user3, or use user3's `billctl` (cc @user3, user1)."
+    assert memory.search(BILLING)[0]["confirmed"] and b"kovac" not in stored_bytes(tmp_path / "memory").lower()
+    with pytest.raises(ValueError, match="only part of somebody's name"):
+        memory.exclude("Kovac")
+
+
+def test_a_conversation_is_followed_under_a_new_name(remember):
+    memory = remember(CHAT, [row | {"conversation": "help (1)"} for row in EDITED])
+    assert answers(memory, BILLING) == [EDITED[4]["text"]] and memory.search(VPN)[0]["conversation"] == "help (1)"
+    memory.add([row | {"conversation": "other", "time": row["time"] + 1} for row in CHAT])
+    assert sorted(answers(memory, BILLING)) == [SECRET, EDITED[4]["text"]]
 
 
 @pytest.mark.parametrize("export", ["slack", "mattermost.jsonl", "zulip", "teams"])

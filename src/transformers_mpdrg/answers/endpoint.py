@@ -85,7 +85,7 @@ class Endpoint:
             ) as client:
                 with anyio.fail_after(self.timeout):
                     choice = (await client.chat.completions.create(**request)).choices[0]
-            return choice.message.content, choice.finish_reason
+            return choice.message.content, str(choice.finish_reason)
 
         try:
             with start_blocking_portal() as portal:  # a thread of its own, as the caller's may run a loop already

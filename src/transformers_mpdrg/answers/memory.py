@@ -21,7 +21,7 @@ from .store.answers import AnswerIndex, answers_to, read_vectors
 from .store.database import Database
 from .store.folder import Folder, is_saved_memory, open_saved, replacing
 from .store.messages import moment_of
-from .store.people import find_in_memory, forget, stored_opt_outs
+from .store.people import check_names, find_in_memory, forget, stored_opt_outs
 from .threads import check_confidence
 from .timeline import Moment
 
@@ -161,7 +161,7 @@ class AnswerMemory:
             opt_outs = stored_opt_outs(index.database, exclude_speakers)
             find_in_memory(index.database, opt_outs)
             opt_outs.study(export.read)
-            opt_outs.check_names()
+            check_names(index.database, opt_outs)
             forget(index, opt_outs)
             addition = Addition(index, export, opt_outs)
             addition.apply(include_private=include_private, whole_export=whole_export, min_confidence=min_confidence)
@@ -188,7 +188,7 @@ class AnswerMemory:
             opt_outs = stored_opt_outs(index.database, speakers)
             find_in_memory(index.database, opt_outs)
             if index.database.value("SELECT 1 FROM conversations"):  # a new memory knows nobody yet
-                opt_outs.check_names()
+                check_names(index.database, opt_outs)
             forget(index, opt_outs)
             index.update(self.encoder.encode)
 

@@ -31,8 +31,10 @@ Chat = str | os.PathLike[str] | Iterable[Row]
 
 LEFT_OUT = "private conversations left out (see --include_private)"
 HIDDEN = "of those, kept from an earlier run but no longer answered from"
+RENAMED = "conversations that the memory held under another name"
 ERASED = "of those, erased from the memory"
 
+_FEWEST_SHARED_MESSAGES = 3
 _REAL_COLUMNS = ("speaker", "speaker_name", "speaker_aliases", "text")
 
 
@@ -75,12 +77,14 @@ class Addition:
         self._people = People(self._database)
         self._pseudonyms = None
         if self._database.get("pseudonyms"):
-            self._pseudonyms = Pseudonyms(cast(Iterable[Message], export.read()), numbers=self._people.number)
+            everybody = chain(cast(Iterable[Message], export.read()), self._people.recall(export.read()))
+            self._pseudonyms = Pseudonyms(everybody, numbers=self._people.number)
         self.notes: Counter[str] = Counter()
 
     def apply(self, *, include_private: bool, whole_export: bool | None, min_confidence: float) -> None:
         """Store it. The arguments are those of `AnswerMemory.add`."""
         database, export = self._database, self._export
+        self._follow_new_names()
         is_asked_for = include_private or self._is_one_named_chat()
         parser = DiscourseParser()
         for name in export.conversations:
@@ -105,6 +109,25 @@ class Addition:
                 "Every conversation is private, so nothing is left. If its members agree, pass --include_private."
             )
         self._apply_notices()
+
+    def _follow_new_names(self) -> None:
+        """Know a stored conversation by its messages, as a channel can be renamed and a log is named after its file."""
+        database, export = self._database, self._export
+        names = {conversation_key(name): name for name in export.conversations}
+        stored = dict(map(tuple, database.execute("SELECT key, number FROM conversations")))
+        unclaimed = {number for key, number in stored.items() if key not in names}
+        query = "SELECT DISTINCT conversation FROM messages WHERE content = ? AND time = ?"
+        for key, name in names.items():
+            if key in stored or not unclaimed:
+                continue
+            spoken = [(content_of(row), row["time"]) for row in export.read([name]) if not is_system(row)]
+            holders = chain.from_iterable(database.column(query, *message) for message in spoken)
+            for number, shared in Counter(filter(unclaimed.__contains__, holders)).most_common(1):
+                size = min(len(spoken), database.value("SELECT count(*) FROM messages WHERE conversation = ?", number))
+                if shared >= _FEWEST_SHARED_MESSAGES and 2 * shared > size:
+                    database.execute("UPDATE conversations SET key = ? WHERE number = ?", (key, number))
+                    unclaimed.remove(number)
+                    self.notes[RENAMED] += 1
 
     def _is_one_named_chat(self) -> bool:
         """Whether the input is one conversation that the user chose, which asks for it even if it is private.

@@ -1,17 +1,23 @@
 """The people of a memory: their numbers, their names, and their opt-outs."""
 
 import json
+import re
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from ...core.errors import InputError
-from ...core.schema import names_of
+from ...core.schema import Message, names_of, new_message
 from ...parsing.network.labels import Row
 from ..opt_out import OptOuts, Speakers, name_digest
 from ..quotations import Quotations
 from .answers import AnswerIndex
+from .conversations import conversation_key
 from .database import Database
 from .messages import rewrite_message, storable
 from .schema import EXCLUDED
+
+_LONGEST_NAME = 4  # in words
+_AROUND_A_NAME = re.compile(r"""['’]s\b|[\s,:;!?()<>"“”@*/]|\.(?!\w)""")
 
 
 class People:
@@ -20,11 +26,14 @@ class People:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._has_pseudonyms = database.get("pseudonyms")
+        self._recalled: dict[str, int] = {}
         self._added: dict[tuple[str, ...], int] = {}
 
     def number(self, key: str) -> int:
         """The number of the person with this real key."""
-        known = self._database.value("SELECT number FROM people WHERE key = ?", name_digest(key))
+        known = self._recalled.get(key) or self._database.value(
+            "SELECT number FROM people WHERE key = ?", name_digest(key)
+        )
         return known or self._database.put("people", {"key": name_digest(key)})
 
     def add(self, message: Row) -> int:
@@ -35,7 +44,34 @@ class People:
             for name in names:
                 shown = None if self._has_pseudonyms else storable(name)
                 self._database.put("names", {"person": person, "digest": name_digest(name), "name": shown})
+                parts = name.split() if self._has_pseudonyms and " " in name else []
+                for part in filter(str.istitle, parts):
+                    self._database.put("name_parts", {"digest": name_digest(part), "person": person})
         return self._added[names]
+
+    def recall(self, messages: Iterable[Row]) -> Iterator[Message]:
+        """An empty message for each stored person whom a text may name, so that `Pseudonyms` knows them too.
+
+        The memory has only digests of their names, so each run of words is tried against those.
+        """
+        database = self._database
+        names = dict(map(tuple, database.execute("SELECT digest, person FROM names")))
+        parts = dict(map(tuple, database.execute("SELECT digest, person FROM name_parts")))
+        found: dict[tuple[str, str, int], None] = {}
+        for message in messages if names else ():
+            words = _AROUND_A_NAME.sub(" ", message["text"]).split()
+            for start in range(len(words)):
+                for name in (" ".join(words[start : start + length]) for length in range(1, _LONGEST_NAME + 1)):
+                    key = name_digest(name)
+                    if person := names.get(key) or (name.istitle() and parts.get(key)):
+                        found[message["conversation"], name, person] = None
+        query = "SELECT person FROM messages JOIN conversations ON conversations.number = conversation WHERE key = ?"
+        members = {place: set(database.column(query, conversation_key(place))) for place in {key[0] for key in found}}
+        for place, name, person in found:
+            self._recalled[f"person {person}#"] = person
+            # A plain word is a name only in a conversation of its bearer's.
+            message = new_message("", "", f"person {person}#", "", speaker_name=name)
+            yield {**message, "conversation": place if person in members[place] else ""}
 
 
 def stored_opt_outs(database: Database, speakers: Speakers = ()) -> OptOuts:
@@ -59,6 +95,14 @@ def find_in_memory(database: Database, opt_outs: OptOuts) -> None:
     for people in database.column("SELECT DISTINCT people FROM answers WHERE thread IS NULL"):
         for name in json.loads(people):
             opt_outs.meet(name_digest(name), [(name_digest(name), name)])
+
+
+def check_names(database: Database, opt_outs: OptOuts) -> None:
+    """As `OptOuts.check_names`, but it also knows half a name where only digests are stored."""
+    for key, name in opt_outs.unmatched.items():
+        if database.value("SELECT 1 FROM name_parts WHERE digest = ?", key):
+            raise InputError(f"{name!r} is only part of somebody's name. To exclude them, give the whole name.")
+    opt_outs.check_names()
 
 
 def forget(index: AnswerIndex, opt_outs: OptOuts) -> None:

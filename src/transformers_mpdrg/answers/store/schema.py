@@ -25,6 +25,8 @@ CREATE TABLE names (
     name TEXT,                    -- NULL in a memory with pseudonyms
     PRIMARY KEY (person, digest)
 ) WITHOUT ROWID;
+-- Only with pseudonyms: the first names and surnames, which a later export may use without knowing their bearer.
+CREATE TABLE name_parts (digest INTEGER PRIMARY KEY, person INTEGER NOT NULL REFERENCES people);
 CREATE TABLE opted_out_names (digest INTEGER PRIMARY KEY);
 CREATE TABLE opted_out_lines (digest INTEGER PRIMARY KEY);
 
@@ -51,6 +53,7 @@ CREATE TABLE messages (
 CREATE INDEX messages_in_order ON messages (conversation);
 CREATE INDEX messages_by_time ON messages (conversation, time);
 CREATE INDEX messages_by_id ON messages (conversation, id);
+CREATE INDEX messages_by_content ON messages (content, time);
 CREATE INDEX messages_by_thread ON messages (conversation, thread);
 CREATE INDEX messages_by_parent ON messages (parent);
 
