@@ -7,7 +7,7 @@ import pytest
 from datasets import Dataset
 from tiny import tiny_chat, tiny_model
 from tiny_checkpoints import saved_checkpoint, stock_checkpoint
-from transformers import BartForConditionalGeneration, T5Config, T5ForConditionalGeneration, pipeline
+from transformers import BartForConditionalGeneration, PegasusConfig, pipeline
 
 from transformers_mpdrg.models.replies import generate_replies
 from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT
@@ -52,10 +52,9 @@ def test_models_that_would_ignore_the_addressee_are_refused(tmp_path):
     plain = BartForConditionalGeneration.from_pretrained(stock_checkpoint(tmp_path / "bart", "input"))
     with pytest.raises(ValueError, match="no addressee table"):
         pipeline(TASK, model=plain)
-    config = T5Config(vocab_size=8, d_model=4, d_kv=2, d_ff=4, num_layers=1, num_heads=1)
-    T5ForConditionalGeneration(config).save_pretrained(tmp_path / "t5")
-    with pytest.raises(ValueError, match="t5 model, which is not supported"):
-        pipeline(TASK, model=str(tmp_path / "t5"))
+    PegasusConfig().save_pretrained(tmp_path / "pegasus")
+    with pytest.raises(ValueError, match="pegasus model, which is not supported"):
+        pipeline(TASK, model=str(tmp_path / "pegasus"))
 
 
 def test_it_chooses_the_likeliest_message_by_someone_else(respond):

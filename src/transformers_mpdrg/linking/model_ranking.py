@@ -111,7 +111,7 @@ class ModelRanker:
         """A log-likelihood for each option of each ranking, or NaN for one that is not among the `choices`."""
         table = np.full(choices.shape, np.nan)
         work = np.flatnonzero(choices.any(axis=1))
-        batch = Candidates([examples[row] for row in work], choices[work])
+        batch = Candidates([examples[row] for row in work.tolist()], choices[work])
         table[work] = apply_scorer(model_likelihood, self.model, self.processor, batch)
         rows = zip(table, examples, rankings, strict=True)
         return [row[ranking_columns(example["messages"], ranking.ids)] for row, example, ranking in rows]

@@ -41,7 +41,8 @@ def export_metric(name: str, directory: str | os.PathLike[str]) -> str:
     if target.exists():
         raise FileExistsError(f"{target} already exists. Remove it, or choose another directory.")
     script = source.name
-    modules = flatten({f"metrics.spaces.{script}.{script}": script})
+    entry = f"metrics.spaces.{script}.{script}"
+    modules = flatten([entry], names={entry: script}, replaced={})
     # evaluate fetches only the files that the script itself imports, in lines that are not indented.
     for module in sorted(modules.keys() - {script}):
         modules[script] += f"from .{module} import __name__ as _\n"
