@@ -87,6 +87,13 @@ def test_a_phone_shows_enough_of_each_candidate(page):
     assert page.each("#candidates .text", is_whole) == [True]
 
 
+def test_the_panel_shows_how_old_each_candidate_is_and_how_many_links_wait(page):
+    times = {"a": 0, "b": 3 * 86_400 - 7200, "c": 3 * 86_400 - 300}
+    page.open({**row, "time": 1_700_000_000 + times.get(row["id"], 3 * 86_400)} for row in CHAT)
+    page.press("v2")
+    assert page.each("#progress, .candidate .time") == ["1 done, 4 to go", "−5 min", "−2 h", "−3 days"]
+
+
 def test_unanswered_questions_follow_the_corrections(page):
     page.open(CHAT)
     page.choose("show", "Unanswered questions")

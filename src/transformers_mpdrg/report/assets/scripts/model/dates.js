@@ -51,6 +51,14 @@ export function timeLabel(message) {
   return time === null ? "" : new Date(time * 1000).toISOString().match(/T(\d\d:\d\d)/)[1];
 }
 
+/** How long before a message an earlier one came, such as "5 min", or "" where either has no time. */
+export function gapLabel(earlier, message) {
+  if (chat.time[earlier] === null || chat.time[message] === null) return "";
+  const minutes = Math.max(0, Math.round((chat.time[message] - chat.time[earlier]) / 60));
+  if (minutes < 60) return `${minutes} min`;
+  return minutes < 48 * 60 ? `${Math.round(minutes / 60)} h` : `${Math.round(minutes / (24 * 60))} days`;
+}
+
 /** Whether two messages share their conversation and their day. */
 export const inSameSection = (one, other) => inSameConversation(one, other) && days[one] === days[other];
 

@@ -84,6 +84,9 @@ export function jumpTo(message, { place = null, filters = view.filters } = {}) {
   messageList.reveal(message);
 }
 
+/** The messages of the open thread, or else those that pass the filters. */
+export const shownMessages = () => (view.filters.thread === NONE ? view.matching : messagesInThreadOf(view.filters.thread));
+
 /** The present view, for `go`. */
 export function currentView() {
   return { filters: view.filters, place: messageList.place(), selected: view.selected, isReviewing: view.isReviewing };
@@ -112,7 +115,7 @@ function show({ filters, place, selected, isReviewing, review = view.review }) {
   Object.assign(view, { filters, selected, isReviewing, matching: matchingMessages(filters) });
   view.review = isReviewing ? review : NO_REVIEW;
   if (!isReviewing) view.pickingFor = NONE;
-  const messages = filters.thread === NONE ? view.matching : messagesInThreadOf(filters.thread);
+  const messages = shownMessages();
   // The bars around the list take their size first.
   emit("filter");
   emit("select");

@@ -2,11 +2,12 @@
 
 import { NONE, chat, nameOf } from "../model/chat.js";
 import { corrections, disputedEdits, hasEdits } from "../model/corrections.js";
-import { timeLabel } from "../model/dates.js";
+import { gapLabel, timeLabel } from "../model/dates.js";
 import { candidatesOf, linkSource, parentsOf, startsThread } from "../model/links.js";
 import { on, view } from "../model/view.js";
 import { byId, counted, element, meter, numeral, paint } from "./dom.js";
 import { messageList } from "./message_list.js";
+import { shownMessages } from "./navigation.js";
 import { canConfirm, canUndo, hasPreviousLink, messageUnderReview } from "./review.js";
 import { textNode } from "./text.js";
 
@@ -33,7 +34,9 @@ function showPanel() {
   if (!view.isReviewing) return;
 
   byId("review-title").textContent = panelTitle(message, isPicking);
-  byId("reviewed").replaceChildren(...(message === NONE ? [] : [paint(messageSummary(message), message)]));
+  const waiting = shownMessages().filter((message) => linkSource(message) === "predicted");
+  byId("progress").textContent = `${numeral(corrections.size)} done, ${numeral(waiting.length)} to go`;
+  byId("reviewed").replaceChildren(...(message === NONE ? [] : [paint(messageSummary(message, timeLabel(message)), message)]));
   const candidates = message === NONE || isPicking ? [] : candidatesOf(message);
   byId("candidates").replaceChildren(...candidates.map((candidate, index) => candidateButton(message, candidate, index)));
 
@@ -53,11 +56,11 @@ function panelTitle(message, isPicking) {
   return titles[linkSource(message)] ?? "What does this reply to?";
 }
 
-function messageSummary(message) {
+function messageSummary(message, when) {
   return element(
     "span",
     { className: "summary" },
-    element("span", { className: "time" }, timeLabel(message)),
+    element("span", { className: "time" }, when),
     element("bdi", { className: "quoted-name" }, nameOf(message)),
     " ",
     textNode(chat.text[message]),
@@ -67,15 +70,19 @@ function messageSummary(message) {
 function candidateButton(message, { parent, probability }, index) {
   const isNewThread = parent === NONE;
   const number = isNewThread ? 0 : index + 1;
+  // A time of day would hide that a candidate is from last week.
+  const gap = isNewThread ? "" : gapLabel(parent, message);
   const button = element(
     "button",
     { className: "candidate", ariaPressed: isNewThread ? startsThread(message) : parentsOf(message).includes(parent) },
     element("kbd", {}, String(number)),
-    isNewThread ? element("span", { className: "summary" }, "Nothing: it starts a thread") : messageSummary(parent),
+    isNewThread ? element("span", { className: "summary" }, "Nothing: it starts a thread") : messageSummary(parent, gap && `−${gap}`),
     probability !== null && element("span", { className: "link" }, ...meter(probability)),
   );
   Object.assign(button.dataset, { command: "chooseCandidate", number });
-  return isNewThread ? button : paint(button, parent);
+  if (isNewThread) return button;
+  button.title = chat.text[parent];
+  return paint(button, parent);
 }
 
 /** Give the candidates their numbers in the list as well, where the reader sees them in context. */

@@ -91,11 +91,14 @@ function threadButton(message) {
   return commandButton(options, element("span", {}, "Thread of "), numeral(size));
 }
 
+function showInChatButton(message) {
+  return commandButton({ command: "showInChat", message, className: "go", title: "Clear the filters and go there" }, "Show in chat");
+}
+
 /** A parent that the filters hide. It takes one line until it is opened. */
 function quoteNode(parent) {
   const name = element("bdi", { className: "quoted-name" }, nameOf(parent));
-  const options = { command: "showInChat", message: parent, className: "go", title: "Clear the filters and go there" };
-  const quote = element("div", { className: "quote" }, name, textNode(chat.text[parent]), commandButton(options, "Show in chat"));
+  const quote = element("div", { className: "quote" }, name, textNode(chat.text[parent]), showInChatButton(parent));
   Object.assign(quote.dataset, { command: "showParent", message: parent, quoted: parent });
   return quote;
 }
@@ -107,7 +110,8 @@ function outcomeNode(question) {
   const node = element("div", { className: "outcome" }, element("span", { className: `badge ${status}` }, status));
   const solution = solutionOf(question);
   if (solution === NONE) return node;
-  node.append(element("bdi", { className: "quoted-name" }, nameOf(solution)), textNode(chat.text[solution]));
+  const name = element("bdi", { className: "quoted-name" }, nameOf(solution));
+  node.append(name, textNode(chat.text[solution]), showInChatButton(solution));
   node.dataset.quoted = solution;
   return node;
 }
@@ -133,7 +137,6 @@ function generatedNode(reply) {
 }
 
 function sourceNode(source) {
-  const options = { command: "showInChat", message: source.message, className: "go", title: "Go to this message" };
   const label = element(
     "small",
     {},
@@ -142,7 +145,7 @@ function sourceNode(source) {
     source.id && `, message ${source.id}`,
     source.similarity !== null && `, similarity ${source.similarity.toFixed(2)}`,
     source.confirmed && ", confirmed by the asker",
-    source.message !== NONE && commandButton(options, "Show in chat"),
+    source.message !== NONE && showInChatButton(source.message),
   );
   const question = source.question ? [element("span", {}, "Asked:"), textNode(source.question)] : [];
   const answer = [element("span", {}, "Answer:"), textNode(source.text)];

@@ -3,11 +3,11 @@
 import { NONE, allMessages, chat, isSystem, nameOf } from "../model/chat.js";
 import { weekLabel } from "../model/dates.js";
 import { KINDS, NO_FILTERS, QUESTION_KINDS, activeFilters } from "../model/filters.js";
-import { messagesInThreadOf, threadOf } from "../model/threads.js";
+import { threadOf } from "../model/threads.js";
 import { on, view } from "../model/view.js";
 import { byId, counted, element, numeral, paint } from "./dom.js";
 import { focusList } from "./message_list.js";
-import { removeFilters, setFilters } from "./navigation.js";
+import { removeFilters, setFilters, shownMessages } from "./navigation.js";
 
 const MENUS = { conversation: Number, speaker: Number, show: String }; // Each filter, and the type of its values.
 const ALWAYS_OFFERED = ["all", ...QUESTION_KINDS, "corrected"];
@@ -65,7 +65,7 @@ function showFilters() {
   byId("chips").replaceChildren(...active.map(chip));
   byId("filter-bar").hidden = active.length === 0;
 
-  const shown = filters.thread === NONE ? view.matching : messagesInThreadOf(filters.thread);
+  const shown = shownMessages();
   byId("empty").hidden = shown.length > 0;
   byId("status").textContent = summary(shown);
 }
