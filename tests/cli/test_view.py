@@ -1,3 +1,4 @@
+import io
 import json
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from help_chats import linked_chat
 from tiny_encoder import saved_encoder
 
 from mpdrg.cli import main
+from transformers_mpdrg import write_thread_page
 
 
 @pytest.fixture
@@ -143,3 +145,50 @@ def test_pseudonyms_drop_where_another_chats_source_is_from(view, caplog):
 def test_a_percentage_as_probability_is_refused(view):
     write_rows("replies.jsonl", [{"addressee_id": "a", "response": "x", "probability": 62}])
     assert "replies.jsonl: Reply 1 has the probability 62" in view(CHAT, "--replies", "replies.jsonl", status=1).err
+
+
+WORKSPACE = [
+    *CHAT,
+    {"conversation": "dm", "id": "x", "speaker": "fennec", "text": "the vault code is ZEBRA", "is_private": True},
+]
+
+
+def test_private_conversations_are_left_out_and_counted(view):
+    shown = view(WORKSPACE)
+    assert "ZEBRA" not in shown.out and embedded_data(shown.out)["conversations"] == ["c"]
+    assert "private conversations left out (see --include_private): 1" in shown.err
+    assert "ZEBRA" in view(WORKSPACE, "--include_private").out
+    assert "ZEBRA" in view(WORKSPACE[3:]).out
+
+
+def test_write_thread_page_leaves_private_conversations_out():
+    default, whole = io.StringIO(), io.StringIO()
+    replies = [{"conversation": "dm", "addressee_id": None, "response": "ZEBRA it is"}]
+    with pytest.warns(UserWarning, match="Private conversations left out: 1"):
+        write_thread_page(WORKSPACE, default, title="", replies=replies)
+    write_thread_page(WORKSPACE, whole, title="", replies=replies, include_private=True)
+    assert (default.getvalue().count("ZEBRA"), whole.getvalue().count("ZEBRA")) == (0, 2)
+
+
+@pytest.mark.parametrize("flags", [[], ["--channels", "c"]])
+def test_replies_in_or_from_a_private_conversation_go_with_it(view, caplog, flags):
+    source = {"conversation": "dm", "id": "x", "text": "the vault code is ZEBRA"}
+    in_private = {"conversation": "dm", "addressee_id": None, "response": "ZEBRA it is"}
+    from_private = {"conversation": "c", "addressee_id": "a", "response": "ZEBRA", "sources": [source]}
+    write_rows("replies.jsonl", [in_private, from_private, {"addressee_id": "b", "response": "hold shift"}])
+    page = view(WORKSPACE, "--replies", "replies.jsonl", *flags).out
+    assert "ZEBRA" not in page and len(embedded_data(page)["replies"]) == 1
+    assert "Generated replies left out with their conversations: 2" in caplog.text
+
+
+@pytest.mark.parametrize("flags", [[], ["--pseudonyms"]])
+def test_an_opt_out_takes_words_and_quotations_but_changes_no_link(view, flags):
+    chat = [{**CHAT[0], "text": "my wifi drops near the ZEBRA crossing"}, *CHAT[1:]]
+    chat.append({**CHAT[1], "id": "d", "text": "> my wifi drops near the ZEBRA crossing\nmine too"})
+    write_rows("replies.jsonl", [{"addressee_id": "b", "response": chat[0]["text"]}])
+    page = view(chat, "--exclude_speaker", "Marisol Vega", "--replies", "replies.jsonl", *flags).out
+    data, plain = embedded_data(page), embedded_data(view(chat).out)
+    assert "ZEBRA" not in page and "mine too" in data["text"][3]
+    assert (data["withheld"], data["parents"], data["confidence"]) == ([0], plain["parents"], plain["confidence"])
+    refused = view(chat, "--exclude_speaker", "Marisol", status=1)
+    assert refused.out == "" and "give the whole name" in refused.err

@@ -63,7 +63,18 @@ def test_reviewing_the_least_sure_links(page):
     page.do(click="#undo", keys="u")
     page.do(click="#undo", keys="u")
     assert page.selected() == [["good night", True]]
-    assert read_rows(page.download()) == [{"conversation": "c", "id": "e", "reply_to": ["b"]}]
+    assert read_rows(page.download()) == [
+        {
+            "format_version": 2,
+            "conversation": "c",
+            "id": "e",
+            "speaker": "di",
+            "text": "hold shift",
+            "time": None,
+            "reply_to": ["b"],
+            "parents": [{"speaker": "bo", "text": "where is the grub menu?", "time": None}],
+        }
+    ]
 
 
 @every_device
@@ -238,7 +249,6 @@ def test_an_edit_of_the_files_correction_outlasts_a_reload(page):
     assert (links(page.download()), is_asked(page)) == ({"d": []}, False)
 
 
-@pytest.mark.xfail(reason="The reader does not yet keep the link from before a correction")
 def test_undo_takes_back_a_correction_of_the_file(page):
     view(page, [*GIVEN[:4], {**GIVEN[4], "reply_to": None}], {"b": [], "d": ["c"], "e": ["b"]})
     page.click("#m3 .link")
@@ -344,3 +354,34 @@ def test_the_page_and_parse_agree_inside_a_platforms_thread(page, keys, tmp_path
     parsed = [(list(map(int, row["reply_to"])), threads.index(row["thread"])) for row in rows]
     view(page, chat, links(corrections))
     assert edited == parsed == shown_threads(page)
+
+
+@pytest.mark.parametrize("flags", [[], ["--pseudonyms"], ["--exclude_speaker", "wrenna"]])
+def test_corrections_find_their_messages_in_a_shifted_export(page, tmp_path, flags):
+    lines = [
+        ("U0", "Oakley", "morning"),
+        ("U1", "Marisol", "is the build green?"),
+        ("wrenna", None, "anybody seen my mug?"),
+        ("U2", "Marisol", "yes, since nine"),
+        ("U0", "Oakley Finch", "wrenna: by the sink"),
+    ]
+    chat = [
+        {
+            "conversation": "Oakley and friends",
+            "speaker": key,
+            "speaker_name": name,
+            "text": text,
+            "time": 1_700_000_000 + 60 * minute,
+        }
+        for minute, (key, name, text) in enumerate(lines)
+    ]
+    view(page, chat, None, *flags)
+    page.press(f"jjjjeakk{ENTER}jakk{ENTER}")
+    later, linked = write_rows(tmp_path / "later.jsonl", chat[1:]), tmp_path / "linked.jsonl"
+    assert main(["convert", later, "--corrections", str(page.download()), "-o", str(linked)]) == 0
+    assert links(linked) == {"0": None, "1": None, "2": ["0"], "3": ["1"]}
+
+
+def test_a_correction_to_an_unknown_parent_is_not_downloaded_as_the_parsers_guess(page):
+    view(page, GIVEN, {"b": None, "c": []})
+    assert links(page.download()) == {"b": None, "c": []}

@@ -24,6 +24,8 @@ class Coverage:
     revisions: dict[tuple[str, str], str | None] = field(default_factory=dict)
     # By conversation, id and editor: the latest text of an edit that counts only if the editor wrote the message.
     own_edits: dict[tuple[str, str, str], str] = field(default_factory=dict)
+    # For each of its conversations, also one that was left out, whether it is private.
+    is_private: dict[str, bool] = field(default_factory=dict)
     _revised_at: dict[tuple[str, str], float] = field(default_factory=dict, repr=False)
 
     def revise(self, conversation: str, id: str, text: str | None, time: float | None = None) -> None:

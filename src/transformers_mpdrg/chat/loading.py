@@ -160,7 +160,9 @@ def _read(documents: list[Document], chosen: Reader | None, context: ReadContext
         # Parts that the user named one by one may have gaps between them.
         has_all_parts = len(group) == 1 or not any(part.file and part.file.named_by_user for part in group)
         is_whole = has_all_parts and all(map(reader.is_whole, group))
-        yield from cleaner.clean(_read_group(group, reader, context), location, is_whole=is_whole)
+        for message in cleaner.clean(_read_group(group, reader, context), location, is_whole=is_whole):
+            context.coverage.is_private[message["conversation"]] = message["is_private"]
+            yield message
 
 
 def _read_group(group: list[Document], reader: Reader, context: ReadContext) -> Iterator[Message]:

@@ -7,14 +7,25 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from string import Template
-from typing import IO
+from typing import IO, Any
 
+from tqdm import tqdm
+
+from ..answers.opt_out import Speakers, leave_out
+from ..chat.context import Coverage
+from ..chat.loading import Source, read_messages
+from ..chat.privacy import without_private
 from ..core.files import atomic_write
+from ..linking.parser import DiscourseParser
 from ..parsing.network.labels import Row
-from .page_data import page_data
+from .page_data import page_data, with_text_keys
+from .page_replies import check_replies
+from .page_sharing import hide_names, replies_to_show
+
+Destination = str | os.PathLike[str] | IO[str]
 
 _STYLES = ("base", "frame", "messages", "review", "narrow", "phone")  # Later ones override earlier ones.
 _IMPORT = re.compile(r'^import \{[^}]*\} from "(.+)";\n', re.MULTILINE)
@@ -23,10 +34,13 @@ _EXPORT = re.compile(r"^export ", re.MULTILINE)
 
 def write_thread_page(
     messages: Iterable[Row],
-    file: str | os.PathLike[str] | IO[str],
+    file: Destination,
     *,
     title: str,
     replies: Iterable[Row] | None = None,
+    include_private: bool = False,
+    exclude_speakers: Speakers = (),
+    pseudonyms: bool = False,
 ) -> None:
     """Write a chat as an HTML page for reading its threads and correcting its links. It predicts no link.
 
@@ -40,8 +54,57 @@ def write_thread_page(
         title: The page's heading.
         replies: Generated replies to show under the messages that they answer: rows with `conversation`,
             `addressee_id`, `speaker`, `response` and, optionally, `probability` and `sources`.
+        include_private: Show direct messages and private channels too. One that is the whole input is always shown.
+        exclude_speakers: Leave out these people's words, also where others quote them. Give any name of each.
+        pseudonyms: Replace the names in the messages, the replies and the title.
     """
-    data = json.dumps(page_data(messages, replies or []), separators=(",", ":"), allow_nan=False)
+    rows = with_text_keys(messages)
+    is_private = {row["conversation"]: bool(row.get("is_private")) for row in rows}
+    if not include_private:
+        rows = list(without_private(rows))
+    data, title = _content(rows, check_replies(replies or ()), title, is_private, exclude_speakers, pseudonyms)
+    _write(data, title, file)
+
+
+def view_chat(
+    source: Source,
+    file: Destination,
+    *,
+    parser: DiscourseParser,
+    keep_predicted: bool,
+    title: str,
+    replies: Iterable[Row],
+    exclude_speakers: Speakers,
+    pseudonyms: bool,
+    **reader_options: Any,
+) -> None:
+    """Read a chat, link it and write its page, as `mpdrg view` does. Words and names go last, so no link changes."""
+    checked_replies, coverage = check_replies(replies), Coverage()
+    messages = list(read_messages(source, mark_corrected=True, coverage=coverage, **reader_options))
+    linked = parser.stream(messages, keep_predicted=keep_predicted, candidates=True)
+    rows: list[Row] = list(tqdm(linked, total=len(messages), unit=" messages", smoothing=0, leave=False, disable=None))
+    data, title = _content(rows, checked_replies, title, coverage.is_private, exclude_speakers, pseudonyms)
+    _write({**data, "has_corrections": reader_options.get("corrections") is not None}, title, file)
+
+
+def _content(
+    rows: list[Row],
+    replies: list[Row],
+    title: str,
+    is_private: Mapping[str, bool],
+    exclude_speakers: Speakers,
+    pseudonyms: bool,
+) -> tuple[dict[str, object], str]:
+    """The page's data and title, with nothing that may not be passed on."""
+    rows, replies = leave_out(rows, exclude_speakers, replies_to_show(replies, rows, is_private))
+    is_partial = len({row["conversation"] for row in rows}) < len(is_private)
+    if pseudonyms:
+        rows, replies, title = hide_names(rows, replies, title)
+    return {**page_data(rows, replies), "is_partial": is_partial}, title
+
+
+def _write(content: Mapping[str, object], title: str, file: Destination) -> None:
+    data = json.dumps(content, separators=(",", ":"), allow_nan=False)
     style = "\n".join(_read_asset(f"styles/{name}.css") for name in _STYLES)
     script = _bundle("scripts/main.js", included=set())
     page = Template(_read_asset("page.html")).substitute(

@@ -3,34 +3,50 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from ..answers.cues import confirms, rejects, withdraws
 from ..answers.questions import find_questions
 from ..answers.threads import find_threads
+from ..chat.corrections import CORRECTIONS_VERSION
 from ..core.errors import InputError
 from ..core.schema import PARSED_THREAD, known_thread
 from ..core.versions import FORMAT_VERSION
-from ..parsing.network.labels import Row, is_system
+from ..parsing.network.labels import Row, given_parents, is_system
 from .page_replies import NONE, Positions, place_replies, rounded
 
 _LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 _FINGERPRINT_LENGTH = 24
 
 
-def page_data(messages: Iterable[Row], replies: Iterable[Row]) -> dict[str, object]:
+def with_text_keys(messages: Iterable[Row]) -> list[Row]:
+    """A caller's own rows, with their conversations, ids, links and speakers as strings, as a reader gives them."""
+    rows: list[Row] = []
+    sizes: Counter[str] = Counter()
+    for message in messages:
+        conversation = str(message.get("conversation") or "")
+        id = str(sizes[conversation] if message.get("id") is None else message["id"])
+        sizes[conversation] += 1
+        links = None if message.get("reply_to") is None else [str(parent) for parent in message["reply_to"]]
+        keys = {"conversation": conversation, "id": id, "reply_to": links, "speaker": str(message["speaker"])}
+        rows.append({**message, **keys, "text": "" if message.get("excluded") else message["text"] or ""})
+    return rows
+
+
+def page_data(rows: Sequence[Row], replies: Iterable[Row]) -> dict[str, object]:
     """The JSON object inside a page.
 
-    A row that took its link from a file of corrections has `uncorrected`: the row as it was before.
+    A row that took its link from a file of corrections has `uncorrected`: its link and thread from before.
     """
-    rows, positions = _index(messages)
+    positions = _positions(rows)
     names = _speaker_names(rows)
     speaker_numbers = {speaker: number for number, speaker in enumerate(names)}
     conversation_numbers = {conversation: number for number, conversation in enumerate(positions)}
     threads = _ThreadNumbers(positions)
     questions = _questions(rows)
-    corrected = [position for position, row in enumerate(rows) if row.get("uncorrected") is not None]
+    in_file = [position for position, row in enumerate(rows) if row.get("uncorrected")]
+    corrected = [position for position in in_file if given_parents(rows[position]) is not None]
     return {
         "format_version": FORMAT_VERSION,
         "fingerprint": _fingerprint(rows),
@@ -39,6 +55,9 @@ def page_data(messages: Iterable[Row], replies: Iterable[Row]) -> dict[str, obje
         "conversation": [conversation_numbers[row["conversation"]] for row in rows],
         "id": [row["id"] for row in rows],
         "speaker": [speaker_numbers[row["speaker"]] for row in rows],
+        "own_names": _own_names(rows, names),
+        "withheld": [position for position, row in enumerate(rows) if row.get("excluded")],
+        "redacted": [position for position, row in enumerate(rows) if row.get("is_redacted")],
         "text": [row["text"] for row in rows],
         "time": [_whole_seconds(row.get("time")) for row in rows],
         "system": [int(is_system(row)) for row in rows],
@@ -48,7 +67,9 @@ def page_data(messages: Iterable[Row], replies: Iterable[Row]) -> dict[str, obje
         "candidates": [_candidates(row, positions) for row in rows],
         "known_thread": [threads.known(row) for row in rows],
         "missing_parent": [threads.missing_parent(row) for row in rows],
+        "corrections_version": CORRECTIONS_VERSION,
         "corrected": corrected,
+        "made_unknown": sorted(set(in_file) - set(corrected)),
         "uncorrected": [_uncorrected(rows[position], positions, threads) for position in corrected],
         "questions": questions,
         "verdicts": _verdicts(rows, {rows[position]["speaker"] for position, _ in questions}),
@@ -56,22 +77,13 @@ def page_data(messages: Iterable[Row], replies: Iterable[Row]) -> dict[str, obje
     }
 
 
-def _index(messages: Iterable[Row]) -> tuple[list[Row], Positions]:
-    """The rows with their conversations, ids and links as strings, and where each is."""
-    rows: list[Row] = []
+def _positions(rows: Sequence[Row]) -> Positions:
     positions: Positions = {}
-    for message in messages:
-        conversation = str(message.get("conversation") or "")
-        by_id = positions.setdefault(conversation, {})
-        id = str(len(by_id) if message.get("id") is None else message["id"])
-        if id in by_id:
+    for position, row in enumerate(rows):
+        conversation, id = row["conversation"], row["id"]
+        if positions.setdefault(conversation, {}).setdefault(id, position) != position:
             raise InputError(f"Conversation {conversation!r} has two messages with id {id!r}. Make ids unique.")
-        by_id[id] = len(rows)
-        links = None if message.get("reply_to") is None else [str(parent) for parent in message["reply_to"]]
-        rows.append(
-            {**message, "conversation": conversation, "id": id, "reply_to": links, "text": message["text"] or ""}
-        )
-    return rows, positions
+    return positions
 
 
 def _speaker_names(rows: Sequence[Row]) -> dict[str, str]:
@@ -79,7 +91,7 @@ def _speaker_names(rows: Sequence[Row]) -> dict[str, str]:
     names: dict[str, str] = {}
     for row in rows:
         speaker = row["speaker"]
-        names[speaker] = row.get("speaker_name") or names.get(speaker) or str(speaker)
+        names[speaker] = row.get("speaker_name") or names.get(speaker) or speaker
     bearers = Counter(names.values())
     numbered: Counter[str] = Counter()
     for speaker, name in names.items():
@@ -87,6 +99,12 @@ def _speaker_names(rows: Sequence[Row]) -> dict[str, str]:
             numbered[name] += 1
             names[speaker] = f"{name} ({numbered[name]})"
     return names
+
+
+def _own_names(rows: Sequence[Row], names: Mapping[str, str]) -> list[tuple[int, str]]:
+    """Where the page calls a writer otherwise than their message does, the name by which a correction can find it."""
+    own_names = (row.get("speaker_name") or row["speaker"] for row in rows)
+    return [(position, name) for position, name in enumerate(own_names) if name != names[rows[position]["speaker"]]]
 
 
 def _fingerprint(rows: Sequence[Row]) -> str:

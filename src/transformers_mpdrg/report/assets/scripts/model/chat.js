@@ -10,6 +10,10 @@ export const allMessages = chat.text.map((_, message) => message);
 const generatedReplies = new Map();
 for (const reply of chat.replies) addTo(generatedReplies, reply.message, reply);
 
+/** The messages of people who opted out. They have no text. */
+export const withheld = new Set(chat.withheld);
+
+export const textOf = (message) => (withheld.has(message) ? "[left out]" : chat.text[message]);
 export const nameOf = (message) => chat.speakers[chat.speaker[message]];
 export const isSystem = (message) => chat.system[message] === 1;
 export const generatedRepliesTo = (message) => generatedReplies.get(message) ?? [];

@@ -1,6 +1,6 @@
 // The reader's corrections: kept in the browser's storage, undone one by one, and written as a file.
 
-import { NONE, chat } from "./chat.js";
+import { NONE, chat, nameOf } from "./chat.js";
 
 const STORAGE_KEY = `mpdrg-corrections-${chat.fingerprint}`;
 const STORAGE_VERSION = 1;
@@ -82,13 +82,22 @@ export function settleDispute({ keepEdits }) {
   applyEdits();
 }
 
-/** The JSON Lines that `--corrections` reads. */
+/** The JSON Lines that `--corrections` reads. Each line describes its messages, as an id may be only a position. */
 export function correctionsFile() {
-  const messages = [...corrections.keys()].sort((one, other) => one - other);
+  const ownNames = new Map(chat.own_names);
+  const altered = new Set([...chat.withheld, ...chat.redacted]);
+  const describe = (message) => ({
+    ...(!altered.has(message) && { speaker: ownNames.get(message) ?? nameOf(message), text: chat.text[message] }),
+    time: chat.time[message],
+  });
+  const messages = [...new Set([...corrections.keys(), ...chat.made_unknown])].sort((one, other) => one - other);
   const rows = messages.map((message) => ({
+    format_version: chat.corrections_version,
     conversation: chat.conversations[chat.conversation[message]],
     id: chat.id[message],
-    reply_to: corrections.get(message).map((parent) => chat.id[parent]),
+    ...describe(message),
+    reply_to: corrections.get(message)?.map((parent) => chat.id[parent]) ?? null,
+    parents: corrections.get(message)?.map(describe),
   }));
   return rows.map((row) => `${JSON.stringify(row)}\n`).join("");
 }

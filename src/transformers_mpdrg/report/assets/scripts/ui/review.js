@@ -1,6 +1,6 @@
 // Reviewing links: stepping through the least sure ones, and confirming or correcting each.
 
-import { NONE, isSystem } from "../model/chat.js";
+import { NONE, chat, isSystem } from "../model/chat.js";
 import {
   addCorrection, corrections, correctionsFile, hasEdits, isFromFile, noteDownload, saveCorrections, settleDispute,
   takeBackCorrection, undoEdit,
@@ -144,7 +144,8 @@ export function downloadCorrections() {
   element("a", { href, download: "corrections.jsonl" }).click();
   noteDownload();
   saveCorrections();
-  notify("Pass the file to any mpdrg command as --corrections corrections.jsonl.");
+  const keepBoth = chat.has_corrections && chat.is_partial ? " Pass the earlier file too: this page lacks some conversations." : "";
+  notify(`Pass the file to any mpdrg command as --corrections corrections.jsonl.${keepBoth}`);
 }
 
 function correct(message, parents) {

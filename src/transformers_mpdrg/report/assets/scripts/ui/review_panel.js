@@ -1,6 +1,6 @@
 // The panel under the messages, which shows the link under review and its candidates.
 
-import { NONE, chat, nameOf } from "../model/chat.js";
+import { NONE, nameOf, textOf } from "../model/chat.js";
 import { corrections, disputedEdits, hasEdits } from "../model/corrections.js";
 import { gapLabel, timeLabel } from "../model/dates.js";
 import { candidatesOf, linkSource, parentsOf, startsThread } from "../model/links.js";
@@ -63,7 +63,7 @@ function messageSummary(message, when) {
     element("span", { className: "time" }, when),
     element("bdi", { className: "quoted-name" }, nameOf(message)),
     " ",
-    textNode(chat.text[message]),
+    textNode(textOf(message)),
   );
 }
 
@@ -81,7 +81,7 @@ function candidateButton(message, { parent, probability }, index) {
   );
   Object.assign(button.dataset, { command: "chooseCandidate", number });
   if (isNewThread) return button;
-  button.title = chat.text[parent];
+  button.title = textOf(parent);
   return paint(button, parent);
 }
 

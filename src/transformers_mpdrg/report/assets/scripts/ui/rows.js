@@ -1,6 +1,6 @@
 // One row of the message list. Its buttons name a command in `data-command`, which `commands.js` runs.
 
-import { NONE, chat, conversationLabel, generatedRepliesTo, isSystem, nameOf } from "../model/chat.js";
+import { NONE, chat, conversationLabel, generatedRepliesTo, isSystem, nameOf, textOf, withheld } from "../model/chat.js";
 import { dayLabel, inSameSection, timeLabel } from "../model/dates.js";
 import { QUESTION_KINDS } from "../model/filters.js";
 import { toFragment } from "../model/fragment.js";
@@ -22,7 +22,7 @@ export function buildMessageRow(message, list) {
     { className: "message" },
     timeNode(message),
     isSystem(message) ? element("span", {}) : nameButton(message),
-    textNode(chat.text[message]),
+    textNode(textOf(message)),
     parentsNode(message),
     linkButton(message),
     threadButton(message),
@@ -37,6 +37,7 @@ export function buildMessageRow(message, list) {
   );
   row.dataset.message = message;
   row.classList.toggle("system", isSystem(message));
+  row.classList.toggle("withheld", withheld.has(message));
   row.classList.toggle("lone", isAlone(message));
   return paint(row, message);
 }
@@ -98,7 +99,7 @@ function showInChatButton(message) {
 /** A parent that the filters hide. It takes one line until it is opened. */
 function quoteNode(parent) {
   const name = element("bdi", { className: "quoted-name" }, nameOf(parent));
-  const quote = element("div", { className: "quote" }, name, textNode(chat.text[parent]), showInChatButton(parent));
+  const quote = element("div", { className: "quote" }, name, textNode(textOf(parent)), showInChatButton(parent));
   Object.assign(quote.dataset, { command: "showParent", message: parent, quoted: parent });
   return quote;
 }
@@ -111,7 +112,7 @@ function outcomeNode(question) {
   const solution = solutionOf(question);
   if (solution === NONE) return node;
   const name = element("bdi", { className: "quoted-name" }, nameOf(solution));
-  node.append(name, textNode(chat.text[solution]), showInChatButton(solution));
+  node.append(name, textNode(textOf(solution)), showInChatButton(solution));
   node.dataset.quoted = solution;
   return node;
 }

@@ -1,6 +1,6 @@
 // The list of threads: beside the messages, or in a drawer on a phone.
 
-import { NONE, chat, conversationLabel, isSystem, nameOf } from "../model/chat.js";
+import { NONE, conversationLabel, isSystem, nameOf, textOf } from "../model/chat.js";
 import { dayLabel, timeLabel } from "../model/dates.js";
 import { QUESTION_KINDS } from "../model/filters.js";
 import { isAlone, messagesInThreadOf, threadOf } from "../model/threads.js";
@@ -83,7 +83,7 @@ function buildThreadRow(thread) {
     { className: "thread" },
     element("b", {}, nameOf(thread)),
     element("small", { title: counted(size, "message") }, numeral(size)),
-    previewNode(chat.text[thread]),
+    previewNode(textOf(thread)),
     element("span", { className: "when" }, where, where && when && " · ", element("time", {}, when)),
   );
   button.onclick = () => {
