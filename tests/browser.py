@@ -96,7 +96,7 @@ class Page:
         """An expression's value for each matching node, once drawing has caught up."""
         return self.driver.execute_async_script(_READ % expression, selector)
 
-    def click(self, selector, times=1):
+    def click(self, selector):
         """Click or tap the middle of an element, which must be on the screen and uncovered."""
         from selenium.webdriver.common.actions.action_builder import ActionBuilder
         from selenium.webdriver.common.actions.pointer_input import PointerInput
@@ -110,9 +110,14 @@ class Page:
         # The browser takes two quick clicks on one spot for a double click, so one of two is made a little aside.
         self._is_aside = not self._is_aside
         actions.pointer_action.move_to_location(x + 3 * self._is_aside, y)
-        for _ in range(times):
-            actions.pointer_action.pointer_down().pointer_up()
+        actions.pointer_action.pointer_down().pointer_up()
         actions.perform()
+        return x, y
+
+    def double_click(self, selector):
+        """The second click is made by a script, since a busy machine may take too long between two real ones."""
+        second = "document.elementFromPoint(...arguments).dispatchEvent(new MouseEvent('click', %s))"
+        self.driver.execute_script(second % "{detail: 2, bubbles: true, cancelable: true}", *self.click(selector))
 
     def press(self, keys):
         from selenium.webdriver import ActionChains

@@ -251,7 +251,7 @@ def test_the_page_follows_the_colour_scheme(page):
             {"conversation": "e", "addressee_id": "a", "response": "x"},
             "conversation 'e', which the chat does not hold",
         ),
-        (CHAT * 2, {}, "two messages with id"),
+        (CHAT * 2, {"addressee_id": "a", "response": "x"}, "two messages with id"),
     ],
 )
 def test_bad_input_is_refused(messages, reply, problem):

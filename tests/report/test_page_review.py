@@ -274,8 +274,8 @@ def test_picking_a_quoted_message_records_that_message(page):
 @pytest.mark.parametrize("device", ["mouse", "phone"])
 def test_a_double_click_confirms_one_link(page):
     page.open(CHAT)
-    page.click("#toggle-review", times=2)
-    page.click("#confirm", times=2)
+    page.double_click("#toggle-review")
+    page.double_click("#confirm")
     page.each("#list", "node.dispatchEvent(new KeyboardEvent('keydown', {key: 'c', repeat: true, bubbles: true}))")
     assert (links(page.download()), page.selected()) == ({"e": ["c"]}, [["good night", True]])
 

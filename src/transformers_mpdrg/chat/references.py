@@ -62,6 +62,8 @@ class Finder:
     def _note(self, shown: Message, real: Message) -> None:
         conversation, text = shown["conversation"], shown["text"]
         keys = {_content_key(conversation, text, shown["time"]), _content_key(conversation, text, None)}
+        if shown["time"] is not None:
+            keys.add(_content_key(conversation, None, shown["time"]))  # A page leaves out a text that was withheld.
         for key in (_id_key(conversation, shown["id"]), *keys):
             if key in self._candidates:
                 self._candidates[key].append((shown, real))

@@ -87,7 +87,8 @@ export function correctionsFile() {
   const ownNames = new Map(chat.own_names);
   const altered = new Set([...chat.withheld, ...chat.redacted]);
   const describe = (message) => ({
-    ...(!altered.has(message) && { speaker: ownNames.get(message) ?? nameOf(message), text: chat.text[message] }),
+    speaker: ownNames.get(message) ?? nameOf(message),
+    text: altered.has(message) ? undefined : chat.text[message],
     time: chat.time[message],
   });
   const messages = [...new Set([...corrections.keys(), ...chat.made_unknown])].sort((one, other) => one - other);
