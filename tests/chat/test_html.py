@@ -12,7 +12,7 @@ from transformers_mpdrg.chat.containers.html import html_text
         ("<p>a</p>\n<p>b<br>c</p><script>d</script>", "a\nb\nc"),
         ("<table><tr><td>a<td>a<tr><td>b</table>", "a a \nb"),
         ('<a href="https://x.org/">x.org</a> <a href="https://x.org/a">é</a>', "x.org é (https://x.org/a)"),
-        ('<meta charset="koi8-r">é \0 1 < 2</body></html> more', "é \ufffd 1 < 2 more"),
+        ('<meta charset="koi8-r">é \0 1 < 2</body></html> more', "é \ufffd 1 < 2\nmore"),
         ("<pre>if a:\n    b</pre>", "if a:\n    b"),
         ("", ""),
     ],

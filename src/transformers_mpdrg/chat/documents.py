@@ -10,6 +10,7 @@ from itertools import filterfalse
 import chardet
 
 from . import limits
+from .containers import discord_page, telegram_page
 from .containers.sheets import CsvHeader, find_csv_header, read_csv_records
 from .containers.workbooks import check_workbook_size, read_workbook_records
 from .context import ReadContext
@@ -22,6 +23,8 @@ _FIRST_LINES = 200
 _BINARY_SHARE = 0.005
 _PARQUET_BATCH_ROWS = 2000
 _JSON_START = re.compile(r'[\s\ufeff]*(\{\s*["}]|\[\s*([\[{\]]|$))')
+# An IRC line may open with `<nick> `, and a bridge's with two of them.
+_HTML_START = re.compile(r"[\s\ufeff]*<(!doctype html|!--|\?xml|\w+\s+[\w-]+=|\w+>\s*<\w+(\s+[\w-]+=|>[^ ]))", re.I)
 _WINDOWS_1252 = "Windows-1252"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _WINDOWS_1252)
 # IRC's colour codes would make a log look like binary data.
@@ -79,7 +82,7 @@ class Document:
 
 
 class FileDocument(Document):
-    """A file of text, JSON, CSV, Excel or Parquet, told apart by content."""
+    """A file of text, JSON, HTML, CSV, Excel or Parquet, told apart by content."""
 
     file: ChatFile
 
@@ -89,7 +92,7 @@ class FileDocument(Document):
 
     @cached_property
     def container(self) -> str:
-        """One of `parquet`, `workbook`, `json`, `text`, `binary` and `empty`."""
+        """One of `parquet`, `workbook`, `json`, `html`, `text`, `binary` and `empty`."""
         with self.file.open() as stream:
             if stream.read(4) == b"PAR1":
                 return "parquet"
@@ -104,6 +107,8 @@ class FileDocument(Document):
             return "binary"
         if _JSON_START.match(head):
             return "json"
+        if _HTML_START.match(head):
+            return "html"
         return "text" if head.strip() else "empty"
 
     @property
@@ -121,6 +126,8 @@ class FileDocument(Document):
             if is_json_lines(self.head()):
                 return read_json_lines(self._lines(limits.RECORD_CHARACTERS), self.location)
             return read_json(self.chunks(), self.location)
+        if self.container == "html":
+            return self._page_records()
         if self.container == "parquet":
             return super().records()
         if self.container == "workbook":
@@ -181,6 +188,13 @@ class FileDocument(Document):
         """The first piece of the text. It raises no error and leaves no warning, as this may not be a chat."""
         with self.file.open() as stream:
             return io.TextIOWrapper(stream, self.encoding, "replace", newline="").read(_CHUNK_CHARACTERS)
+
+    def _page_records(self) -> Iterator[Record]:
+        """The messages of an exporter's page. Any other page has none."""
+        head = self.head()
+        for page in (discord_page, telegram_page):
+            if page.MARK in head:
+                yield from page.read_records(self.chunks(), self.location)
 
     def _workbook_records(self) -> Iterator[Record]:
         with self.file.open() as stream:

@@ -23,7 +23,7 @@ from .pseudonyms import with_pseudonyms
 from .readers import READERS, Reader
 from .readers.common.bridges import Relays
 from .readers.detection import assign_readers
-from .sources import find_files
+from .sources import find_files, natural_order
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
@@ -156,6 +156,8 @@ def _read(documents: list[Document], chosen: Reader | None, context: ReadContext
     cleaner = Cleaner(context)
     for (reader, _), group in groups.items():
         context.formats[reader.name] = None
+        # A shell puts page 10 before page 2.
+        group.sort(key=lambda document: natural_order(document.name))
         location = group[0].location + (" or a file beside it" if len(group) > 1 else "")
         # Parts that the user named one by one may have gaps between them.
         has_all_parts = len(group) == 1 or not any(part.file and part.file.named_by_user for part in group)

@@ -19,7 +19,7 @@ _MESSAGE_LISTS = {"messages", "utterances", "conversations", "conversation", "tu
 _ZULIP_TABLE = "zerver_"
 _MESSAGE_LISTS |= {"zerver_message", "zerver_userprofile"}
 # These hold the records only in an object that is not itself a message.
-_WRAPPERS = {"chats", "left_chats", "list", "data", "rows", "items", "records", "results", "value"}
+_WRAPPERS = {"chats", "left_chats", "list", "data", "rows", "items", "records", "results", "value", "Value"}
 _CONTENT_KEYS = {"text", "content", "message", "body", "speaker", "sender", "author", "from", "edus", "context"}
 # An item of one of these lists is a message, and so small enough to build whole.
 _PATHS_OF_MESSAGES = tuple(f"{key}.item" for key in _MESSAGE_LISTS - {"conversations"})

@@ -26,7 +26,7 @@ _OFFICE_INDEX = "[Content_Types].xml"
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _GZIP_MAGIC = b"\x1f\x8b"
 _EXTENSIONS = re.compile(
-    r"(?<=.)(\.(raw|ascii|tok))?(\.(txt|log|weechatlog|jsonl?|ndjson|[ct]sv|parquet|xls[xm]))?(\.gz)?$", re.I
+    r"(?<=.)(\.(raw|ascii|tok))?(\.(txt|log|weechatlog|jsonl?|ndjson|[ct]sv|parquet|xls[xm]|html?))?(\.gz)?$", re.I
 )
 
 
@@ -121,7 +121,7 @@ def find_files(source: str | os.PathLike[str], resources: ExitStack) -> list[Cha
 
 def _expand_glob(pattern: str) -> tuple[list[Path], Path]:
     """The files that a glob matches or that lie in the folders it matches, and the folder above them all."""
-    names = sorted(glob.glob(pattern, recursive=True), key=_natural_order)
+    names = sorted(glob.glob(pattern, recursive=True), key=natural_order)
     if not names:
         raise FileNotFoundError(f"{pattern}: no such file or folder. Check the path.")
     matches = [Path(name).absolute() for name in names]
@@ -140,7 +140,7 @@ def _walk(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not _is_clutter(name)]
         paths += [Path(parent, name) for name in names if not _is_clutter(name)]
-    return sorted(filter(Path.is_file, paths), key=lambda path: _natural_order(path.as_posix()))
+    return sorted(filter(Path.is_file, paths), key=lambda path: natural_order(path.as_posix()))
 
 
 def _open_file(path: Path, location: str, name: str, resources: ExitStack, *, named_by_user: bool) -> list[ChatFile]:
@@ -200,7 +200,7 @@ def _zip_members(archive: zipfile.ZipFile, location: str, archive_name: str) -> 
     def neighbour(folder: PurePosixPath, relative: str) -> ChatFile | None:
         return members.get(os.path.normpath(folder / relative).replace(os.sep, "/"))
 
-    for entry in sorted(archive.infolist(), key=lambda entry: _natural_order(entry.filename)):
+    for entry in sorted(archive.infolist(), key=lambda entry: natural_order(entry.filename)):
         inner = PurePosixPath(entry.filename.replace("\\", "/"))
         if not inner.name or entry.is_dir() or any(map(_is_clutter, inner.parts)):
             continue
@@ -237,6 +237,6 @@ def _without_extensions(name: str) -> str:
     return _EXTENSIONS.sub("", name, count=1)
 
 
-def _natural_order(name: str) -> list[str]:
+def natural_order(name: str) -> list[str]:
     """A sort key that puts `part 2` before `part 10`."""
     return [part.zfill(20) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]

@@ -118,11 +118,12 @@ def by_class(root: Element) -> dict[str, list[Element]]:
 
 def element_text(element: Element, spell: Spelling) -> str:
     """The text within an element, with a line for each block."""
-    blocks = _inner_text(element, spell).split(_BLOCK_EDGE)
+    blocks = inner_text(element, spell).split(_BLOCK_EDGE)
     return "\n".join(block.strip("\n") for block in blocks if block.strip()).strip()
 
 
-def _inner_text(element: Element, spell: Spelling) -> str:
+def inner_text(element: Element, spell: Spelling) -> str:
+    """For a `Spelling`: the text within an element, with the edges of its blocks still marked."""
     parts = [element.text or ""]
     for child in element:
         text = spell(child)
@@ -131,7 +132,7 @@ def _inner_text(element: Element, spell: Spelling) -> str:
 
 
 def _outer_text(element: Element, spell: Spelling) -> str:
-    text = "" if element.tag in _HIDDEN_TAGS else _inner_text(element, spell)
+    text = "" if element.tag in _HIDDEN_TAGS else inner_text(element, spell)
     if element.tag == "br":
         return "\n"
     if element.tag in _BLOCK_TAGS:

@@ -20,6 +20,7 @@ from . import (
     mattermost,
     messenger,
     molweni,
+    reddit,
     slack,
     tables,
     teams,
@@ -70,7 +71,7 @@ def _from_module(module: ModuleType) -> Reader:
     return Reader(name, order=module.ORDER, has_bridges=getattr(module, "HAS_BRIDGES", False), **functions)
 
 
-_PLATFORMS = (slack, discord, telegram, matrix, whatsapp, irc, messenger, teams, google_chat, zulip, mattermost)
+_PLATFORMS = (slack, discord, telegram, matrix, whatsapp, irc, messenger, teams, google_chat, zulip, mattermost, reddit)
 _CORPORA = (examples, hu, udc, molweni, convokit)
 _TABLES = (Reader("jsonl", tables.read, Order.AS_WRITTEN, tables.is_our_own), Reader("table", tables.read))
 READERS = {reader.name: reader for reader in (*map(_from_module, _PLATFORMS + _CORPORA), *_TABLES)}

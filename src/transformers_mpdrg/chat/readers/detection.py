@@ -169,8 +169,14 @@ def _reader_of(record: Record, document: Document) -> Reader | None:
 
 def _unknown_format(document: FileDocument) -> ChatError:
     """The error for a file that no reader knows."""
+    if document.container == "html":
+        return ChatError(
+            f"{document.location}: this web page or XML is in no known chat format. Only the pages of Telegram Desktop "
+            "and DiscordChatExporter are read. Pass such an export's folder, or export the chat again and choose JSON."
+        )
     if record := next(document.records(), None):
-        return tables.missing_columns(document, record)
+        error = tables.missing_columns(document, record)
+        return ChatError(f"{error} The JSON is in no known chat format.") if document.container == "json" else error
     if document.container == "workbook" or tables.has_header(document):
         return ChatError(f"{document.location}: no messages found; the table has a header but no rows.")
     if any(map(_JSON_START.match, document.first_lines()[1:4])):
@@ -178,8 +184,6 @@ def _unknown_format(document: FileDocument) -> ChatError:
     if error := tables.missing_header(document):
         return error
     start = next(iter(document.first_lines()), "")[:80]
-    if start.lstrip().lower().startswith(("<!doctype html", "<html")):
-        return ChatError(f"{document.location}: this is a web page. Export the chat again, and choose JSON.")
     return ChatError(
         f"{document.location}: not a known chat format; it starts {start!r}. If it is a table, name its columns with "
         f"--column speaker=NAME --column text=NAME. Otherwise pass --format with one of {', '.join(READERS)}."

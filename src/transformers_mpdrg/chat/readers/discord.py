@@ -1,4 +1,4 @@
-"""DiscordChatExporter's JSON or CSV: one channel a file, or a part of one."""
+"""DiscordChatExporter's JSON, HTML or CSV: one channel a file, or a part of one."""
 
 import re
 from collections.abc import Iterator
@@ -125,9 +125,8 @@ def _read_json(document: Document) -> Iterator[Message]:
                 speaker = speaker_behind(speaker, first_text(author, "name", "username") or name, context)
         for user in (author, *objects_in(fields.get("mentions"))):
             if not user.get("isBot") and not user.get("bot"):
-                context.people.add(
-                    first_text(user, "id", "name", "username"), *(first_text(user, k) for k in _NAME_KEYS)
-                )
+                key = speaker if user is author else first_text(user, "id")
+                context.people.add(key, *(as_text(user[name]) for name in _NAME_KEYS if name in user))
         yield new_message(
             channel.name or channel_id or document.name,
             as_text(fields.get("id")),
@@ -179,8 +178,10 @@ def _stand_in(fields: Fields) -> str:
     question = first_text(object_at(fields, "poll", "question"), "text")
     answers = objects_in(object_at(fields, "poll").get("answers"))
     poll = poll_text(question, (first_text(object_at(answer, "poll_media"), "text") for answer in answers))
-    forwarded = _text(object_at(fields, "forwardedMessage"))
-    return forwarded or poll or _embedded_text(fields) or placeholder(fields, _PLACEHOLDERS)
+    forwarded = object_at(fields, "forwardedMessage")
+    shared = as_lines([_text(forwarded), _embedded_text(forwarded)])
+    files = {key: fields.get(key) or forwarded.get(key) for key in _PLACEHOLDERS}
+    return shared or poll or _embedded_text(fields) or placeholder(files, _PLACEHOLDERS)
 
 
 def _name(user: Fields) -> str:

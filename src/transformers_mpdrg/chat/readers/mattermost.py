@@ -16,6 +16,8 @@ HAS_BRIDGES = True
 
 _POST_TYPES = ("post", "direct_post")
 _OTHER_TYPES = ("version", "scheme", "role", "emoji", "team", "channel", "user", "bot", "direct_channel")
+_EVENT_PROPERTIES = {"username", "addedUsername", "removedUsername", "new_header", "new_purpose", "new_displayname"}
+_NO_MEMBERS = "direct posts whose chat has no members listed, each read as a conversation of its own"
 _MOST_KEYS_IN_A_LINE = 3
 
 
@@ -59,6 +61,9 @@ def read(document: Document) -> Iterator[Message]:
         if line_type not in _POST_TYPES:
             continue
         conversation = _channel(content) or document.name
+        if line_type == "direct_post" and not _channel(content):
+            document.context.count(_NO_MEMBERS)
+            conversation = f"direct/{document.context.notes[_NO_MEMBERS]}"
         for member in map(as_text, as_list(content.get("channel_members"))):
             people.add(member, member)
         replies = objects_in(content.get("replies"))
@@ -78,7 +83,9 @@ def _message(document: Document, post: Fields, conversation: str, names: dict[st
         document.context.people.add(name, name)
     attached = map(attachment_text, objects_in(properties.get("attachments")))
     text = as_lines([as_text(post.get("message")), *attached])
-    is_event = as_text(post.get("type")).startswith("system_")
+    # Exports from before late 2021 have no types, but only the server's own posts name a user among their properties.
+    is_old_event = "type" not in post and "from_webhook" not in properties and _EVENT_PROPERTIES & set(properties)
+    is_event = as_text(post.get("type")).startswith("system_") or bool(is_old_event)
     return new_message(
         conversation,
         _id(post),

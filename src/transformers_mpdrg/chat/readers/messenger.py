@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -10,7 +9,7 @@ from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
 from ..ordering import Order
 from ..records import Fields, Record
-from .common.fields import as_list, as_object, as_text, first_text, placeholder
+from .common.fields import as_list, as_object, as_text, first_text, objects_in, placeholder
 from .common.times import TimeReader
 
 ORDER = Order.BY_TIME
@@ -32,8 +31,22 @@ _EVENT_TYPES = ("Call", "Subscribe", "Unsubscribe")
 # In any language, Instagram writes a reaction as a sentence around an emoji, and leaves a space at its end.
 _REACTION = re.compile(r"(?:\w+ ){1,6}[^\w\s!-~]{1,12}(?: \w+){1,5} ")
 _SHORT_SENTENCE = re.compile(r"[^.\n]{1,60}\.")
+_LIKE = re.compile(
+    r"(?:(?:a )?(?P<name>.+?) )??(?:liked a message|a aimé un message|curtiu uma mensagem|gostou de uma mensagem"
+    r"|(?:indicó que )?le (?:gusta|gustó|ha gustado) un mensaje|gefällt eine nachricht|hat eine nachricht geliked"
+    r"|hat eine nachricht mit .gefällt mir. markiert|ha messo .?mi piace.? a un messaggio|vindt een bericht leuk"
+    r"|bir mesajı beğendi|menyukai (?:sebuah )?pesan|polubi\S+ wiadomość|gillade ett meddelande|đã thích một tin nhắn"
+    r"|(?:нравится|понравилось) сообщение|أعجبته? رسالة"
+    r"|メッセージに「?いいね！?」?しました|메시지를 좋아합니다|赞了一条消息)",
+    re.I,
+)
+_LONGEST_LIKE = 100
+_PRONOUNS = {"i", "you", "he", "she", "we", "they", "who", "someone", "somebody", "nobody", "just", "never"}
+_LAST_REMARK = re.compile(r" \(([^\W\d]+)\)$")
+_EDITED = {"edited", "modifié", "bearbeitet", "editado", "editada", "modificato", "bewerkt", "изменено", "düzenlendi"}
+_NOT_AN_EDIT = "is_unsent_image_by_messenger_kid_parent"
 _NOTICE = re.compile(
-    r"Liked a message|You are now connected on Messenger\.?"
+    r"You are now connected on Messenger\.?"
     r"|(?:\S+ ){0,4}[Rr]eacted \S{1,12} to your message|The (?:video|audio) (?:call|chat) ended\."
     r"|You (?:sent an? [a-z ]{1,20}|(?:named|created|left) the group.*|changed the (?:group|chat|theme).*"
     r"|added .+ to the group|removed .+ from the group|set (?:the|your) nickname .+|unsent a message)\."
@@ -65,7 +78,7 @@ def is_whole(document: Document) -> bool:
 
 def read(document: Document) -> Iterator[Message]:
     """The messages, newest first as Meta writes them."""
-    conversation = _read_header(document)
+    chat = _Chat(document)
     times = TimeReader(document.location, document.context)
     for fields, _, place in document.records():
         if fields.keys().isdisjoint(("sender_name", "senderName", "timestamp_ms")):
@@ -74,29 +87,54 @@ def read(document: Document) -> Iterator[Message]:
         text = _repaired(first_text(fields, "content")) or first_text(fields, "text")
         if fields.get("is_unsent") or fields.get("isUnsent"):
             text = ""
+        # The first version of an edited message is in the export too, and only one of the two is trained on.
+        words = chat.without_edit_note(text, fields)
+        is_own = words == text and not chat.is_like(text, speaker, fields) and not _is_by_app(text, speaker, fields)
         is_event = fields.get("type") in _EVENT_TYPES or "call_duration" in fields or bool(fields.get("users"))
         yield new_message(
-            conversation,
+            chat.name,
             "",
             speaker,
-            text or first_text(as_object(fields.get("share")), "link") or placeholder(fields, _PLACEHOLDERS),
+            words or first_text(as_object(fields.get("share")), "link") or placeholder(fields, _PLACEHOLDERS),
             time=times.read(fields.get("timestamp_ms", fields.get("timestamp")), place),
             kind=SYSTEM if is_event else MESSAGE,
-            is_target=bool(text) and not is_event and not _is_by_app(text, speaker, fields),
+            is_target=bool(text) and not is_event and is_own,
             is_private=True,
         )
 
 
-def _read_header(document: Document) -> str:
-    """Notes the members, and gives the title."""
-    # The title follows the messages, so in a large file it is known only once they have all been read.
-    last = deque(document.records(), maxlen=1)
-    header = last[0].header if last else {}
-    for member in as_list(header.get("participants")):
-        name = as_text(member) or _repaired(first_text(as_object(member), "name"))
-        document.context.people.add(name, name)
-    folder = document.file.path.parent.name if document.file and _PART.fullmatch(document.file.stem) else ""
-    return _repaired(first_text(header, "title")) or first_text(header, "threadName") or folder or document.name
+class _Chat:
+    """What it takes a whole file to know: the title, which follows the messages, and who has liked anything."""
+
+    def __init__(self, document: Document) -> None:
+        header: Fields = {}
+        self._likers: set[str] = set()
+        self._marks_originals = False
+        for fields, header, _ in document.records():  # noqa: B007
+            self._likers.update(first_text(reaction, "actor") for reaction in objects_in(fields.get("reactions")))
+            self._marks_originals |= _NOT_AN_EDIT in fields
+        members = as_list(header.get("participants"))
+        names = [as_text(member) or _repaired(first_text(as_object(member), "name")) for member in members]
+        for name in names:
+            document.context.people.add(name, name)
+        folder = document.file.path.parent.name if document.file and _PART.fullmatch(document.file.stem) else ""
+        title = _repaired(first_text(header, "title")) or first_text(header, "threadName")
+        self.name = title or folder or document.name
+
+    def without_edit_note(self, text: str, fields: Fields) -> str:
+        """Instagram writes an edit as a second message, with a note at its end. Newer exports mark the others."""
+        note = _LAST_REMARK.search(text[-30:])
+        is_edit = note and _NOT_AN_EDIT not in fields and (self._marks_originals or note[1].lower() in _EDITED)
+        return text.removesuffix(note[0]) if note and is_edit else text
+
+    def is_like(self, text: str, speaker: str, fields: Fields) -> bool:
+        """Whether this is `Liked a message`. It may start with the sender's name or handle, but so may a sentence."""
+        like = _LIKE.fullmatch(text.strip()) if len(text) <= _LONGEST_LIKE else None
+        if not like or not (name := like["name"]):
+            return like is not None
+        is_handle = re.fullmatch(r"[a-z0-9._]+", name) is not None and name not in _PRONOUNS
+        has_liked = fields.get("sender_name") in self._likers
+        return name in (speaker, speaker.partition(" ")[0]) or (is_handle and (has_liked or not name.isalpha()))
 
 
 def _repaired(text: str) -> str:

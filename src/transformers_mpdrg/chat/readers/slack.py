@@ -206,12 +206,16 @@ def _texts(fields: Fields) -> tuple[str, str]:
     text = first_text(object_at(fields, "comment"), "comment") or _text(fields)
     if _UPLOAD_NOTICE.match(text):
         text = first_text(object_at(fields, "file", "initial_comment"), "comment")
-    own, shared = [text], []
+    own, shared = [text, *_tables(fields)], []
     is_bot = "bot_id" in fields or fields.get("subtype") == "bot_message" or "user" not in fields
     for attachment in objects_in(fields.get("attachments")):
         is_preview = not attachment.keys().isdisjoint(("from_url", "original_url", "is_share", "is_msg_unfurl"))
         content = as_lines(map(_block_text, as_list(attachment.get("blocks")))) or attachment_text(attachment)
-        if is_preview or (text and not is_bot):
+        if tables := _tables(attachment):
+            # A person's pasted table arrives as an attachment, whose own text says only that it has no preview.
+            words = map(_block_text, as_list(attachment.get("blocks")))
+            (shared if is_preview else own).extend([*words, *tables])
+        elif is_preview or (text and not is_bot):
             shared.append(content)
         else:
             own.append(content)
@@ -226,12 +230,25 @@ def _text(fields: Fields) -> str:
     return max(text, "\n".join(filter(None, map(_block_text, blocks))), key=len)
 
 
+def _tables(fields: Fields) -> list[str]:
+    """Each table among the blocks, a row a line."""
+    tables = [block for block in objects_in(fields.get("blocks")) if block.get("type") == "table"]
+    return ["\n".join(map(_row_text, as_list(table.get("rows")))) for table in tables]
+
+
+def _row_text(row: object) -> str:
+    cells = (_block_text(cell) or as_text(as_object(cell).get("value")) for cell in as_list(row))
+    return " | ".join(" ".join(cell.split()) for cell in cells)
+
+
 def _block_text(block: object) -> str:
     block = as_object(block)
     if block.get("type") in ("button", "actions"):
         return ""
     if block.get("type") == "user":
         return f"<@{as_text(block.get('user_id'))}>"
+    if block.get("type") == "emoji":
+        return f":{as_text(block.get('name'))}:"
     parts = [block.get("text"), *as_list(block.get("elements")), *as_list(block.get("fields"))]
     texts = (part if isinstance(part, str) else _block_text(part) for part in parts if part)
     separator = "" if block.get("type") == "rich_text_section" else "\n"

@@ -40,6 +40,9 @@ _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 # A spreadsheet keeps 15 digits, so several people may come to share such an id.
 _ZERO_FILLED_NUMBER = re.compile(r"\d{15}00+")
 _PLACEHOLDERS = {"toolcalls": "[tool call]", "functioncall": "[tool call]", "attachments": "[file]", "files": "[file]"}
+_TEXT_KEYS = ("text", "body", "content")
+_NAME_KEYS = ("display_name", "nickname", "name", "username")
+_REPLY_LISTS = ("replies", "children", "comments", "answers", "Replies", "Children", "Comments")
 _SHAPES_REMEMBERED = 1000
 
 
@@ -50,7 +53,21 @@ def is_our_own(record: Record) -> bool:
 
 def knows_record(record: Record, chosen: Mapping[str, str]) -> bool:
     """Whether a record has a speaker and a text."""
-    return {"speaker", "text"} <= match_columns(record.fields, chosen).keys()
+    keys = match_columns(record.fields, chosen)
+    return "speaker" in keys and "text" in keys and not _odd_key(record.fields, keys)
+
+
+def _odd_key(fields: Fields, keys: Mapping[str, list[str]]) -> str | None:
+    """The key for the text or the speaker, if it holds an object in which we find neither."""
+    text = fields[keys["text"][0]]
+    parts = objects_in(text)
+    if isinstance(text, dict) and text and not first_text(text, *_TEXT_KEYS) and not text.get("parts"):
+        return keys["text"][0]
+    if parts and all(part.keys().isdisjoint(("text", "type")) for part in parts):
+        return keys["text"][0]
+    speakers = (as_object(fields[key]) for key in keys["speaker"])
+    is_odd = all(person and not _is_column(person) and not first_text(person, "id", *_NAME_KEYS) for person in speakers)
+    return keys["speaker"][0] if is_odd else None
 
 
 def missing_columns(document: Document, record: Record) -> ChatError:
@@ -59,6 +76,8 @@ def missing_columns(document: Document, record: Record) -> ChatError:
     if "" in record.fields and len(record.fields) == 1:
         return document.error(record.place, "a message must be an object with `speaker` and `text`. Mend or remove it.")
     found = match_columns(record.fields, document.context.columns)
+    if "speaker" in found and "text" in found and (key := _odd_key(record.fields, found)):
+        return document.error(record.place, f"{key!r} holds an object, not text. Give one record for each message.")
     lists = [key for key, value in record.fields.items() if any(map(as_object, as_list(value)[:1]))]
     if lists and "text" not in found and "speaker" not in found:
         return document.error(
@@ -97,8 +116,7 @@ def read(document: Document) -> Iterator[Message]:
     table = _Table(document)
     record = None
     for record in document.records():
-        if message := table.message(record):
-            yield message
+        yield from table.messages(record)
     if record is None and document.first_lines() and not has_header(document):
         raise missing_header(document) or document.error("line 1", "no header row. Name the columns with --column.")
     if record is not None and (table.unseen_columns or not table.positions):
@@ -118,7 +136,23 @@ class _Table:
         self.unseen_columns = {column for column, name in self._chosen.items() if name}
         self._is_sheet = document.is_sheet
 
-    def message(self, record: Record) -> Message | None:
+    def messages(self, record: Record, parent: Message | None = None) -> Iterator[Message]:
+        """A record's message, and then the replies that are nested in it."""
+        message = self._message(record, parent)
+        if message is None:
+            return
+        has_lists = not record.fields.keys().isdisjoint(_REPLY_LISTS)
+        nested = [item for key in _REPLY_LISTS for item in _nested(record.fields.get(key))] if has_lists else []
+        replies = [record._replace(fields=item) for item in nested]
+        # Some exports list only who replied.
+        replies = [reply for reply in replies if knows_record(reply, self._chosen)]
+        if replies and not message["id"]:
+            message["id"] = str(self.positions[message["conversation"]] - 1)
+        yield message
+        for reply in replies:
+            yield from self.messages(reply, message)
+
+    def _message(self, record: Record, parent: Message | None) -> Message | None:
         fields, header, place = record
         context, keys = self._document.context, self._keys(fields)
         if "format_version" in fields:
@@ -143,7 +177,8 @@ class _Table:
 
         if header is not self._header:
             self._header, self._conversation = header, self._list_name(header)
-        conversation = self._key(values.get("conversation"), place) or self._conversation
+        conversation = self._key(values.get("conversation"), place)
+        conversation = conversation or (parent["conversation"] if parent else self._conversation)
         id = self._key(values.get("id"), place)
         id_is_position = not id or _is_set(values.get("id_is_position"))
         is_private = _is_set(values.get("is_private"))
@@ -158,6 +193,7 @@ class _Table:
         is_target = self._is_target(values["is_target"], place) if "is_target" in values else not is_marker(text)
         if _is_set(values.get("is_deleted")) and not is_system:
             placeholder = text if is_deletion(text) else DELETED
+        parents = self._parents(values.get("reply_to"), id, place)
         message = new_message(
             conversation,
             id,
@@ -166,10 +202,10 @@ class _Table:
             speaker_name=speaker_name,
             time=self._time(fields, keys["time"], place) if "time" in keys else None,
             kind=SYSTEM if is_system else MESSAGE,
-            reply_to=self._parents(values.get("reply_to"), id, place),
+            reply_to=[parent["id"]] if parent and not parents else parents,
             thread=self._key(values.get("thread"), place),
             is_target=is_target and not placeholder,
-            is_private=is_private,
+            is_private=is_private or (parent is not None and parent["is_private"]),
             id_is_position=id_is_position,
         )
         if values.get("speaker_aliases") is not None or values.get("named_people") is not None:
@@ -214,7 +250,7 @@ class _Table:
         for key in keys.get("speaker", ()):
             value = fields[key]
             if isinstance(value, dict):
-                name = first_text(value, "display_name", "nickname", "name", "username")
+                name = first_text(value, *_NAME_KEYS)
                 value = first_text(value, "id") or name
             if self._is_rounded(value):
                 rounded = value
@@ -324,6 +360,12 @@ class _Table:
         message["reply_confidence"] = confidence
 
 
+def _nested(replies: object) -> list[Fields]:
+    """The objects of a list of replies, which may be wrapped, as in `{"data": [...]}`."""
+    lists = replies.values() if isinstance(replies, dict) else [replies]
+    return [item for value in lists for item in objects_in(value)]
+
+
 def _is_set(value: object) -> bool:
     """A flag such as `deleted` may hold a yes, or a date."""
     if value is None or isinstance(value, bool):
@@ -375,7 +417,7 @@ def _is_column(value: object) -> bool:
 
 def _text(value: object) -> str:
     if isinstance(value, dict):
-        value = first_text(value, "text", "body", "content") or value.get("parts") or json.dumps(value, default=str)
+        value = first_text(value, *_TEXT_KEYS) or value.get("parts") or json.dumps(value, default=str)
     if isinstance(value, list):
         return "\n".join(joined_parts([_without_nulls(part)]) for part in value)
     return as_text(value)

@@ -8,27 +8,32 @@ from xml.etree.ElementTree import Element
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
-from ..containers.html import html_text
+from ..containers.html import html_text, inner_text
 from ..documents import Document
 from ..ordering import Order
 from ..records import Fields, Record
 from .common.bridges import speaker_behind
-from .common.fields import as_count, as_object, as_text, first_text, object_at, objects_in
-from .common.markup import as_lines, texts_under
+from .common.fields import as_count, as_list, as_object, as_text, first_text, object_at, objects_in
+from .common.markup import as_lines
 from .common.times import TimeReader
 
 ORDER = Order.BY_TIME
 
 _MENTION = re.compile(r'<at id="?(\d{1,9})"?>')
 _QUOTED_REPLY = re.compile(r'<blockquote(?=[^<>]*schema\.skype\.com/Reply)(?=[^<>]*?itemid="(\d+)")[^<>]*>')
-_CARD_TEXT_KEYS = ("title", "subtitle", "text", "value")
+_POWERSHELL_DATE = re.compile(r"/Date\((\d{1,15})(?:[+-]\d{4})?\)/")
+_CARD_TEXT_KEYS = ("title", "subtitle", "activityTitle", "activitySubtitle", "activityText", "text", "codeSnippet")
+_CARD_CONTROLS = ("actions", "buttons", "potentialAction", "selectAction", "tap", "choices", "fallback", "msteams")
+_FORWARD = "forwardedMessageReference"
+_OLD_FORWARD = "schema.skype.com/Forward"
 
 
 def knows_record(record: Record) -> bool:
     """Whether this is a Teams message. Outlook's mail has the same body and date, but none of these keys."""
-    keys = record.fields.keys()
+    fields = _as_graph(record.fields)
+    keys = fields.keys()
     is_chat = not keys.isdisjoint(("messageType", "replyToId", "chatId", "channelIdentity"))
-    has_teams_sender = "user" in as_object(record.fields.get("from"))
+    has_teams_sender = "user" in as_object(fields.get("from"))
     return {"createdDateTime", "body"} <= keys and (is_chat or has_teams_sender)
 
 
@@ -39,9 +44,14 @@ def part_of(document: Document) -> str:
 
 def read(document: Document) -> Iterator[Message]:
     """`replyToId` names a thread's first post, so it gives the thread. A quoted message is a link."""
-    times = TimeReader.for_field(document, "createdDateTime")
-    roots = {as_text(record.fields.get("replyToId")) for record in document.records()}
-    for post, _, place in document.records():
+    stamps = (_as_graph(record.fields).get("createdDateTime") for record in document.records())
+    times = TimeReader(document.location, document.context, lambda: stamps)
+    roots = {first_text(record.fields, "replyToId", "ReplyToId") for record in document.records()}
+    for stored, _, place in document.records():
+        post = _as_graph(stored)
+        senders = object_at(post, "from").values()
+        if any(as_text(value).startswith("Microsoft.Graph.") for value in (post.get("from"), *senders)):
+            raise document.error(place, "PowerShell left out the senders. Export with ConvertTo-Json -Depth 10.")
         if "body" not in post and "createdDateTime" not in post:
             raise document.error(place, "this is not a Teams message. Remove it, or check --format.")
         id, replies = as_text(post.get("id")), objects_in(post.get("replies"))
@@ -64,6 +74,26 @@ def read(document: Document) -> Iterator[Message]:
             yield message
 
 
+def _as_graph(fields: Fields) -> Fields:
+    """A message that PowerShell's SDK wrote, as Graph sent it."""
+    return as_object(_from_powershell(fields)) if "CreatedDateTime" in fields else fields
+
+
+def _from_powershell(value: object) -> object:
+    """Its keys start with a capital, an absent object is one of nulls, and a date may be `/Date(1710496800000)/`."""
+    if isinstance(value, list):
+        return list(map(_from_powershell, value))
+    if isinstance(value, str) and (date := _POWERSHELL_DATE.fullmatch(value)):
+        return int(date[1])
+    if not isinstance(value, dict):
+        return value
+    if value.keys() in ({"Value"}, {"value", "DateTime"}, {"value", "DisplayHint", "DateTime"}):
+        return _from_powershell(value.get("Value", value.get("value")))
+    items = {**as_object(value.get("AdditionalProperties")), **value, "AdditionalProperties": None}
+    fields = {key[:1].lower() + key[1:]: _from_powershell(item) for key, item in items.items()}
+    return {key: item for key, item in fields.items() if item not in (None, {})}
+
+
 def _message(document: Document, fields: Fields, conversation: str, thread: str) -> Message:
     sender = object_at(fields, "from", "user") or object_at(fields, "from", "application")
     speaker, name = first_text(sender, "id", "displayName"), first_text(sender, "displayName")
@@ -75,10 +105,13 @@ def _message(document: Document, fields: Fields, conversation: str, thread: str)
     attachments = objects_in(fields.get("attachments"))
     body, parents = _body(fields)
     parents += [_quoted_id(quote) for quote in attachments if quote.get("contentType") == "messageReference"]
-    text = as_lines([first_text(fields, "subject"), body, *map(_card_text, attachments)])
+    forwards = [attachment for attachment in attachments if attachment.get("contentType") == _FORWARD]
+    is_forward = bool(forwards) or _OLD_FORWARD in first_text(object_at(fields, "body"), "content")
+    cards = map(_card_text, attachments)
+    text = as_lines([first_text(fields, "subject"), body, *cards, *map(_forwarded_text, forwards)])
     if fields.get("deletedDateTime"):
         text = ""
-    is_event = as_text(fields.get("messageType")) not in ("", "message") or bool(fields.get("eventDetail"))
+    is_event = as_text(fields.get("messageType")) not in ("", "message", "0") or bool(fields.get("eventDetail"))
     return new_message(
         conversation,
         as_text(fields.get("id")),
@@ -88,7 +121,7 @@ def _message(document: Document, fields: Fields, conversation: str, thread: str)
         kind=SYSTEM if is_event else MESSAGE,
         reply_to=list(filter(None, parents)) or None,
         thread=thread,
-        is_target=bool(text) and not is_event,
+        is_target=bool(text) and not is_event and not is_forward,
     )
 
 
@@ -96,7 +129,9 @@ def _body(fields: Fields) -> tuple[str, list[str]]:
     """The text, and the id of a message that it quotes. The quotation is removed, as it would give the link away."""
     body = as_object(fields.get("body"))
     content = as_text(body.get("content"))
-    if as_text(body.get("contentType")).lower() != "html":
+    # PowerShell may write the type as a number, or as an empty object.
+    kind = as_text(body.get("contentType")).lower()
+    if kind not in ("html", "1") and (kind or not content.startswith("<")):
         return content, []
     parents = []
     if quote := _QUOTED_REPLY.search(content):
@@ -106,8 +141,12 @@ def _body(fields: Fields) -> tuple[str, list[str]]:
 
 
 def _spell(element: Element) -> str | None:
-    is_emoji = element.tag == "emoji" or element.get("itemtype", "").endswith("/Emoji")
-    return element.get("alt", "") + "".join(element.itertext()) if is_emoji else None
+    """An emoji's character is in `alt`. A custom one has only its name there."""
+    if element.tag not in ("emoji", "customemoji") and not element.get("itemtype", "").endswith("/Emoji"):
+        return None
+    name = element.get("alt", "")
+    # Where the tag is not closed, it holds the words after it.
+    return (f":{name}:" if element.tag == "customemoji" else name) + inner_text(element, _spell)
 
 
 def _with_at_signs(html: str, fields: Fields) -> str:
@@ -137,10 +176,30 @@ def _quoted_id(attachment: Fields) -> str:
 def _card_text(attachment: Fields) -> str:
     if ".card." not in as_text(attachment.get("contentType")):
         return ""
-    card = {key: value for key, value in _content(attachment).items() if key not in ("actions", "buttons")}
     with suppress(RecursionError):
-        return as_lines(texts_under(card, _CARD_TEXT_KEYS))
+        return "\n".join(filter(None, _card_lines(_content(attachment))))
     return ""
+
+
+def _card_lines(node: object) -> Iterator[str]:
+    """What a card shows, without its buttons. A value may well recur, as in a list of checks that passed."""
+    for item in as_list(node):
+        yield from _card_lines(item)
+    fields = as_object(node)
+    if "inlines" in fields:
+        yield "".join(as_text(run) or first_text(as_object(run), "text") for run in as_list(fields["inlines"]))
+    elif "value" in fields and "type" not in fields:
+        yield ": ".join(filter(None, (first_text(fields, "title", "name").rstrip(": "), first_text(fields, "value"))))
+    elif fields.get("isVisible") is not False:
+        for key, value in fields.items():
+            if key in _CARD_TEXT_KEYS and isinstance(value, str):
+                yield value
+            elif key not in _CARD_CONTROLS:
+                yield from _card_lines(value)
+
+
+def _forwarded_text(attachment: Fields) -> str:
+    return html_text(first_text(_content(attachment), "originalMessageContent"), _spell)
 
 
 def _placeholder(fields: Fields) -> str:

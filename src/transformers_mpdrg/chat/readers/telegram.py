@@ -1,4 +1,4 @@
-"""Telegram Desktop's `result.json`, for one chat or a whole account."""
+"""Telegram Desktop's `result.json` or HTML pages, for one chat or a whole account."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +11,7 @@ from ..documents import Document, FileDocument
 from ..ordering import Order
 from ..people import People
 from ..records import Fields, Record
+from ..sources import ChatFile
 from .common.fields import as_list, as_text, first_text, joined_parts, object_at, objects_in
 from .common.markers import is_marker
 from .common.markup import poll_text
@@ -27,6 +28,8 @@ _MEDIA = {
     "location_information": "location",
 }
 _ONE_CHAT = re.compile(r'\W*"(?:name|type|id)"\s*:')
+_PAGE = re.compile(r"messages\d*")
+_ACCOUNT_PAGE = "export_results.html"
 _INLINE_KEYS = ("text", "texts", "title", "caption")
 _OWN_KEYS = frozenset(("from_id", "actor", "actor_id", "date_unixtime", "text_entities"))
 
@@ -38,9 +41,23 @@ def knows_record(record: Record) -> bool:
     return fields.get("type") in ("message", "service") and (in_export or not _OWN_KEYS.isdisjoint(fields))
 
 
+def part_of(document: Document) -> str:
+    """The pages `messages.html`, `messages2.html` and so on of one folder make one chat."""
+    is_page = document.file is not None and _PAGE.fullmatch(document.file.stem) and _is_page(document)
+    return document.folder if is_page else document.location
+
+
+def is_companion(file: ChatFile) -> bool:
+    """Whether this is one of the pages that list a whole account's chats, contacts and sessions."""
+    is_list = file.path.parent.name == "lists" and file.neighbour(f"../{_ACCOUNT_PAGE}") is not None
+    return not file.named_by_user and (is_list or file.path.name == _ACCOUNT_PAGE)
+
+
 def attachments(document: Document) -> list[str]:
     """The folders of files that were sent. A whole account's export has them under `chats`."""
     folders = ["files", "photos", "video_files", "voice_messages", "round_video_messages", "stickers", "contacts"]
+    if _is_page(document):
+        return [*folders, "css", "js", "images"]
     return [*folders, "chats"] if document.file and document.file.stem == "result" else folders
 
 
@@ -64,7 +81,8 @@ def read(document: Document) -> Iterator[Message]:
 
 
 def _read_chat(document: Document, name: str, records: Iterable[Record], times: TimeReader) -> Iterator[Message]:
-    topic_of: dict[str, str] = {}
+    # A topic runs on over pages.
+    topic_of = document.context.shared.setdefault(f"topics of {name} in {part_of(document)}", {})
     for fields, chat, place in records:
         if "id" not in fields and "date" not in fields and "from" not in fields:
             raise document.error(place, "this is not a Telegram message. Remove it, or check --format.")
@@ -92,6 +110,10 @@ def _read_chat(document: Document, name: str, records: Iterable[Record], times: 
             is_target=bool(text) and "forwarded_from" not in fields and not is_marker(text),
             is_private=not first_text(chat, "type").startswith("public_"),
         )
+
+
+def _is_page(document: Document) -> bool:
+    return isinstance(document, FileDocument) and document.container == "html"
 
 
 def _add_people(people: People, fields: Fields) -> None:

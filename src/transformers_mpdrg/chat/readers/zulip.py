@@ -6,7 +6,7 @@ from html import unescape
 from xml.etree.ElementTree import Element
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
-from ..containers.html import html_text
+from ..containers.html import classes_of, html_text
 from ..documents import Document
 from ..ordering import Order
 from ..records import Fields, Record
@@ -23,20 +23,25 @@ _FIRST_MESSAGES = "messages-000001.json"
 # The `type` of a row of `zerver_recipient`. Any other is a group's direct messages.
 _PERSON, _CHANNEL = "1", "2"
 # Direct messages have the bell character for a topic.
-_NO_TOPICS = ("", "\x07", "(no topic)")
+_NO_TOPICS = ("", "\x07", "(no topic)", "general chat")
 _RESOLVED = "✔ "
-_SYSTEM_BOT = "Notification Bot"
+# An export lists the server's own bots by address alone.
+_SERVER_BOTS = {"notification-bot": "Notification Bot", "welcome-bot": "Welcome Bot", "emailgateway": "Email Gateway"}
+_SYSTEM_BOTS = ("Notification Bot", "Welcome Bot")
 _MENTION = re.compile(r"@_?\*\*([^*|\n]{1,100})(?:\|(\d+))?\*\*")
 _HTML_MENTION = re.compile(r'class="user-mention[^"<>]{0,20}" data-user-id="(\d+)">@?([^<>]{1,100})<')
 _EVERYBODY = ("all", "everyone", "channel", "stream", "topic")
 _UPLOADS = re.compile(r"(?:\s*!?\[[^\[\]\n]*\]\(/user_uploads/[^()\s]+\))+\s*")
-# "Quote and reply" opens with a link to the message, in the writer's language, and then the quotation.
+# "Quote and reply" puts a link to the message, in the writer's language, and then the quotation, at the cursor.
 _QUOTE = re.compile(
-    r"@_\*\*[^\n]{1,200}?\]\([^\s()]*/(?:near|id)/(?P<id>\d+)\)[^\n]*\n"
-    r"(?P<fence>`{3,}|~{3,}) ?quote\n.*?\n(?P=fence)\s*",
+    r"@_\*\*[^\n]{1,200}?\]\([^\s()]{0,1000}/(?:near|id)/(?P<id>\d+)\)[^\n]{0,200}\n"
+    r"(?P<fence>`{3,30}|~{3,30}) ?quote\n.*?(?:\n(?P=fence)\s*|\Z)",
     re.S,
 )
-_HTML_QUOTE = re.compile(r'<p><span class="user-mention silent"[^\n]*?/near/(?P<id>\d+)"[^\n]*\n(?=<blockquote>)')
+_HTML_QUOTE = re.compile(
+    r'<span class="user-mention silent"[^\n]{0,1500}?/near/(?P<id>\d+)"[^\n]{0,300}\n(?=<blockquote>)'
+)
+_PREVIEWS = {"message_embed", "message_inline_ref", "inline-preview-twitter"}
 _QUOTE_TAG = re.compile("<(/?)blockquote>")
 _HTML_UPLOAD = re.compile(r'<a href="/user_uploads/[^<>]*>[^<>]*</a>')
 
@@ -81,7 +86,8 @@ def read(document: Document) -> Iterator[Message]:
             raise document.error(place, "this is not a Zulip message. Remove it, or check --format.")
         speaker = first_text(fields, "sender_id", "sender")
         name = first_text(fields, "sender_full_name", "sender_name") or directory.get(f"user {speaker}", "")
-        text, parent = _text(fields)
+        is_notice = name in _SYSTEM_BOTS or _server_bot(first_text(fields, "sender_email")) in _SYSTEM_BOTS
+        text, parents = _text(fields)
         _add_people(document, fields)
         has_words = text not in ("", "[file]", "(deleted)") and not text.startswith(("/poll ", "/todo"))
         topic = first_text(fields, "subject", "topic").removeprefix(_RESOLVED)
@@ -92,11 +98,11 @@ def read(document: Document) -> Iterator[Message]:
             text or "[empty]",
             speaker_name=name,
             time=times.read(fields.get("date_sent") or fields.get("pub_date") or fields.get("timestamp"), place),
-            kind=SYSTEM if name == _SYSTEM_BOT else MESSAGE,
-            reply_to=[parent] if parent else None,
+            kind=SYSTEM if is_notice else MESSAGE,
+            reply_to=parents or None,
             # Zulip matches topics without regard to case.
             thread=None if topic in _NO_TOPICS else topic.lower(),
-            is_target=has_words and name != _SYSTEM_BOT,
+            is_target=has_words and not is_notice,
             is_private=_is_private(fields, directory),
         )
 
@@ -106,7 +112,7 @@ def _add_people(document: Document, fields: Fields) -> None:
     people, content = document.context.people, as_text(fields.get("content"))
     for member in objects_in(fields.get("display_recipient")):
         people.add(first_text(member, "id"), first_text(member, "full_name"))
-    if name := first_text(fields, "sender_full_name"):
+    if (name := first_text(fields, "sender_full_name")) not in _SYSTEM_BOTS:
         people.add(first_text(fields, "sender_id"), name)
     mentions = _MENTION.findall(content) + [(name, id) for id, name in _HTML_MENTION.findall(content)]
     for name, id in mentions:
@@ -124,36 +130,50 @@ def _is_private(fields: Fields, directory: dict[str, str]) -> bool:
     return first_text(fields, "subject", "topic") in ("", "\x07")
 
 
+def _server_bot(address: str) -> str:
+    return _SERVER_BOTS.get(address.partition("@")[0], "")
+
+
 def _is_receipt(fields: Fields) -> bool:
     return "user_profile" in fields and "message" in fields and "flags_mask" in fields
 
 
-def _text(fields: Fields) -> tuple[str, str]:
-    """The text, and the id of a message that it quotes. The quotation is removed, as it would give the link away."""
+def _text(fields: Fields) -> tuple[str, list[str]]:
+    """The text, and the ids of the messages that it quotes. Quotations are removed, as they would give links away."""
     content = as_text(fields.get("content"))
     if fields.get("content_type") == "text/html":
-        quote = _HTML_QUOTE.match(content)
-        content = _after_quotation(content) if quote else content
+        content, parents = _without_html_quotations(content)
         has_only_uploads = _HTML_UPLOAD.search(content) and not html_text(_HTML_UPLOAD.sub("", content), _spell)
         text = "[file]" if has_only_uploads else html_text(content, _spell)
     else:
-        quote = _QUOTE.match(content)
-        text = _MENTION.sub(r"@\1", content[quote.end() :] if quote else content)
-    return "[file]" if _UPLOADS.fullmatch(text) else text, quote["id"] if quote else ""
+        parents = [quote["id"] for quote in _QUOTE.finditer(content)]
+        text = _MENTION.sub(r"@\1", _QUOTE.sub("", content).strip() if parents else content)
+    return "[file]" if _UPLOADS.fullmatch(text) else text, parents
 
 
 def _spell(element: Element) -> str | None:
-    return None
+    """A link's preview is not the sender's words, and a formula is stored three times over."""
+    classes = classes_of(element)
+    if not _PREVIEWS.isdisjoint(classes):
+        return ""
+    if "katex" in classes and (tex := element.findtext(".//annotation")):
+        return f"$${tex.strip()}$$"
+    return element.get("alt") if element.tag == "img" and "emoji" in classes else None
 
 
-def _after_quotation(html: str) -> str:
-    """What follows the first quotation, which may hold others. Later ones are the writer's own."""
-    depth = 0
-    for tag in _QUOTE_TAG.finditer(html):
-        depth += -1 if tag[1] else 1
-        if not depth:
-            return html[tag.end() :]
-    return html
+def _without_html_quotations(html: str) -> tuple[str, list[str]]:
+    """A quotation may hold others. One with no link above it is the writer's own."""
+    kept, parents, position = [], [], 0
+    while quote := _HTML_QUOTE.search(html, position):
+        kept.append(html[position : quote.start()] + "</p>")
+        parents.append(quote["id"])
+        depth, position = 0, len(html)
+        for tag in _QUOTE_TAG.finditer(html, quote.end()):
+            depth += -1 if tag[1] else 1
+            if not depth:
+                position = tag.end()
+                break
+    return "".join(kept) + html[position:], parents
 
 
 def _conversation(fields: Fields, directory: dict[str, str]) -> str:
@@ -182,6 +202,8 @@ def _directory(document: Document) -> dict[str, str]:
                 directory[f"user {id}"] = as_text(fields["full_name"])
                 if not fields.get("is_bot"):
                     document.context.people.add(id, as_text(fields["full_name"]))
+            elif bot := _server_bot(first_text(fields, "email")):
+                directory[f"user {id}"] = bot
             elif "invite_only" in fields:
                 directory[f"channel {id}"] = as_text(fields.get("name"))
                 if fields["invite_only"]:

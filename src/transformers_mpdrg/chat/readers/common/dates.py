@@ -16,7 +16,8 @@ _DIRECTION_MARKS = dict.fromkeys([0x200E, 0x200F, 0x061C, 0xFEFF, *range(0x202A,
 # Where two languages spell a part of the day alike, the earlier has it.
 _LANGUAGES = (
     "en es pt de fr it nl ru tr id ms vi zh zh_Hant ja ko hi ar fa ur he th el hu fi sv da nb pl cs sk sl hr bg uk ro "
-    "ca sq et lv lt af sw fil am bn gu kn ml mr pa ta te"
+    "ca sq et lv lt af sw fil am bn gu kn ml mr pa ta te az be bs cy eu ga gl hy is ka kk km ky mk mn my ne si sr "
+    "sr_Latn uz zu"
 )
 # CLDR's parts of the day. The Chinese midday starts at eleven. A word that is also am or pm counts as that.
 _FIRST_HOURS = {"night1": 18, "night2": 18, "morning1": 0, "morning2": 0, "afternoon1": 11, "afternoon2": 12}
@@ -24,8 +25,9 @@ _FIRST_HOURS |= {"evening1": 12, "evening2": 12, "am": 0, "pm": 12}
 # Older phones write these, and CLDR has since dropped or moved them.
 _OTHER_PERIODS = {"पूर्वाह्न": 0, "अपराह्न": 12, "傍晚": 12, "danoite": 18}
 _CLOCK = re.compile(
-    r"(?<![\d:+])(?P<hour>[01]?\d|2[0-4])(?:[:.h]| h |[時时点시] ?)(?P<minute>[0-5]\d|\d(?=[分분]))"
-    r"(?:(?:[:.]|[分분] ?)(?P<second>(?:[0-5]\d|60|\d(?=[秒초]))(?:[.,]\d+)?))?[分분秒초]?(?![\d:])"
+    r"(?<![\d:+])(?P<hour>[01]?\d|2[0-4])(?:[:.h]| h |[時时点시] ?| นาฬิกา )(?P<minute>[0-5]\d|\d(?=[分분]))"
+    r"(?:(?:[:.]|[分분] ?| min | นาที )(?P<second>(?:[0-5]\d|60|\d(?=[秒초]))(?:[.,]\d+)?))?"
+    r"(?:[分분秒초]| (?:s|min|นาที|วินาที)(?!\S))?(?![\d:])"
 )
 _UNDATED = re.compile(rf"\D*{_CLOCK.pattern}")
 # Words that stand beside a clock and say nothing, such as "at" or an East Asian weekday.
@@ -35,6 +37,9 @@ _FILLERS = re.compile(
 _PUNCTUATION = " .,،-"
 # Other abbreviations, such as IST, stand for several zones. These American ones count as American.
 _CLEAR_ZONE = re.compile(r"|Z|(UTC|GMT)?(\\?[+-].*)?|[ECMP][SD]T|[CEW]ES?T|AE[SD]T|NZ[SD]T|[JK]ST|MSK|HKT|SGT")
+_UTC = re.compile(r"UTC(?! ?[+-])")
+_PERSIAN_MONTHS = "فروردین اردیبهشت خرداد تیر مرداد شهریور مهر آبان آذر دی بهمن اسفند".split()  # noqa: SIM905
+_PERSIAN_DAYS_BEFORE_1970 = 492_634
 _OFFSET = re.compile(r"z|(?:utc|gmt)?(?:[+-]\d\d?:?(?:\d\d)?)?", re.I)
 
 
@@ -88,10 +93,45 @@ class SpelledDates:
         """Seconds since the epoch, or None if the text is no such date."""
         # dateparser takes milliseconds a call, so it sees each day once, and the clock is added here.
         before, seconds, after = _split_at_clock(text)
+        if seconds is not None and _UTC.search(text) and (midnight := _full_date(f"{before} {after}")) is not None:
+            return midnight + seconds
         text = text if seconds is None else f"{before} 00:00:00 {after}".strip()
         is_spelled = re.search(r"[^\W\d]{2}|[月월]", text) and re.search(r"\d", before + after)
         midnight = _parse(self._parser, text) if is_spelled else None
         return None if midnight is None else midnight + (seconds or 0)
+
+
+@lru_cache(maxsize=4096)
+def _full_date(text: str) -> float | None:
+    """Midnight of a date with its weekday, as Google writes it. dateparser refuses a third of the languages' forms."""
+    numbers = sorted(map(int, re.findall(r"\d+", text)))
+    if len(numbers) != 2 or not 1000 < numbers[1] < 3000:
+        return None
+    day, year = numbers
+    for index, name in enumerate(_PERSIAN_MONTHS):
+        if year < 1500 and name in text.split():
+            # A Persian year starts at the spring equinox. Its first six months have 31 days, and the next five 30.
+            days = 365 * year + (8 * year + 21) // 33 + 30 * index + min(index, 6) + day
+            return (days - _PERSIAN_DAYS_BEFORE_1970) * DAY
+    text = text.casefold()
+    for months, weekdays in map(_calendar_names, _LANGUAGES.split()):
+        for month, name in months.items():
+            if name in text and (midnight := day_seconds((str(year), str(month), str(day)), "ymd")) is not None:
+                # The weekday settles the language. It may hold a month's name, as Cumartesi holds Mart.
+                weekday = weekdays[datetime.fromtimestamp(midnight, UTC).weekday()]
+                if weekday in text and name in text.replace(weekday, ""):
+                    return midnight
+    return None
+
+
+@cache
+def _calendar_names(language: str) -> list[dict[int, str]]:
+    """The months' names from 1, and the weekdays' from 0."""
+    from babel import Locale
+
+    locale = Locale.parse(language)
+    tables = locale.months["format"]["wide"], locale.days["format"]["wide"]
+    return [{number: tidy(name).casefold() for number, name in names.items()} for names in tables]
 
 
 @cache
@@ -128,14 +168,15 @@ def _around_clock(before: str, after: str) -> tuple[str, int | None, str]:
     """The two texts without fillers and without a word for the part of the day, and that part's first hour."""
     before, after = _FILLERS.sub(" ", before).strip(_PUNCTUATION), _FILLERS.sub(" ", after).strip(" .,،")
     if before or not _OFFSET.fullmatch(after):
-        # Loading every language takes a fifth of a second.
-        is_plain = re.match(r"(?i)[ap]m\b", after) or (before[-1:].isdigit() and _OFFSET.fullmatch(after))
+        # Loading every language takes half a second.
+        is_plain = re.match(r"(?i)[ap]\.? ?m\b", after) or (before[-1:].isdigit() and _OFFSET.fullmatch(after))
         periods = _day_periods("en" if is_plain else _LANGUAGES)
-        for end in reversed([word.end() for word in re.finditer(r"\S+", after)]):
+        for end in reversed([word.end() for word in re.finditer(r"[^\s-]+", after)]):
             if (word := _plain_word(after[:end])) in periods:
                 return before, periods[word], after[end:].strip()
         for start in [word.start() for word in re.finditer(r"[^\s\d]+", before)]:
-            if (word := _plain_word(before[start:])) in periods:
+            # Before a clock, `am` is Welsh for "at".
+            if (word := _plain_word(before[start:])) in periods and before[start:] != "am":
                 return before[:start].strip(_PUNCTUATION), periods[word], after
     return before, None, after
 

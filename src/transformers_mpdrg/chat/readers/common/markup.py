@@ -1,4 +1,4 @@
-"""Plain text out of what apps store in its place: cards, attachments and polls."""
+"""Plain text out of what apps store in its place: attachments and polls."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -17,14 +17,14 @@ def poll_text(question: str, options: Iterable[str]) -> str:
 
 def attachment_text(attachment: Mapping[str, object]) -> str:
     """What a Slack or Mattermost attachment, or a Discord embed, shows."""
-    parts = [first_text(attachment, key) for key in ("pretext", "title", "text", "description")]
+    parts = [as_lines(first_text(attachment, key) for key in ("pretext", "title", "text", "description"))]
     for field in objects_in(attachment.get("fields")):
         label, value = first_text(field, "title", "name"), as_text(field.get("value"))
         parts.append(f"{label}: {value}" if label and value else label or value)
     # Some bots write their whole notice in the author's line or the footer.
     author = first_text(object_at(attachment, "author"), "name") or first_text(attachment, "author_name")
     footer = first_text(object_at(attachment, "footer"), "text") or first_text(attachment, "footer")
-    return as_lines(parts) or first_text(attachment, "fallback") or as_lines([author, footer])
+    return "\n".join(filter(None, parts)) or first_text(attachment, "fallback") or as_lines([author, footer])
 
 
 def texts_under(value: object, keys: tuple[str, ...]) -> Iterator[str]:
