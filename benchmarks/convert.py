@@ -1,4 +1,4 @@
-"""Time `mpdrg convert` on made-up IRC, JSON Lines and Discord chats at two sizes, and report its peak memory.
+"""Time `mpdrg convert` on made-up chats in several formats at two sizes, and report its peak memory.
 
     python benchmarks/convert.py [--messages 1000000] [--json]
 
@@ -78,7 +78,52 @@ def write_discord(file: IO[str], count: int) -> None:
     file.write(f'\n], "messageCount": {count}}}\n')
 
 
-WRITERS = {"irc": write_irc, "jsonl": write_jsonl, "discord": write_discord}
+def write_whatsapp(file: IO[str], count: int) -> None:
+    for message in made_up_messages(count):
+        stamp = time.strftime("%m/%d/%y, %I:%M:%S %p", time.gmtime(message["time"]))
+        file.write(f"[{stamp}] {message['speaker']}: {message['text']}\n")
+
+
+def write_discord_html(file: IO[str], count: int) -> None:
+    file.write("<!doctype html><div class=preamble__entry>Home</div><div class=preamble__entry>help</div>")
+    file.write("<div class=chatlog>")
+    for message in made_up_messages(count):
+        name, parents = message["speaker"], message["reply_to"] or ()
+        links = (f"<span class=chatlog__reply-link onclick=scrollToMessage(event,'{id}')>hi</span>" for id in parents)
+        file.write(
+            f"<div class=chatlog__message-container data-message-id={message['id']}><div class=chatlog__message>"
+            "<div class=chatlog__message-aside><img class=chatlog__avatar src=https://example.org/a.png></div>"
+            f"<div class=chatlog__message-primary>{''.join(f'<div class=chatlog__reply>{x}</div>' for x in links)}"
+            f"<div class=chatlog__header><span class=chatlog__author title={name} data-user-id={name[4:]}>{name}</span>"
+            "<span class=chatlog__timestamp><a href=#a>3/15/2024 10:01 AM</a></span></div><div class=chatlog__content>"
+            f"<span class=chatlog__markdown-preserve>{message['text']}</span></div></div></div></div>\n"
+        )
+    file.write("</div></html>")
+
+
+def write_telegram_html(file: IO[str], count: int) -> None:
+    file.write('<!DOCTYPE html><div class="page_wrap"><div class="page_header"><div class="text bold">help</div></div>')
+    for message in made_up_messages(count):
+        stamp = time.strftime("%d.%m.%Y %H:%M:%S UTC+00:00", time.gmtime(message["time"]))
+        parents = message["reply_to"] or ()
+        links = (f'<div class="reply_to"><a href="#go_to_message{id[1:]}">this</a></div>' for id in parents)
+        file.write(
+            f'<div class="message default" id="message{message["id"][1:]}"><div class="userpic_wrap"><div class='
+            f'"userpic"><div class="initials">N</div></div></div><div class="body"><div class="date" title="{stamp}">'
+            f'11:00</div><div class="from_name">{message["speaker"]}</div>{"".join(links)}'
+            f'<div class="text">{message["text"]}</div></div></div>\n'
+        )
+    file.write("</div></html>")
+
+
+WRITERS = {
+    "irc": write_irc,
+    "jsonl": write_jsonl,
+    "discord": write_discord,
+    "whatsapp": write_whatsapp,
+    "discord_html": write_discord_html,
+    "telegram_html": write_telegram_html,
+}
 
 
 def measure(format: str, count: int) -> dict[str, Any]:
@@ -119,7 +164,7 @@ def main() -> None:
         print(json.dumps(results, indent=2))
         return
     for row in (list(results[0]), *(result.values() for result in results)):
-        print("".join(f"{cell:>13}" for cell in row))
+        print("".join(f"{cell:>14}" for cell in row))
 
 
 if __name__ == "__main__":

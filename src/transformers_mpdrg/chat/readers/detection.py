@@ -175,8 +175,8 @@ def _unknown_format(document: FileDocument) -> ChatError:
             "and DiscordChatExporter are read. Pass such an export's folder, or export the chat again and choose JSON."
         )
     if record := next(document.records(), None):
-        error = tables.missing_columns(document, record)
-        return ChatError(f"{error} The JSON is in no known chat format.") if document.container == "json" else error
+        unknown = " The JSON is in no known chat format." if document.container == "json" else ""
+        return ChatError(f"{tables.missing_columns(document, record)}{unknown}")
     if document.container == "workbook" or tables.has_header(document):
         return ChatError(f"{document.location}: no messages found; the table has a header but no rows.")
     if any(map(_JSON_START.match, document.first_lines()[1:4])):

@@ -206,7 +206,8 @@ def _texts(fields: Fields) -> tuple[str, str]:
     text = first_text(object_at(fields, "comment"), "comment") or _text(fields)
     if _UPLOAD_NOTICE.match(text):
         text = first_text(object_at(fields, "file", "initial_comment"), "comment")
-    own, shared = [text, *_tables(fields)], []
+    own = [text, *_tables(fields)]
+    shared: list[str] = []
     is_bot = "bot_id" in fields or fields.get("subtype") == "bot_message" or "user" not in fields
     for attachment in objects_in(fields.get("attachments")):
         is_preview = not attachment.keys().isdisjoint(("from_url", "original_url", "is_share", "is_msg_unfurl"))

@@ -30,9 +30,10 @@ _CLOCK = re.compile(
     r"(?:[分분秒초]| (?:s|min|นาที|วินาที)(?!\S))?(?![\d:])"
 )
 _UNDATED = re.compile(rf"\D*{_CLOCK.pattern}")
-# Words that stand beside a clock and say nothing, such as "at" or an East Asian weekday.
+# Words that stand beside a clock and say nothing, such as "at" or an East Asian weekday, and brackets around UTC.
 _FILLERS = re.compile(
     r"(?i:\b(?:klo|kl|um|uhr|at|à|às|alle|a las|om|г|ч|น|h|t|den(?= \d))\b\.?)|\(?(?:.曜日|星期.|[周週].|.요일)\)?"
+    r"|[\[(](?=UTC[\])])|(?<=[\[(]UTC)[\])]"
 )
 _PUNCTUATION = " .,،-"
 # Other abbreviations, such as IST, stand for several zones. These American ones count as American.
@@ -86,8 +87,8 @@ def clock_seconds(text: str) -> float | None:
 class SpelledDates:
     """Dates with a month's name. One of these serves a file, and remembers its language."""
 
-    def __init__(self) -> None:
-        self._parser = _parser.__wrapped__()
+    def __init__(self, *languages: str) -> None:
+        self._parser = _parser.__wrapped__(*languages)
 
     def read(self, text: str) -> float | None:
         """Seconds since the epoch, or None if the text is no such date."""

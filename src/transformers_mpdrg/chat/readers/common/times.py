@@ -116,7 +116,7 @@ class TimeReader:
             return None
         time_of_day = clock_seconds(rest) if rest.strip(" ,") else 0.0
         if time_of_day is None:
-            return self._spelled_dates.read(f"{datetime.fromtimestamp(day, UTC):%d %B %Y} {rest}")
+            return self._english_dates.read(f"{datetime.fromtimestamp(day, UTC):%d %B %Y} {rest}")
         return day + time_of_day
 
     def _place_clock(self, time_of_day: float) -> float | None:
@@ -144,6 +144,10 @@ class TimeReader:
     @cached_property
     def _spelled_dates(self) -> SpelledDates:
         return SpelledDates()
+
+    @cached_property
+    def _english_dates(self) -> SpelledDates:
+        return SpelledDates("en")
 
     def _find_order(self, example: str, place: str) -> str:
         """Let all of the file's dates vote: an order must fit every one, and should keep them in sequence."""
