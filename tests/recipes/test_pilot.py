@@ -2,6 +2,7 @@ import itertools
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from runs import EXAMPLES, skip_the_curve
 
@@ -9,7 +10,7 @@ from mpdrg.cli import main
 from mpdrg.train import read_settings
 from transformers_mpdrg import EMTrainer
 from transformers_mpdrg.em.scorers import ModelLikelihood
-from transformers_mpdrg.recipes import pilot, stopwatch
+from transformers_mpdrg.recipes import pilot, pilot_examples, stopwatch
 from transformers_mpdrg.recipes.run import train
 from transformers_mpdrg.recipes.settings import build_options
 from transformers_mpdrg.runs.inference import Inference
@@ -55,8 +56,8 @@ def clock(monkeypatch):
     ],
 )
 def test_the_forecast_counts_all_that_the_full_run_spends(flags, clock, tmp_path, monkeypatch):
-    monkeypatch.setattr(pilot, "STRETCHES", 2)
-    monkeypatch.setattr(pilot, "MESSAGES_IN_A_STRETCH", 70)
+    monkeypatch.setattr(pilot_examples, "STRETCHES", 2)
+    monkeypatch.setattr(pilot_examples, "MESSAGES_IN_A_STRETCH", 70)
     settings, reading = read_settings(
         TINY, [f"--output_dir={tmp_path / 'run'}", "--window=3", "--prior=uniform", *flags]
     )
@@ -65,6 +66,23 @@ def test_the_forecast_counts_all_that_the_full_run_spends(flags, clock, tmp_path
     clock.now = 0
     train(*build_options(settings), reading)
     assert result.forecast.seconds == pytest.approx(clock.now, rel=0.1)
+
+
+def test_a_pilots_few_batches_are_padded_as_the_full_runs_are(clock, tmp_path, monkeypatch):
+    step, padding = EMTrainer.training_step, []
+
+    def recording(trainer, model, inputs, *more):
+        padding.append(float((inputs["labels"] < 0).float().mean()))
+        return step(trainer, model, inputs, *more)
+
+    monkeypatch.setattr(EMTrainer, "training_step", recording)
+    flags = ["--shard_size=null", "--num_em_rounds=1", "--validation_share=0", "--max_response_length=64"]
+    settings, reading = read_settings(TINY, [f"--output_dir={tmp_path / 'run'}", "--save_strategy=no", *flags])
+    pilot.run_pilot(settings, reading)
+    of_pilot = padding[2:]  # after the steps on the longest examples
+    padding.clear()
+    train(*build_options(settings), reading)
+    assert len(of_pilot) < len(padding) / 3 and np.mean(of_pilot) == pytest.approx(np.mean(padding), abs=0.07)
 
 
 def test_a_pilot_leaves_the_run_folder_alone_and_keeps_no_weights(tmp_path, capsys):

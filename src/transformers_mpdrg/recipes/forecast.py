@@ -50,12 +50,12 @@ class Forecast(NamedTuple):
 
 
 def training_phases(watch: Stopwatch, pilot: RoundSize, full: RoundSize, args: EMTrainingArguments) -> list[Phase]:
-    """The phases of a run with `args`, from a pilot whose last round stands for every round but the first."""
+    """The phases of a run with `args`, from a pilot whose last E-step stands for all of them."""
     steps = args.max_steps if args.max_steps > 0 else args.num_em_rounds * full.steps
     rounds, laps = math.ceil(steps / full.steps), watch.laps
-    first_round, later_round = watch.steps_by_round[0], watch.steps_by_round[-1]
-    # The very first step also sets the optimizer up.
-    first_step, later_step = fmean(first_round[1:] or first_round), fmean(later_round)
+    # Round 1 has the full run's own batches. Its very first step also sets the optimizer up.
+    first_step = fmean(watch.steps_by_round[0][1:] or watch.steps_by_round[0])
+    later_step = first_step
     training = min(steps, full.steps) * first_step + max(steps - full.steps, 0) * later_step
     labelling = (laps["labelling"][0] + (rounds - 1) * laps["labelling"][-1]) * full.shard / pilot.shard
     evaluations, checkpoints = _evaluations_and_checkpoints(args, full, steps)

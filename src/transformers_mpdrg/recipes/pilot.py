@@ -9,23 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from accelerate.utils import gather_object
 from datasets import Dataset
 from transformers import PrinterCallback
 
 from ..core.errors import InputError
 from ..core.files import atomic_write
-from ..data.corpus import Corpus, RowIndices
-from ..data.examples import make_examples
 from ..data.parsed import ParserPrior
-from ..data.sampling import shuffled_runs
 from ..em.arguments import EMTrainingArguments
 from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
 from ..linking.parser import DiscourseParser
 from ..runs.history import HISTORY_FILE, LABELS_FOLDER
 from .forecast import Forecast, Phase, RoundSize, training_phases
+from .pilot_examples import longest_examples, sample_examples, use_typical_examples
 from .run import example_options, load_chats, load_model_and_processor, resolved, trainer_for
 from .settings import build_options
 from .stopwatch import Stopwatch, peak_memory
@@ -37,8 +34,6 @@ WORK_FOLDER = "work"
 # What the pilot's rounds may spend, at the speed of the longest examples.
 TRAINING_SECONDS, EVALUATION_SECONDS = 180, 60
 FEWEST_STEPS, FEWEST_VALIDATED = 4, 16
-# Of a longer chat, only this many stretches become examples.
-STRETCHES, MESSAGES_IN_A_STRETCH = 20, 2500
 # A pilot publishes nothing, starts afresh, and evaluates and saves only as a round ends.
 PILOT_SETTINGS = {
     "push_to_hub": False,
@@ -58,13 +53,6 @@ class Pilot(NamedTuple):
     forecast: Forecast
     history: dict[str, Any]
     folder: Path
-
-
-class _Sample(NamedTuple):
-    """The examples of part of a chat, which has `scale` times as many."""
-
-    examples: Dataset
-    scale: float
 
 
 def run_pilot(settings: Mapping[str, Any], reader_options: Mapping[str, Any], start_up_seconds: float = 0) -> Pilot:
@@ -127,8 +115,8 @@ class _Pilot:
         reading = watch.lap("reading")
         options = example_options(run, load_model_and_processor(run, self.chat, args.seed)[1])
         watch.lap("a first load of the model, which may download it")
-        self.train = _sample(self.chat, options)
-        self.validation = None if held_out is None else _sample(held_out, options)
+        self.train = sample_examples(self.chat, options)
+        self.validation = None if held_out is None else sample_examples(held_out, options)
         self.preparing_seconds = reading + watch.lap("examples") * self.train.scale
 
     def measure(self, start_up_seconds: float) -> tuple[Forecast, dict[str, Any]]:
@@ -145,7 +133,7 @@ class _Pilot:
         _ask_the_prior(trainer)
         preparing = self.preparing_seconds + watch.lap("parsing") * self.train.scale
         full = self._full_size(trainer)
-        _keep_fewer(trainer, full, validated=max(affordable.validation, FEWEST_VALIDATED))
+        use_typical_examples(trainer, full, validated=max(affordable.validation, FEWEST_VALIDATED))
         size = self._size(trainer.rounds.shard_size, trainer.rounds.m_step_size, _validated(trainer))
         logger.info(f"Pilot: {self.rounds} rounds of {size.steps:,} steps, where the full run's have {full.steps:,}.")
         trainer.add_callback(watch)
@@ -163,8 +151,8 @@ class _Pilot:
 
     def _rehearse(self) -> RoundSize:
         """The round that a pilot can afford, from single steps on the longest examples. They also warm the code up."""
-        train = _longest(self.train.examples, self.batch_size)
-        validation = self.validation and _longest(self.validation.examples, FEWEST_VALIDATED // 4)
+        train = longest_examples(self.train.examples, self.batch_size)
+        validation = self.validation and longest_examples(self.validation.examples, FEWEST_VALIDATED // 4)
         sizes = {"num_em_rounds": 2, "shard_size": None, "m_step_size": self.batch_size}
         quiet = {"save_strategy": "no", "metric_for_best_model": "loss", "disable_tqdm": True}
         watch = Stopwatch()
@@ -212,23 +200,6 @@ class _Pilot:
         return RoundSize(shard, math.ceil(m_step_size / self.batch_size), validated)
 
 
-def _sample(chat: Dataset, options: Mapping[str, Any]) -> _Sample:
-    part = chat
-    if len(chat) > STRETCHES * MESSAGES_IN_A_STRETCH:
-        starts = np.linspace(0, len(chat) - MESSAGES_IN_A_STRETCH, STRETCHES, dtype=int)
-        part = chat.select((starts[:, None] + np.arange(MESSAGES_IN_A_STRETCH)).ravel(), keep_in_memory=True)
-    return _Sample(make_examples(part, **options), len(chat) / len(part))
-
-
-def _longest(examples: Dataset, count: int) -> Dataset:
-    """The longest examples that a round can train on, and the longest that an E-step would score."""
-    table = Corpus(examples, "The chat")
-    longest_first = np.argsort(-table.lengths, kind="stable")
-    kinds = (table.first_labels >= 0, ~table.is_given)
-    rows = np.union1d(*(longest_first[is_of_kind[longest_first]][:count] for is_of_kind in kinds))
-    return table.examples.select(rows if len(rows) else longest_first[:count], keep_in_memory=True)
-
-
 def _ask_the_prior(trainer: EMTrainer) -> None:
     """What the parser has yet to read, it reads once for the whole run, so that is no part of a round's rate."""
     if trainer.args.prior != "structure":
@@ -241,19 +212,6 @@ def _ask_the_prior(trainer: EMTrainer) -> None:
 
 def _validated(trainer: EMTrainer) -> int:
     return len(trainer.validation.rows) if trainer.validation else 0
-
-
-def _keep_fewer(trainer: EMTrainer, full: RoundSize, validated: int) -> None:
-    """Cut the examples down to random runs of neighbours, which share their work as they do in the full run."""
-
-    def some(rows: RowIndices, count: int, full_count: int) -> RowIndices:
-        # No longer runs than the full run's, and enough of them to be typical.
-        shuffled = shuffled_runs(rows, min(full_count, 4 * count), np.random.default_rng(trainer.args.seed))
-        return np.sort(shuffled[:count])
-
-    trainer.rounds.pool = some(trainer.rounds.pool, trainer.rounds.shard_size, full.shard)
-    for name, validation in trainer.validation_sets.items():
-        trainer.validation_sets[name] = validation._replace(rows=some(validation.rows, validated, full.validation))
 
 
 @contextmanager
