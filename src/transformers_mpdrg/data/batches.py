@@ -18,9 +18,7 @@ from .corpus import Corpus, Labels, RowIndices
 class RoundView(torch.utils.data.Dataset):
     """The current round's examples. Trainer fixes its loader and schedule once, so the length never changes.
 
-    Args:
-        length: How many examples a round serves.
-        scratch: A folder of this process's own, for the round's files.
+    The round's files go in `scratch`, a folder of this process's own.
     """
 
     def __init__(self, length: int, scratch: Path) -> None:
@@ -87,11 +85,7 @@ def labelled_examples(corpus: Corpus, rows: RowIndices, labels: Labels, file: st
 
 
 class ExampleCollator:
-    """Tokenizes and pads a batch of labelled examples.
-
-    Args:
-        processor: The model's processor.
-    """
+    """Tokenizes and pads a batch of labelled examples."""
 
     def __init__(self, processor: AddresseeProcessor) -> None:
         self.processor = processor

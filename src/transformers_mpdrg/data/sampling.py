@@ -14,7 +14,7 @@ SHORT_MESSAGE = 32
 def shuffled_runs(pool: RowIndices, size: int, rng: np.random.Generator) -> RowIndices:
     """`pool` in a random order that keeps neighbours together, such that `size` rows hold some dozens of runs.
 
-    The parser reads what came before an example, which costs little when examples come in runs.
+    Neighbours share most of their messages, which a scorer then encodes once.
     """
     run = int(np.clip(size // 64, 1, 512))
     place_of_run = rng.permutation(-(-len(pool) // run))
