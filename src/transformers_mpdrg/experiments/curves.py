@@ -12,11 +12,7 @@ _MARKERS = "os^Dv"
 
 
 def curves_figure(histories: Mapping[str, Mapping[str, Any]]) -> Figure | None:
-    """Validation addressee accuracy by round. None if no run measured it.
-
-    Args:
-        histories: The content of each run's `em_history.json`, by the run's name.
-    """
+    """Validation addressee accuracy by round, from each run's history by its name. None if no run measured it."""
     measured = {name: history for name, history in histories.items() if _points(history, "eval_accuracy")}
     if not measured:
         return None

@@ -30,11 +30,7 @@ def _keys(text: str) -> set[str]:
 
 
 class OverlapIndex:
-    """The messages of a benchmark's dialogues, held as hashes.
-
-    Args:
-        dialogues: The texts of each dialogue's messages, in order.
-    """
+    """The messages of a benchmark's dialogues, held as hashes."""
 
     def __init__(self, dialogues: Iterable[Sequence[str]]) -> None:
         rows = array("q")  # far smaller than a list, for millions of messages

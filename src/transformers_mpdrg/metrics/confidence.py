@@ -11,13 +11,9 @@ TOP_SHARE = 0.3
 
 
 def top_share_accuracy(correct: ArrayLike, confidence: ArrayLike, share: float) -> float:
-    """Accuracy, from 0 to 100, among the most confident answers; NaN when there are none.
+    """Accuracy, from 0 to 100, among the most confident `share` of the answers; NaN when there are none.
 
-    Args:
-        correct: Whether each answer is right.
-        confidence: One number an answer. One that is not finite ranks last.
-        share: How many of the answers count, above 0 and at most 1. Those tied at the cut count in proportion, so
-            their order does not matter.
+    A confidence that is not finite ranks last. Answers tied at the cut count in proportion, whatever their order.
     """
     if not 0 < share <= 1:
         raise InputError(f"share must be above 0 and at most 1, not {share}.")
@@ -36,15 +32,7 @@ def top_share_accuracy(correct: ArrayLike, confidence: ArrayLike, share: float) 
 
 
 def accuracy_by_confidence(correct: ArrayLike, confidence: ArrayLike) -> list[dict[str, float]]:
-    """The count, mean confidence and accuracy of each tenth of the confidence range that holds answers.
-
-    Args:
-        correct: Whether each answer is right.
-        confidence: Each answer's probability, from 0 to 1.
-
-    Returns:
-        A dict for each bin. All values but `count` run from 0 to 100.
-    """
+    """For each tenth of the range that holds answers: their count, and their mean confidence and accuracy in %."""
     right, probability = np.asarray(correct, dtype=float), np.asarray(confidence, dtype=float)
     bins = np.minimum((probability * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)
     return [
@@ -60,12 +48,7 @@ def accuracy_by_confidence(correct: ArrayLike, confidence: ArrayLike) -> list[di
 
 
 def calibration_error(correct: ArrayLike, confidence: ArrayLike) -> float:
-    """Expected calibration error, from 0 to 100: the gap between confidence and accuracy, averaged over the bins.
-
-    Args:
-        correct: Whether each answer is right.
-        confidence: Each answer's probability, from 0 to 1.
-    """
+    """Expected calibration error, from 0 to 100: the gap between confidence and accuracy, averaged over the bins."""
     bins = accuracy_by_confidence(correct, confidence)
     if not bins:
         return float("nan")

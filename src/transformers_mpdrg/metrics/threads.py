@@ -19,12 +19,7 @@ def f1_score(matched: int, predicted: int, true: int) -> float:
 
 
 def thread_metrics(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
-    """`vi`, `one_to_one` and `exact_f1`, from 0 to 100.
-
-    Args:
-        predicted: Each message's predicted thread, as any label.
-        true: Each message's true thread.
-    """
+    """`vi`, `one_to_one` and `exact_f1`, from 0 to 100. Each array has any label for each message's thread."""
     total = len(true)
     _, true_threads, true_sizes = np.unique(true, return_inverse=True, return_counts=True)
     _, predicted_threads, predicted_sizes = np.unique(predicted, return_inverse=True, return_counts=True)

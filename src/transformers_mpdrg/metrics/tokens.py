@@ -92,12 +92,7 @@ def _normalize(token: str) -> str:
 
 
 def tokenize(texts: Sequence[str], *, java: bool) -> list[str]:
-    """Each text as lower-case PTB tokens without punctuation, joined by spaces.
-
-    Args:
-        texts: Responses.
-        java: Whether to use the original tokenizer, which needs Java, in place of its Python copy.
-    """
+    """Each text as lower-case PTB tokens without punctuation, joined by spaces; by `java` or by its Python copy."""
     # Splitting also removes everything that Java takes for a line break.
     lines = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
     rows = java_tokens(lines) if java else map(_python_tokens, lines)

@@ -42,13 +42,7 @@ def train_tokenizer(texts: Iterable[str], vocab_size: int) -> PreTrainedTokenize
 def build_from_scratch(
     texts: Iterable[str], settings: Mapping[str, Any], **processor_options: Any
 ) -> tuple[PreTrainedModel, AddresseeProcessor]:
-    """A random model and its processor.
-
-    Args:
-        texts: What the tokenizer is learned from.
-        settings: The model's configuration, with `model_type` if it is not our BART.
-        processor_options: As for `AddresseeProcessor`.
-    """
+    """A random model with `settings`, which have `model_type` if it is not our BART, and its processor."""
     settings = dict(settings)
     tokenizer = train_tokenizer(texts, settings.pop("vocab_size", 4096))
     ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("bos", "eos", "pad")}
