@@ -4,7 +4,7 @@ CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
 PYTEST_ARGS ?= -n 2 --dist loadfile
 
-.PHONY: install test lint demo test-oldest
+.PHONY: install test lint docs demo test-oldest
 
 install: $(VENV)/.installed
 
@@ -22,6 +22,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	PATH=$(BIN):$$PATH mkdocs build --strict
 
 demo: install
 	$(BIN)/python examples/demo.py

@@ -1,21 +1,18 @@
-"""Rewrites the settings in settings.md and reference.md from the code: `python docs/write_settings.py`.
+"""Rewrites the settings in settings.md from the code: `python docs/write_settings.py`.
 
 Each table follows a line `<!-- from NAME -->`. NAME is a dataclass of options, a function that adds flags to a parser,
 or a class or function whose docstring has `Args:`. Further words on that line choose some of its settings.
-After a line `<!-- names from NAME -->` come the names alone.
 """
 
 import argparse
 import dataclasses
 import inspect
 import re
-import textwrap
 from pathlib import Path
 from pkgutil import resolve_name
 
-PAGES = [Path(__file__).with_name(name) for name in ("settings.md", "reference.md")]
+PAGE = Path(__file__).with_name("settings.md")
 MARKED_TABLE = re.compile(r"^(<!-- from (.+) -->\n)(?:\|.*\n)*", re.M)
-MARKED_NAMES = re.compile(r"^(<!-- names from (.+) -->\n)(?:.+\n)*", re.M)
 NO_DEFAULT = (None, (), inspect.Parameter.empty)
 
 
@@ -66,17 +63,10 @@ def table(name, *chosen):
     return "| Setting | Default | Meaning |\n|---|---|---|\n" + "".join(rows[setting] for setting in chosen or rows)
 
 
-def names(name):
-    listed = ", ".join(f"`{setting}`" for setting, _, _ in from_fields(resolve_name(name)))
-    return textwrap.fill(listed, width=120) + "\n"
-
-
 def up_to_date(text):
-    """A page's text, with its settings as the code has them now."""
-    text = MARKED_TABLE.sub(lambda found: found[1] + table(*found[2].split()), text)
-    return MARKED_NAMES.sub(lambda found: found[1] + names(found[2]), text)
+    """The page's text, with its settings as the code has them now."""
+    return MARKED_TABLE.sub(lambda found: found[1] + table(*found[2].split()), text)
 
 
 if __name__ == "__main__":
-    for page in PAGES:
-        page.write_text(up_to_date(page.read_text(encoding="utf-8")), encoding="utf-8")
+    PAGE.write_text(up_to_date(PAGE.read_text(encoding="utf-8")), encoding="utf-8")

@@ -34,6 +34,11 @@ def _underscored(word: str) -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `mpdrg VERB ...` and return the exit status. `argv` stands in for the words after `mpdrg`."""
     arguments = [_underscored(word) for word in (sys.argv[1:] if argv is None else argv)]
+    # Most verbs never touch transformers, and importing it takes seconds.
+    os.environ.setdefault("MPDRG_LAZY_IMPORT", "1")
+    from transformers_mpdrg import __version__
+    from transformers_mpdrg.core.errors import InputError
+
     parser = argparse.ArgumentParser(
         prog="mpdrg",
         usage="mpdrg VERB [options]",
@@ -42,11 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("verb", choices=VERBS, metavar="VERB", help="see `mpdrg VERB --help`")
+    parser.add_argument("--version", action="version", version=f"mpdrg {__version__}")
     verb = parser.parse_args(arguments[:1] or ["--help"]).verb
-    # Most verbs never touch transformers, and importing it takes seconds.
-    os.environ.setdefault("MPDRG_LAZY_IMPORT", "1")
-    from transformers_mpdrg.core.errors import InputError
-
     # A user has no use for the line of our source that warned.
     warnings.formatwarning = lambda message, *_, **__: f"mpdrg {verb}: warning: {message}\n"
     # DeepSpeed would set this off many times a step, and a user can do nothing about it.

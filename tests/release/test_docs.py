@@ -67,7 +67,20 @@ def test_the_snippets_run(page, checkout):
                 exec(compile(code, page.name, "exec"), variables)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_notebook_ends_with_threads_and_a_model_that_replies(checkout, monkeypatch):
+    notebook = json.loads((ROOT / "examples/export_to_model.ipynb").read_text())
+    cells = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    assert not any(cell["outputs"] for cell in cells), "Clear the outputs, which may quote a chat."
+    Path("data").symlink_to(ROOT / "examples/data")  # a notebook runs in its own folder
+    variables = {}
+    for cell in cells:
+        exec("".join(cell["source"]), variables)
+    assert "wifi drops about once an hour" in Path("threads.html").read_text()
+    assert len(variables["trainer"].history["rounds"]) == 2
+    assert variables["reply"]["addressee"] == 0
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.M | re.S)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

@@ -138,7 +138,7 @@ _WITHDRAWAL = _any_of(
 def is_question(text: str) -> bool:
     """Whether a text asks something or reports trouble, and says what about.
 
-    Example:
+    Examples:
         >>> [is_question(text) for text in ("my wifi keeps dropping", "can I ask a question?", "good night")]
         [True, False, False]
 

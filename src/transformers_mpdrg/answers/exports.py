@@ -44,7 +44,7 @@ DOCUMENT_FEATURES = Features(
 def export_sft(chat: Any, *, min_confidence: float = 0.0, exclude_speakers: Speakers = (), **options: Any) -> Dataset:
     """One dialogue for each path from a question to its answers, for supervised fine-tuning.
 
-    Example:
+    Examples:
         >>> dialogues = export_sft("export.zip", pseudonyms=True)
         >>> tokenizer.apply_chat_template(dialogues[0]["messages"])
 

@@ -48,7 +48,7 @@ class Source(TypedDict):
 class AnswerMemory:
     """Finds the answers that a chat gave to questions like a new one.
 
-    Example:
+    Examples:
         >>> memory = AnswerMemory()
         >>> memory.add("export.zip")
         >>> memory.search("my wifi drops every hour")[0]["text"]

@@ -107,7 +107,7 @@ def find_questions(thread: Thread) -> list[Question]:
 def unanswered_questions(messages: Iterable[Row], min_confidence: float = 0.0) -> Iterator[Row]:
     """Stream the messages that ask a question to which nobody else replied, and that the asker did not withdraw.
 
-    Example:
+    Examples:
         >>> chat = DiscourseParser.from_pretrained().stream(read_messages("export.zip"))
         >>> ids = [message["id"] for message in unanswered_questions(chat)]
 

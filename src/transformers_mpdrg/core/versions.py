@@ -2,7 +2,7 @@
 
 from .errors import InputError
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 FORMAT_VERSION = 1
 
 

@@ -27,7 +27,7 @@ REFUSED = {
 class EMTrainingArguments(EMOptions, Seq2SeqTrainingArguments):
     """`Seq2SeqTrainingArguments`, plus the settings of EM. One round is one epoch.
 
-    Example:
+    Examples:
         >>> args = EMTrainingArguments("my-bot", num_em_rounds=3, shard_size=1000, learning_rate=4e-5)
 
     The defaults suit real chat. `docs/settings.md` lists every setting, and `docs/method.md` those of the paper.

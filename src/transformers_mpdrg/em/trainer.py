@@ -55,7 +55,7 @@ logger = logging.getLogger(__name__)
 class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
     """A `Seq2SeqTrainer` that infers who each response answers while it learns to write them.
 
-    Example:
+    Examples:
         >>> trainer = EMTrainer("facebook/bart-base", train_dataset=make_examples("export.zip"))
         >>> trainer.train()
         >>> trainer.save_model("my-bot")
@@ -331,7 +331,7 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
     ) -> Prediction:
         """Find the addressee of every example, and measure the model as `evaluate` does.
 
-        Example:
+        Examples:
             >>> result = trainer.predict(make_examples("export.zip"))
             >>> result.addressees[0], result.posteriors[0].max()
 

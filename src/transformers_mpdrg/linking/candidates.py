@@ -31,7 +31,7 @@ def _ignore_progress(finished: int) -> None:
 class Candidates:
     """A batch of examples, and the addressees that each may have.
 
-    Example:
+    Examples:
         A prior under which each step back makes a message half as likely:
 
         >>> def recency(batch):

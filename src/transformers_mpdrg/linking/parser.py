@@ -33,7 +33,7 @@ SCORING_OPTIONS = ("prior", "likelihood_weight", "prune_top_k", "prune_mass")
 class DiscourseParser:
     """Links each message of a chat to an earlier one, or starts a thread: by a rule, the parser, or a model as well.
 
-    Example:
+    Examples:
         >>> parser = DiscourseParser.from_pretrained()
         >>> parser([{"speaker": "ana", "text": "wifi drops"}, {"speaker": "bo", "text": "ana: why?"}])[1]["reply_to"]
         ['0']

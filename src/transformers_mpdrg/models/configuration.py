@@ -17,7 +17,7 @@ ADDRESSEE_MODES = ("input", "shared", FOCUS)
 class AddresseeBartConfig(BartConfig):
     """`BartConfig`, plus where the addressee enters the model.
 
-    Args:
+    Attributes:
         addressee_mode: `"input"` is the paper's model: a two-row table is added to the word and position embeddings.
             With `"shared"` the table is added to the encoder's output and a learned bias draws the decoder's
             attention to the addressed message, so all candidates share one encoder pass. With `"focus"` there is no
@@ -52,7 +52,7 @@ class AddresseeBartConfig(BartConfig):
     def get_config_dict(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> tuple[dict, dict]:
         """Read a checkpoint's configuration, taking stock BART's as our own.
 
-        Args:
+        Attributes:
             pretrained_model_name_or_path: A folder, or a repository on the Hub.
             kwargs: As in transformers.
         """

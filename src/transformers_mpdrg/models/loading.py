@@ -24,7 +24,7 @@ from .backbones.base import Backbone
 from .backbones.causal import PromptBackbone
 from .backbones.encoder import MatchingBackbone
 from .backbones.focus import FocusBackbone
-from .backbones.registry import BACKBONES as BACKBONES  # where a user registers their own
+from .backbones.registry import BACKBONES as BACKBONES
 from .configuration import AddresseeBartConfig
 from .matcher import MatcherConfig
 from .seq2seq import FOCUS

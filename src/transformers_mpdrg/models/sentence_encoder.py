@@ -20,7 +20,7 @@ _CHARACTERS_PER_TOKEN = 32
 class SentenceEncoder:
     """A transformers encoder with mean pooling, as sentence-transformers models are trained.
 
-    Example:
+    Examples:
         >>> encoder = SentenceEncoder.from_pretrained()
         >>> first, second = encoder.encode(["my wifi drops", "wireless keeps disconnecting"])
         >>> similarity = first @ second

@@ -29,7 +29,7 @@ FREE_TO_QUOTE = {"no_repeat_ngram_size": 0}
 class AnsweringPipeline(MultiPartyResponsePipeline):
     """Writes the next message of a group chat with a model or a server, from a memory of past answers, or both.
 
-    Example:
+    Examples:
         >>> respond = pipeline("multi-party-response", memory="export.zip")
         >>> messages = [{"speaker": "ana", "text": "how do I unpack a tar.xz file?"}]
         >>> respond({"messages": messages, "speaker": "bot", "addressee": "open"})["response"]

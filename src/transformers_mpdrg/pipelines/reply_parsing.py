@@ -16,7 +16,7 @@ from .base import AddresseePipeline
 class ReplyParsingPipeline(AddresseePipeline):
     """Links each message of a chat to the one it answers. With no model, the shipped parser does so alone.
 
-    Example:
+    Examples:
         >>> parse = pipeline("reply-parsing")
         >>> chat = [{"speaker": "ana", "text": "wifi drops"}, {"speaker": "bo", "text": "ana: which card?"}]
         >>> parse(chat)[1]["reply_to"]

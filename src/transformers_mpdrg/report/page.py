@@ -44,7 +44,7 @@ def write_thread_page(
 ) -> None:
     """Write a chat as an HTML page for reading its threads and correcting its links. It predicts no link.
 
-    Example:
+    Examples:
         >>> chat = DiscourseParser.from_pretrained().stream(read_messages("export.zip"))
         >>> write_thread_page(chat, "threads.html", title="Support")
 

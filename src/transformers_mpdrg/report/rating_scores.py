@@ -62,7 +62,7 @@ def read_rating_key(path: _Path) -> RatingKey:
 def score_rating_sheets(paths: Sequence[_Path], key: RatingKey) -> RatingReport:
     """Score the systems from filled sheets.
 
-    Example:
+    Examples:
         >>> report = score_rating_sheets(["ana.csv", "bo.csv"], read_rating_key("key.json"))
         >>> report["systems"]["reference"]["score"]
 

@@ -52,7 +52,7 @@ def write_rating_sheet(
 ) -> RatingKey:
     """Write a CSV sheet for a random sample of contexts. An item's responses are shuffled, and equal ones share a row.
 
-    Example:
+    Examples:
         >>> with open("sheet.csv", "w", encoding="utf-8", newline="") as file:
         ...     key = write_rating_sheet(contexts, {"em": predictions}, file)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from types import ModuleType
 
-from ...core.schema import Message
+from ...core.schema import Message, new_message
 from ..documents import Document
 from ..ordering import Order
 from ..records import Record
@@ -29,6 +29,8 @@ from . import (
     whatsapp,
     zulip,
 )
+
+__all__ = ["READERS", "Reader", "new_message"]
 
 
 @dataclass(frozen=True)
