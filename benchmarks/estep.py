@@ -26,7 +26,7 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM
 
 import transformers_mpdrg as mp
 from transformers_mpdrg.data.corpus import Corpus
-from transformers_mpdrg.em.priors import StructuralPrior
+from transformers_mpdrg.em.plugins import StructuralPrior
 from transformers_mpdrg.linking.candidates import apply_prior
 from transformers_mpdrg.linking.posterior import worth_scoring
 from transformers_mpdrg.models.kernels import fast_kernels

@@ -1,15 +1,22 @@
-"""EM on a chat whose true addressees are known by construction."""
+"""EM on a chat whose true addressees are known by construction. Running this file prints the table in the results."""
 
 import random
+import tempfile
 
-import numpy as np
+import pytest
 from runs import skip_the_curve
 from tiny import NAMES, TOPICS, tiny_model, tiny_trainer
+from transformers import TrainerCallback
 
 import transformers_mpdrg as mp
+from transformers_mpdrg.core.markdown import markdown_table
 
 CANDIDATES = 4
-SEEDS = (0, 1, 2)
+SEEDS = range(5)
+# A tiny random model needs these to learn anything in seconds.
+SIZE_OF_THE_RUN = {"num_em_rounds": 3, "per_device_train_batch_size": 16, "learning_rate": 3e-3}
+# EM needs a first model that beats chance, and then examples whose labels it has not memorised.
+SETTINGS = {"prior": "uniform", "alpha": 0.7, "shard_size": 800, "m_step_size": 3200, "addressee_learning_rate": 2e-2}
 
 
 def planted_examples(count, seed, *, with_links):
@@ -29,40 +36,51 @@ def planted_examples(count, seed, *, with_links):
     return mp.make_examples(chat, CANDIDATES, first_labels="previous")
 
 
-def trained(folder, seed, *, do_e_step):
-    """Nothing that it sees has a link, and it saves and chooses its round as by default."""
+def trained(folder, seed, unseen, *, dropout, **settings):
+    """The returned model's metrics on `unseen`, and each round's accuracy there. Nothing else has a link."""
+    by_round = []
+
+    class MeasureEachRound(TrainerCallback):
+        def on_epoch_end(self, *args, **kwargs):
+            by_round.append(trainer.predict(unseen).metrics["test_accuracy"])
+
     trainer = tiny_trainer(
         folder,
-        model=tiny_model(seed=seed, listens=False, dropout=0.0, decoder_layers=1, init_std=0.1),
+        model=tiny_model(seed=seed, listens=False, dropout=dropout, decoder_layers=1, init_std=0.1),
         train=planted_examples(2400, seed, with_links=False),
         validation=planted_examples(100, seed + 100, with_links=False),
+        callbacks=[MeasureEachRound],
         seed=seed,
-        do_e_step=do_e_step,
-        num_em_rounds=3,
-        # EM needs a first model that beats chance, and then examples whose labels it has not memorised.
-        shard_size=800,
-        m_step_size=3200,
-        alpha=0.7,
-        per_device_train_batch_size=16,
-        learning_rate=3e-3,
-        addressee_learning_rate=2e-2,
+        keep_better_labels=None,
+        **SIZE_OF_THE_RUN | settings,
     )
     trainer.train()
-    return trainer
+    return trainer.evaluate(unseen), by_round
 
 
-def test_em_returns_a_better_model_than_training_on_the_first_labels(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def unseen():
+    return planted_examples(300, 1000, with_links=True)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_em_finds_the_addressees_and_returns_its_best_round(seed, unseen, tmp_path, monkeypatch):
     skip_the_curve(monkeypatch.setattr)
-    unseen = planted_examples(300, 1000, with_links=True)
-    accuracy, perplexity = np.zeros((2, len(SEEDS), 2))
-    for row, seed in enumerate(SEEDS):
-        for column, do_e_step in enumerate((True, False)):
-            metrics = trained(tmp_path / f"{seed}-{do_e_step}", seed, do_e_step=do_e_step).evaluate(unseen)
-            accuracy[row, column], perplexity[row, column] = metrics["eval_accuracy"], metrics["eval_perplexity"]
-    print(f"With EM and without, by seed: accuracy\n{accuracy.round(1)}\nperplexity\n{perplexity.round(2)}")
+    metrics, by_round = trained(tmp_path, seed, unseen, dropout=0.0, **SETTINGS)
+    assert metrics["eval_accuracy"] >= max(95, max(by_round) - 1), by_round
+    assert metrics["eval_perplexity"] < 1.25  # the first labels alone leave it at about 1.5
 
-    # EM can stall where the first round learned little, so the claim is about the median seed.
-    with_em, without = np.median(accuracy, axis=0)
-    assert with_em >= 90 and with_em >= without + 5
-    with_em, without = np.median(perplexity, axis=0)
-    assert with_em < without - 0.1
+
+if __name__ == "__main__":
+    runs = {
+        "EM": {"dropout": 0.0, **SETTINGS},
+        "No E-step": {"dropout": 0.0, **SETTINGS, "do_e_step": False},
+        "EM, default settings": {"dropout": 0.1, "prior": "structure"},
+    }
+    test_set, rows = planted_examples(300, 1000, with_links=True), [[seed] for seed in SEEDS]
+    for row in rows:
+        for settings in runs.values():
+            with tempfile.TemporaryDirectory() as folder:
+                metrics, by_round = trained(folder, row[0], test_set, **settings)
+            row.append(f"{metrics['eval_accuracy']:.1f} ({max(by_round):.1f}), {metrics['eval_perplexity']:.2f}")
+    print(markdown_table(["Seed", *runs], rows))

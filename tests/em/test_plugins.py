@@ -96,6 +96,36 @@ def test_each_sets_the_labels_in_training_in_validation_and_after_a_resume(role,
     assert f"The {role} oldest_{role} does not travel" in caplog.text
 
 
+def closure(column, key="hf_madeUpForThisTest"):
+    def prior(batch):
+        return favour(batch, column) + 0 * len(key)
+
+    return prior
+
+
+class FixedPrior:
+    def __init__(self, column):
+        self.column = column
+
+    def __call__(self, batch):
+        return favour(batch, self.column)
+
+
+@pytest.mark.parametrize("make", [closure, FixedPrior, lambda column: lambda batch, at=column: favour(batch, at)])
+def test_resuming_refuses_a_plug_in_that_holds_other_values(make, tmp_path):
+    small_trainer(tmp_path, {"prior": make(0)}, num_em_rounds=1).train()
+    with pytest.raises(ValueError, match="digest of the values in the prior was"):
+        small_trainer(tmp_path, {"prior": make(1)}).train(True)
+    small_trainer(tmp_path, {"prior": make(0)}, num_em_rounds=1).train(True)
+
+    state_file = tmp_path / "checkpoint-2" / "em_state.json"
+    state = json.loads(state_file.read_text())
+    assert "madeUp" not in state_file.read_text()
+    del state["run"]["digest_of_the_values_in_the_prior"]  # as in a checkpoint of version 1.0
+    state_file.write_text(json.dumps(state))
+    assert small_trainer(tmp_path, {"prior": make(0)}).train(True).global_step == 4
+
+
 def train_each_on_ranks(folder, deepspeed):
     skip_the_curve()
     found = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from runs import skip_the_curve
-from tiny import NAMES, TOPICS, tiny_chat, tiny_trainer
+from tiny import NAMES, TOPICS, tiny_chat, tiny_model, tiny_trainer
 
 import transformers_mpdrg as mp
 from transformers_mpdrg.em.selection import TopShare, fit_alpha, is_correct, stratify
@@ -126,6 +126,14 @@ def test_without_links_only_clear_evidence_overturns_a_label(tmp_path):
     rounds = default_trainer(tmp_path, hidden(30), scorer=scorer, keep_better_labels=True).rounds
     rounds.begin(2, None)
     assert np.flatnonzero(rounds.state.labels != rounds.corpus.first_labels).tolist() == [19]
+
+
+@pytest.mark.parametrize(("keep_better_labels", "changed"), [(None, False), (False, True)])
+def test_with_a_fixed_alpha_and_no_links_a_near_tie_goes_to_the_earlier_label(keep_better_labels, changed, tmp_path):
+    settings = {"alpha": 0.5, "keep_better_labels": keep_better_labels, "model": tiny_model(listens=False)}
+    trainer = default_trainer(tmp_path, hidden(20), **settings)
+    trainer.train()
+    assert bool(trainer.history["rounds"][1]["labels_changed"]) == changed
 
 
 def test_a_large_shard_is_not_filled_with_a_tenth_of_its_examples(tmp_path):

@@ -65,8 +65,22 @@ def test_validation_metrics_match_a_worked_example():
     tokens, sizes = np.array([2, 3, 2, 5]), np.array([2, 2, 1, 2])
     metrics = summarise(outcomes(ScoredExamples(prior, likelihood, likelihood, gold, tokens, sizes), 1.0))
     expected = {"accuracy": 50, "previous_accuracy": 50, "top30_accuracy": 0, "link_accuracy": 50, "loss": 2}
-    expected |= {"addressee_gain": -1, "labelled_examples": 2}
+    expected |= {"addressee_gain": -1, "labelled_examples": 2, "em_loss": 2}
     assert {name: metrics[name] for name in expected} == pytest.approx(expected)
+
+
+def test_without_links_a_model_that_ignores_its_addressee_is_not_the_best():
+    parents = np.repeat([0, 1, 2, 3], [2, 2, 2, 9])
+    prior, no_links = logs([[0.25] * 4 + [0, 0]] * 15), np.zeros((15, 6), dtype=bool)
+    listens, bets_on_the_latest = np.full((2, 15, 6), np.nan)
+    listens[:, :4] = np.where(np.eye(4)[parents], 0, -20)
+    bets_on_the_latest[:, :4] = np.log(np.array([2, 2, 2, 9]) / 15)[parents, None]
+    right, deaf = (
+        summarise(outcomes(ScoredExamples(prior, table, table, no_links, np.ones(15), np.full(15, 4)), 1.0))
+        for table in (listens, bets_on_the_latest)
+    )
+    assert deaf["loss"] < right["loss"]
+    assert (right["em_loss"], deaf["em_loss"]) == pytest.approx((0, deaf["loss"]), abs=1e-6)
 
 
 def test_shards_are_fresh_until_the_corpus_is_used_up():

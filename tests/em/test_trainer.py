@@ -123,6 +123,21 @@ def test_sampling_gives_other_labels_than_hard_em(tmp_path):
     assert sum(a["addressee"] != b["addressee"] for a, b in zip(hard, sampled, strict=True)) > 10
 
 
+def test_a_round_writes_its_changed_labels_with_their_texts_and_scores(tmp_path):
+    texts = {"ana": "wifi drops\nhourly", "bo": "\x1b[2J<b>hi</b>", "cy": "which card?"}
+    chat = [{"conversation": "room", "id": name, "speaker": name, "text": text} for name, text in texts.items()]
+    scorer = lambda model, processor, batch: np.log([[0.3, 0.1, 1, 1]] * len(batch.mask))  # noqa: E731
+    data = mp.make_examples(chat, 2, first_labels="previous")
+    data = data.map(lambda row: {"response": row["response"] + "\x1b[2J"}, keep_in_memory=True)
+    tiny_trainer(tmp_path, train=data, keywords={"scorer": scorer}, alpha=1.0).train()
+    heading, _, block = (tmp_path / "em_labels" / "round-002-changes.txt").read_text().split("\n\n")
+    assert "would change 1 of 2 labels, and 1 of those" in heading and "\x1b" not in block
+    title, _, new, was, response = (" ".join(line.split()) for line in block.splitlines())
+    assert title == "== room, message cy: changed, and is trained on"
+    assert new == "new 0.50 -1.20 0.75 ana: wifi drops hourly" and was.startswith("was 0.50 -2.30 0.25 bo: ")
+    assert response == r"response cy: which card?\x1b[2J"
+
+
 def test_each_round_takes_a_fresh_shard(tmp_path):
     tiny_trainer(tmp_path, shard_size=13, num_em_rounds=3).train()
     assert len({row["id"] for number in (1, 2, 3) for row in labels_of(tmp_path, number)}) == 39

@@ -35,6 +35,16 @@ def test_the_token_is_in_no_file_here_or_on_the_hub(tmp_path, hub):
     assert not any(TOKEN.encode() in content for content in (*written, *uploaded.values()))
 
 
+def test_the_sample_of_changed_labels_stays_here(tmp_path, hub):
+    pushing = {"push_to_hub": True, "hub_model_id": "me/bot", "hub_strategy": "all_checkpoints", "hub_token": TOKEN}
+    trainer = tiny_trainer(tmp_path, shard_size=8, **pushing)
+    trainer.train()
+    trainer.push_to_hub()
+    sample = (tmp_path / "em_labels" / "round-002-changes.txt").read_bytes()
+    uploaded = [content for commit in hub.commits["me/bot"] for content in commit.values()]
+    assert b"response  " in sample and uploaded and sample not in uploaded
+
+
 def test_a_private_push_is_refused_by_a_repository_that_is_public(tmp_path, hub):
     pushing = {"push_to_hub": True, "hub_model_id": "me/bot", "hub_token": TOKEN}
     trainer = tiny_trainer(tmp_path / "run", hub_private_repo=False, **pushing)

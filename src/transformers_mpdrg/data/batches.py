@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,14 @@ import pyarrow as pa
 import torch
 from datasets import Dataset
 
+from ..core.windows import NEW_THREAD
 from ..linking.candidates import Example
+from ..linking.posterior import Scores
 from ..models.processing import AddresseeProcessor
 from .corpus import Corpus, Labels, RowIndices
+
+# In soft EM, the key of an example's weight for each candidate, and of a batch's weight for each row.
+ADDRESSEE_WEIGHTS = "addressee_weights"
 
 
 class RoundView(torch.utils.data.Dataset):
@@ -25,7 +30,7 @@ class RoundView(torch.utils.data.Dataset):
         self._length, self._scratch = length, scratch
         # A loader's workers may outlive a round. They see this count change, and open the new round's files.
         self._fills = torch.zeros((), dtype=torch.int64).share_memory_()
-        self._opened: tuple[int, Dataset, RowIndices] | None = None
+        self._opened: tuple[int, Dataset, dict[str, np.ndarray]] | None = None
 
     def __len__(self) -> int:
         return self._length
@@ -35,24 +40,22 @@ class RoundView(torch.utils.data.Dataset):
         if self._opened is None or self._opened[0] != fills:
             if not self._scratch.exists():
                 raise RuntimeError("The examples of a round exist only while train() runs.")
-            self._opened = fills, Dataset.from_file(self._file(".arrow")), np.load(self._file(".npy"))
-        _, examples, order = self._opened
-        return examples[int(order[position])]
+            self._opened = fills, Dataset.from_file(self._file(".arrow")), dict(np.load(self._file(".npz")))
+        _, examples, arrays = self._opened
+        row = int(arrays["order"][position])
+        soft_label = {ADDRESSEE_WEIGHTS: arrays["weights"][row]} if "weights" in arrays else {}
+        return examples[row] | soft_label
 
-    def fill(self, corpus: Corpus, rows: RowIndices, labels: Labels, order: RowIndices) -> None:
-        """Serve a new round.
-
-        Args:
-            corpus: All examples.
-            rows: Those to serve.
-            labels: The addressee of each of `rows`.
-            order: Positions in `rows`, in the order in which to serve them.
-        """
+    def fill(
+        self, corpus: Corpus, rows: RowIndices, labels: Labels, order: RowIndices, weights: Scores | None = None
+    ) -> None:
+        """Serve `rows` with their `labels`, and any `weights` [rows, window + 2]. `order` holds positions in `rows`."""
         self.clear()
         self._scratch.mkdir(parents=True)
         self._fills += 1
         labelled_examples(corpus, rows, labels, self._file(".arrow"))
-        np.save(self._file(".npy"), order)
+        arrays = {"order": order} if weights is None else {"order": order, "weights": weights}
+        np.savez(self._file(".npz"), **arrays)
 
     def clear(self) -> None:
         """Drop the round's examples and their files."""
@@ -92,3 +95,21 @@ class ExampleCollator:
 
     def __call__(self, examples: Sequence[Example]) -> dict[str, torch.Tensor]:
         return dict(self.processor(examples))
+
+
+class SoftCollator:
+    """For soft EM: gives `collator` an example once for every candidate that has weight, and adds the weights."""
+
+    def __init__(self, collator: Callable[[list[Example]], Mapping[str, torch.Tensor]]) -> None:
+        self.collator = collator
+
+    def __call__(self, examples: list[Example]) -> Mapping[str, torch.Tensor]:
+        if ADDRESSEE_WEIGHTS not in examples[0]:  # as in round 1, and in evaluation
+            return self.collator(examples)
+        rows, weights = [], []
+        for example in examples:
+            of_candidates = example[ADDRESSEE_WEIGHTS]
+            for column in np.flatnonzero(of_candidates).tolist():
+                rows.append({**example, "addressee": column if column < len(example["messages"]) else NEW_THREAD})
+                weights.append(of_candidates[column])
+        return {**self.collator(rows), ADDRESSEE_WEIGHTS: torch.tensor(weights)}

@@ -36,7 +36,7 @@ class EMTrainingArguments(EMOptions, Seq2SeqTrainingArguments):
     save_strategy: str = option("epoch", "A checkpoint ends each round unless this is 'no'; 'steps' adds more.")
     save_total_limit: int | None = option(2, "Checkpoints to keep. The best and the latest are always kept.")
     load_best_model_at_end: bool = option(True, "End with the checkpoint that did best on validation data, if any.")
-    metric_for_best_model: str | None = option("loss", "Such as loss, accuracy, top30_accuracy or bleu_4.")
+    metric_for_best_model: str | None = option("em_loss", "Such as loss, accuracy, top30_accuracy or bleu_4.")
 
     def __post_init__(self) -> None:
         self._check()

@@ -1,21 +1,22 @@
-"""Ties the rounds to Trainer's epochs, and tells callbacks of each E-step."""
+"""Ties the rounds to Trainer's epochs, and tells callbacks and the user of each E-step."""
 
 from collections.abc import Callable
+from pathlib import Path
 
+import numpy as np
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from ..data.corpus import Corpus
+from ..core.files import atomic_write
+from ..data.corpus import UNKNOWN, Corpus
+from ..report.label_changes import LabelChange, changes_text
+from ..runs.history import LABELS_FOLDER
 from .rounds import Relabelling
+
+CHANGES_SHOWN = 30
 
 
 class RoundCallback(TrainerCallback):
-    """Starts a round with each epoch, and ends it with one evaluation and then one checkpoint.
-
-    Args:
-        begin_round: Takes the round's number, from 1.
-        write_history: Called when a round's training ends.
-        validates: Whether there is validation data.
-    """
+    """Starts a round with each epoch, and ends it with one evaluation and then one checkpoint."""
 
     def __init__(
         self, begin_round: Callable[[int], None], write_history: Callable[[], None], *, validates: bool
@@ -43,14 +44,7 @@ class RoundCallback(TrainerCallback):
 
 
 def announce_e_step(trainer: Trainer, number: int, corpus: Corpus, relabelling: Relabelling) -> None:
-    """Call `on_e_step_end` on each of the trainer's callbacks that has it, as Trainer does its own events.
-
-    Args:
-        trainer: Its `control` takes any change that a callback makes.
-        number: The round that the E-step began.
-        corpus: The training examples.
-        relabelling: The E-step's result.
-    """
+    """Call `on_e_step_end` on each of the trainer's callbacks that has it, as Trainer does its own events."""
     for callback in trainer.callback_handler.callbacks:
         if not hasattr(callback, "on_e_step_end"):
             continue
@@ -68,3 +62,22 @@ def announce_e_step(trainer: Trainer, number: int, corpus: Corpus, relabelling: 
         )
         if control is not None:
             trainer.control = control
+
+
+def write_changes(folder: Path, number: int, corpus: Corpus, relabelling: Relabelling) -> None:
+    """Write a random sample of the labels that an E-step would change, in the part of a run that is never uploaded."""
+    rows, evidence, posterior, earlier, proposed, _, stands, keep = relabelling
+    differing = np.flatnonzero((proposed != earlier) & (proposed != UNKNOWN))
+    shown = np.sort(np.random.default_rng(number).permutation(differing)[:CHANGES_SHOWN])
+    changes = []
+    for at, example in zip(shown, corpus.take(rows[shown]), strict=True):
+        outcome = "the earlier label stands" if stands[at] else "changed"
+        outcome += ", and is trained on" if keep[at] else ", and is not trained on"
+        scores = evidence.log_prior[at], evidence.log_likelihood[at], posterior[at]
+        changes.append(LabelChange(example, int(earlier[at]), int(proposed[at]), outcome, *scores))
+    heading = (
+        f"Round {number}: the E-step would change {len(differing):,} of {len(rows):,} labels, and "
+        f"{(~stands[differing]).sum():,} of those changes were made. This is a random sample of {len(shown)}."
+    )
+    with atomic_write(folder / LABELS_FOLDER / f"round-{number:03}-changes.txt") as file:
+        file.write(changes_text(heading, changes))

@@ -1,7 +1,8 @@
 """Tells whether an E-step's labels are better than those that a round already has."""
 
+import logging
 from collections.abc import Callable
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,24 +10,123 @@ from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
 from ..data.sampling import shard_for_round
 from ..linking.candidates import Mask, apply_prior
 from ..linking.posterior import Scores
+from ..runs.state import EMState, Record
 from .e_step import EStep
-from .priors import StructuralPrior
-from .selection import ENOUGH_LINKS, has_choice, most_probable
+from .plugins import StructuralPrior
+from .selection import ENOUGH_LINKS, has_choice, is_correct, most_probable
 from .validation import Validation
+
+logger = logging.getLogger(__name__)
 
 # A rule that gives this share of some examples' first labels again is taken to be their source.
 SAME_SOURCE, EXAMPLES_TO_TELL = 0.85, 256
-# Without links: how far beyond chance the E-step must agree with the labels, and the odds that overturn one.
-LEAST_AGREEMENT, OVERTURNING_ODDS = 0.4, 10
+# Without links, the E-step must agree with the labels this far beyond chance.
+LEAST_AGREEMENT = 0.4
+# Without links, these odds overturn a label: those of the likelihood, or with a fixed alpha those of the posterior.
+CLEAR_ODDS, MORE_THAN_A_TIE = 10, 2
 
 Rule = Callable[[EStep, Corpus, RowIndices, Mask], Labels]
 
 
-class FirstLabels(NamedTuple):
-    """Labels for the validation examples at `positions`, from the same source as the training examples' first ones."""
+class LabelCheck:
+    """Guards the labels of `corpus`, whose given links the prior sees where `known`. `shard_of` a round is its rows."""
 
-    positions: RowIndices
-    labels: Labels
+    def __init__(self, e_step: EStep, corpus: Corpus, known: Mask, shard_of: Callable[[int], RowIndices]) -> None:
+        self.e_step, self.args = e_step, e_step.args
+        self.corpus, self.known, self.shard_of = corpus, known, shard_of
+
+    def measure(self, validation: Validation, e_step_labels: Labels, gold: Mask) -> Record:
+        """How right the E-step's labels and the first labels are on the same validation links, if that can be told.
+
+        A validation example whose link is hidden has a first label of its own. One whose link is given has only that
+        link, so the rule that labelled the training examples is run on it.
+        """
+        corpus, rows, known = validation
+        linked = np.flatnonzero(corpus.has_gold[rows])
+        hidden = linked[~corpus.is_given[rows[linked]]]
+        rule = self._rule_behind(self.corpus, np.flatnonzero(~self.corpus.is_given), self.known)
+        if len(hidden) >= ENOUGH_LINKS and self._rule_behind(corpus, rows[hidden], known) is rule:
+            judged, first_labels = hidden, corpus.first_labels[rows[hidden]]
+        elif rule is not None:
+            judged, first_labels = linked, rule(self.e_step, corpus, rows[linked], known)
+        else:
+            return {}
+        return {
+            "eval_first_label_accuracy": 100 * float(is_correct(first_labels, gold[judged]).mean()),
+            "eval_e_step_accuracy": 100 * float(is_correct(e_step_labels, gold)[judged].mean()),
+        }
+
+    def _rule_behind(self, corpus: Corpus, rows: RowIndices, known: Mask) -> Rule | None:
+        """The rule that made the first labels of `rows`, or None if they came from elsewhere, such as the user."""
+        rows = shard_for_round(rows, EXAMPLES_TO_TELL, 1, seed=0)
+        agreement: dict[Rule, float] = {}
+        for rule in (_no_label, _previous_message, _parser):
+            agreement[rule] = float(np.mean(rule(self.e_step, corpus, rows, known) == corpus.first_labels[rows]))
+            if agreement[rule] == 1:  # which may spare parsing the chat
+                break
+        closest = max(agreement, key=agreement.__getitem__)
+        return closest if agreement[closest] >= SAME_SOURCE else None
+
+    def rejects(self, number: int, state: EMState, rows: RowIndices, posterior: Scores) -> bool:
+        """Whether a round keeps all the labels of `rows`. Any objection to its E-step is logged, heeded or not."""
+        objection = self._objection(state, rows, posterior)
+        if objection is None:
+            return False
+        if self._is_enforced(state):
+            logger.warning(f"Round {number} keeps the labels that it has, and not the E-step's: {objection}.")
+            return True
+        logger.warning(
+            f"Round {number} takes the E-step's labels, although {objection}. To keep the earlier ones in such a "
+            "round, set keep_better_labels."
+        )
+        return False
+
+    def standing_labels(self, state: EMState, rows: RowIndices, posterior: Scores, log_likelihood: Scores) -> Mask:
+        """The labels of `rows` that stay because the evidence is weak, in a run with no links to judge the E-step by.
+
+        Where a model has learned nothing, its faint preferences follow the text and not the addressee. Unlike the
+        errors of the first labels they are consistent, so the next round would learn them and confirm them.
+        """
+        args, labels = self.args, state.labels[rows]
+        takes_best_label = args.hard_em and not args.soft_em and not self.e_step.plugins.custom
+        if _e_step_accuracy(state) is None:
+            if self._is_enforced(state):
+                return _not_overturned(labels, posterior, log_likelihood, CLEAR_ODDS)
+            if args.keep_better_labels is None and takes_best_label:
+                return _not_overturned(labels, posterior, posterior, MORE_THAN_A_TIE)
+        return np.zeros(len(rows), dtype=bool)
+
+    def _is_enforced(self, state: EMState) -> bool:
+        if self.args.keep_better_labels is not None:
+            return self.args.keep_better_labels
+        # A user's plug-in may know what the first labels do not, so only links can speak against it.
+        can_judge = _e_step_accuracy(state) is not None or not self.e_step.plugins.custom
+        return self.args.alpha is None and can_judge
+
+    def _objection(self, state: EMState, rows: RowIndices, posterior: Scores) -> str | None:
+        accuracy = _e_step_accuracy(state)
+        if accuracy is None:  # the model learned from these labels, so it must at least recognise them
+            agreement = _agreement_beyond_chance(posterior, state.labels[rows])
+            if agreement is None or agreement >= LEAST_AGREEMENT:
+                return None
+            return "it contradicts too many of the earlier labels, and no validation links tell which are right"
+        earlier = self._accuracy_so_far(state.rounds, rows)
+        if round(accuracy - earlier, 6) >= 0:
+            return None
+        return f"on the validation links its labels are {accuracy:.1f}% right, and the earlier ones {earlier:.1f}%"
+
+    def _accuracy_so_far(self, records: list[Record], rows: RowIndices) -> float:
+        """The validation accuracy of the labels that `rows` have: of the first ones, or of the E-step that set them."""
+        accuracy = np.full(len(rows), records[-1]["eval_first_label_accuracy"])
+        for number, (before, record) in enumerate(pairwise(records), 2):
+            if record.get("labels_kept") is False and "eval_e_step_accuracy" in before:
+                accuracy[np.isin(rows, self.shard_of(number))] = before["eval_e_step_accuracy"]
+        return float(accuracy.mean())
+
+
+def _e_step_accuracy(state: EMState) -> float | None:
+    """That of the coming E-step, from the validation that ended the last round."""
+    return state.rounds[-1].get("eval_e_step_accuracy") if state.rounds else None
 
 
 def _no_label(e_step: EStep, corpus: Corpus, rows: RowIndices, known: Mask) -> Labels:
@@ -38,38 +138,11 @@ def _previous_message(e_step: EStep, corpus: Corpus, rows: RowIndices, known: Ma
 
 
 def _parser(e_step: EStep, corpus: Corpus, rows: RowIndices, known: Mask) -> Labels:
-    batch = e_step.candidates(corpus, rows, known)
-    batch.mask[:, -1] = True  # a first label may start a thread, whatever the E-step's candidates are
+    batch = corpus.candidates(rows, known, new_thread=True)  # whatever the E-step's candidates are
     return most_probable(apply_prior(StructuralPrior(e_step.inference.processor), batch))
 
 
-def first_labels_on(validation: Validation, e_step: EStep, train: Corpus, known: Mask) -> FirstLabels | None:
-    """Stand-ins for the first labels of `train` that validation's links can judge, or None if there are none.
-
-    A validation example whose link is hidden has a first label of its own. One whose link is given has only that link,
-    so the rule that labelled the training examples is run on it.
-    """
-    corpus, rows, _ = validation
-    linked = np.flatnonzero(corpus.has_gold[rows])
-    hidden = linked[~corpus.is_given[rows[linked]]]
-    rule = _rule_behind(e_step, train, np.flatnonzero(~train.is_given), known)
-    if len(hidden) >= ENOUGH_LINKS and _rule_behind(e_step, corpus, rows[hidden], validation.known) is rule:
-        return FirstLabels(hidden, corpus.first_labels[rows[hidden]])
-    return None if rule is None else FirstLabels(linked, rule(e_step, corpus, rows[linked], validation.known))
-
-
-def _rule_behind(e_step: EStep, corpus: Corpus, rows: RowIndices, known: Mask) -> Rule | None:
-    """The rule that made the first labels of `rows`, or None if they came from elsewhere, such as the user."""
-    rows = shard_for_round(rows, EXAMPLES_TO_TELL, 1, seed=0)
-    agreement: dict[Rule, float] = {
-        rule: float(np.mean(rule(e_step, corpus, rows, known) == corpus.first_labels[rows]))
-        for rule in (_no_label, _previous_message, _parser)
-    }
-    closest = max(agreement, key=agreement.__getitem__)
-    return closest if agreement[closest] >= SAME_SOURCE else None
-
-
-def agreement_beyond_chance(posterior: Scores, labels: Labels) -> float | None:
+def _agreement_beyond_chance(posterior: Scores, labels: Labels) -> float | None:
     """How often the most probable candidate is the label: 0 is chance and 1 is always. None if no label can tell."""
     rows = np.flatnonzero((labels != UNKNOWN) & has_choice(posterior))
     rows = rows[np.isfinite(posterior[rows, labels[rows]])]
@@ -80,10 +153,9 @@ def agreement_beyond_chance(posterior: Scores, labels: Labels) -> float | None:
     return float((agreement - chance) / (1 - chance))
 
 
-def labels_that_stand(posterior: Scores, log_likelihood: Scores, labels: Labels) -> Mask:
-    """The `labels` that the posterior would replace, though the response itself is no clear evidence against them."""
+def _not_overturned(labels: Labels, posterior: Scores, log_scores: Scores, odds: float) -> Mask:
+    """The `labels` that the posterior would replace, though `log_scores` prefer its choice by less than `odds`."""
     rows, best = np.arange(len(labels)), most_probable(posterior)
     with np.errstate(invalid="ignore"):
-        log_odds = log_likelihood[rows, best] - log_likelihood[rows, labels]
-    is_overturned = log_odds >= np.log(OVERTURNING_ODDS)
+        is_overturned = log_scores[rows, best] - log_scores[rows, labels] >= np.log(odds)
     return (labels != UNKNOWN) & (best != UNKNOWN) & (best != labels) & ~is_overturned

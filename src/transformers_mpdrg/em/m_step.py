@@ -1,9 +1,13 @@
 """The M-step is ordinary training on the selected labels. This is its loss, and its optimizer's groups."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
+from ..data.batches import ADDRESSEE_WEIGHTS
 from ..models.backbones.base import Backbone
+from ..models.padding import IGNORED
 
 # In the name of every parameter that we add to a stock model.
 ADDED_PARAMETERS = "addressee_"
@@ -12,21 +16,23 @@ ADDED_PARAMETERS = "addressee_"
 def response_loss(
     backbone: Backbone, model: nn.Module, inputs: dict[str, Tensor], label_smoothing: float, count: Tensor | int | None
 ) -> tuple[Tensor, Tensor]:
-    """Equation 5 of the paper: the negative log-likelihood of each response, given its context and its addressee.
+    """The negative log-likelihood of the responses, and the logits at their tokens.
 
-    Args:
-        backbone: The model's backbone.
-        model: The model, which may be inside DDP's or DeepSpeed's wrapper.
-        inputs: A batch of labelled examples.
-        label_smoothing: As for `cross_entropy`.
-        count: The targets in the whole step, of which this batch may be a part. By default, this batch's.
-
-    Returns:
-        The loss, and the logits at the targets.
+    That is equation 5 of the paper, or with weights in `inputs` the bound of equations 7 and 8. `count` is the number
+    of targets in the whole step, of which this batch may be a part.
     """
-    logits, targets = backbone.response_logits(model, inputs)
-    total = nn.functional.cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=label_smoothing)
-    return total / (len(targets) if count is None else count), logits
+    model_inputs = {name: tensor for name, tensor in inputs.items() if name != ADDRESSEE_WEIGHTS}
+    logits, targets = backbone.response_logits(model, model_inputs)
+    losses = nn.functional.cross_entropy(logits.float(), targets, reduction="none", label_smoothing=label_smoothing)
+    weights = target_weights(inputs) if ADDRESSEE_WEIGHTS in inputs else torch.ones_like(losses)
+    return (weights * losses).sum() / (weights.sum() if count is None else count), logits
+
+
+def target_weights(inputs: Mapping[str, Tensor]) -> Tensor:
+    """The weight of each target in a batch of soft EM. Over an example's candidates, those of a target add up to 1."""
+    labels = inputs["labels"]
+    targets_in_row = (labels != IGNORED).reshape(len(labels), -1).sum(dim=1)
+    return inputs[ADDRESSEE_WEIGHTS].float().repeat_interleave(targets_in_row)
 
 
 def group_added_parameters(optimizer: torch.optim.Optimizer, model: nn.Module, learning_rate: float) -> None:

@@ -71,6 +71,7 @@ class EMOptions:
         nargs="?",
         const=True,
     )
+    soft_em: bool = option(False, "Train under every candidate, weighted by its posterior, in place of one label.")
 
     def _check_em_options(self) -> None:
         for name in ("alpha", "alpha_floor"):

@@ -54,13 +54,7 @@ def latest_parent(gold: Mask, otherwise: Labels | int = UNKNOWN) -> Labels:
 
 
 def outcomes(scored: ScoredExamples, weight: float, labeller: Labeller = most_probable) -> Outcomes:
-    """What the metrics are means of, one value an example, NaN where an example does not count.
-
-    Args:
-        scored: The examples.
-        weight: The likelihood's weight in the posterior.
-        labeller: Turns the posterior into labels.
-    """
+    """What the metrics are means of, one value an example, NaN where an example does not count."""
     return _addressee_outcomes(scored, weight, labeller) | _response_outcomes(scored)
 
 
@@ -99,9 +93,12 @@ def _response_outcomes(scored: ScoredExamples) -> Outcomes:
     parents = latest_parent(gold)
     under_parent = np.where((parents >= 0) & in_window[rows, parents], log_likelihood[rows, parents], np.nan)
     marginal = marginal_log_likelihood(scored.log_prior, log_likelihood)
-    explained = np.where(gold.any(axis=1), under_parent, marginal)
-    if np.isnan(explained).all():  # a small set may have no parent in any window, and a round must still be chosen
-        explained = marginal
+    uses_marginal = ~gold.any(axis=1)
+    # A small set may have no parent in any window, and a round must still be chosen.
+    if np.isnan(np.where(uses_marginal, marginal, under_parent)).all():
+        uses_marginal[:] = True
+    explained = np.where(uses_marginal, marginal, under_parent)
+    information = np.where(uses_marginal, _information(scored.log_prior, log_likelihood), 0.0)
 
     wrong = in_window & ~gold
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -109,9 +106,27 @@ def _response_outcomes(scored: ScoredExamples) -> Outcomes:
     return {
         "addressee_gain": np.where(_has_choice_and_parent(in_window, gold), under_parent - under_others, np.nan),
         "log_likelihood": explained,
+        "em_objective": explained + information,
         "tokens": np.where(np.isnan(explained), np.nan, scored.tokens),
         "marginal_log_likelihood": marginal,
     }
+
+
+def _information(log_prior: Scores, log_likelihood: Scores) -> Scores:
+    """How far each response narrows down its addressee: the prior's entropy less the posterior's, in nats.
+
+    With it the marginal likelihood becomes what the M-step raises, up to a constant. Alone, that likelihood is content
+    with a model that ignores its addressee and spreads its bets over the window.
+    """
+    is_scored = np.isfinite(log_likelihood)
+    prior = np.where(is_scored, log_prior, -np.inf)
+    return _entropy(prior) - _entropy(prior + np.where(is_scored, log_likelihood, 0.0))
+
+
+def _entropy(log_scores: Scores) -> Scores:
+    with np.errstate(invalid="ignore"):
+        log_probs = log_scores - log_sum(log_scores)
+        return -np.nansum(np.exp(log_probs) * log_probs, axis=1)
 
 
 def summarise(values: Outcomes) -> dict[str, float]:
@@ -120,6 +135,7 @@ def summarise(values: Outcomes) -> dict[str, float]:
     metrics: dict[str, float] = {}
     if len(present["tokens"]):
         metrics["loss"] = -present["log_likelihood"].sum() / present["tokens"].sum()
+        metrics["em_loss"] = -present["em_objective"].sum() / present["tokens"].sum()
         metrics["perplexity"] = math.exp(min(metrics["loss"], LARGEST_LOSS))
     for name in ("marginal_log_likelihood", "addressee_gain"):
         if len(present[name]):

@@ -2,40 +2,59 @@
 
 import functools
 import hashlib
+import inspect
 import logging
+import numbers
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import LambdaType
 
+import numpy as np
+import torch
+from accelerate.utils import gather_object
+
 from ..core.errors import InputError
-from ..linking.candidates import Prior
-from ..linking.evidence import Scorer
+from ..data.corpus import TableCandidates
+from ..data.parsed import ParserPrior
+from ..linking.candidates import Candidates, Prior
+from ..linking.evidence import Scorer, uniform_prior
+from ..linking.parser import DiscourseParser
+from ..linking.posterior import Scores
+from ..models.processing import AddresseeProcessor
 from ..runs.inference import Inference
 from ..runs.staging import PRIOR_FOLDER
 from .arguments import EMTrainingArguments
-from .priors import BUILT_IN_PRIORS
 from .scorers import ModelLikelihood, PretrainedScorer
 from .selection import Selector, TopShare
 
 logger = logging.getLogger(__name__)
 
 
+class StructuralPrior:
+    """The parser's belief, from names, timing and turn-taking in the chat around each example."""
+
+    ranks_outside_window = True
+
+    def __init__(self, processor: AddresseeProcessor) -> None:
+        self.processor = processor
+
+    def __call__(self, batch: Candidates) -> Scores:
+        if not isinstance(batch, TableCandidates):
+            raise TypeError("The parser reads the whole chat, so it needs a batch from a table's `candidates`.")
+        return ParserPrior.of(batch.table, DiscourseParser(self.processor.structure), batch.known).at(batch.rows)
+
+
 @dataclass
 class Plugins:
-    """A run's prior, scorer and selector.
-
-    Args:
-        prior: Gives log p(addressee | context).
-        scorer: Gives log p(response | context, addressee).
-        selector: Turns posteriors into labels, and says which to train on.
-        custom: The name of each that the user passed, by its role.
-    """
+    """A run's prior, scorer and selector."""
 
     prior: Prior
     scorer: Scorer
     selector: Selector
-    custom: dict[str, str]
+    custom: dict[str, str]  # the name of each that the user passed, by its role
+    digests: dict[str, str]  # of the values that each of those was made with
 
     def save_prior(self, folder: Path) -> None:
         """Have a prior that can save itself do so inside a checkpoint or a finished model."""
@@ -54,7 +73,7 @@ class Plugins:
                 f"The prior stays as it is, not as in {folder}. Give it save_pretrained and from_pretrained."
             )
 
-    def warn_of_what_stays_behind(self) -> None:
+    def warn_unsaved_plugins(self) -> None:
         """A saved model holds no code of the user's, so its pipelines work without the custom plug-ins."""
         for role, name in self.custom.items():
             remedy = " Pass it to the pipelines as `prior=`." if role == "prior" else ""
@@ -75,18 +94,23 @@ def resolve_plugins(
         prior = None
     if selector is not None and not args.hard_em:
         raise InputError("hard_em=False only applies to the built-in selector. Draw the labels in yours.")
-    given = {"prior": prior, "scorer": scorer, "selector": selector}
-    custom = {role: _name_of(plugin, role) for role, plugin in given.items() if plugin is not None}
+    if selector is not None and args.soft_em:
+        raise InputError("soft_em trains on the posterior, and would ignore your selector's labels. Drop one of them.")
+    roles = {"prior": prior, "scorer": scorer, "selector": selector}
+    given = {role: plugin for role, plugin in roles.items() if plugin is not None}
+    custom = {role: _name_of(plugin, role) for role, plugin in given.items()}
+    digests = {role: _digest(_values_in(plugin)) for role, plugin in given.items() if callable(plugin)}
+    digests = gather_object([digests])[0]  # a plug-in may hold its own rank or device
 
     if prior is None:
-        prior = BUILT_IN_PRIORS[args.prior](inference.processor)
+        prior = StructuralPrior(inference.processor) if args.prior == "structure" else uniform_prior
     if scorer is None:
         scorer = ModelLikelihood(args.e_step_token_budget)
     elif isinstance(scorer, str | os.PathLike):
         scorer = PretrainedScorer(scorer, inference.accelerator, args.e_step_token_budget)
     if selector is None:
         selector = TopShare(hard=args.hard_em, new_thread=bool(args.new_thread_candidate))
-    return Plugins(prior, scorer, selector, custom)
+    return Plugins(prior, scorer, selector, custom, digests)
 
 
 def _name_of(plugin: object, role: str) -> str:
@@ -105,4 +129,33 @@ def _name_of(plugin: object, role: str) -> str:
         return name
     code = plugin.__code__
     constants = [value for value in code.co_consts if isinstance(value, int | float | str)]
-    return "lambda-" + hashlib.sha256(repr((code.co_code, code.co_names, constants)).encode()).hexdigest()[:8]
+    return "lambda-" + _digest((code.co_code, code.co_names, constants))
+
+
+def _values_in(value: object, depth: int = 4) -> object:
+    """The plain values that a plug-in holds: in its closure, its defaults, its `partial` or its attributes.
+
+    Lists, dicts and a prior that learns are left out, because they change as a run goes on.
+    """
+    if value is None or isinstance(value, str | bytes | os.PathLike | numbers.Number):
+        return repr(value)
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    parts: Iterable[object] = ()
+    if isinstance(value, tuple):
+        parts = value
+    elif isinstance(value, functools.partial):
+        parts = (value.func, value.args, *sorted(value.keywords.items()))
+    elif inspect.isfunction(value):
+        captured = inspect.getclosurevars(value).nonlocals
+        parts = (*captured.values(), value.__defaults__, *(value.__kwdefaults__ or {}).values())
+    elif callable(value):
+        owner = getattr(value, "__self__", value)
+        if not hasattr(owner, "update") and not isinstance(owner, type | torch.nn.Module):
+            parts = getattr(owner, "__dict__", {}).values()
+    return [_values_in(part, depth - 1) for part in parts] if depth else []
+
+
+def _digest(values: object) -> str:
+    """Stands for `values` in a checkpoint, which must not hold a key that a plug-in has captured."""
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:8]

@@ -15,11 +15,7 @@ TEXT_SETTINGS = ("max_context_length", "max_response_length", "replace_names", "
 
 
 class ResumableRounds:
-    """The `Resumable` that a `CheckpointStore` needs.
-
-    Args:
-        rounds: The run's rounds.
-    """
+    """The `Resumable` that a `CheckpointStore` needs."""
 
     def __init__(self, rounds: Rounds) -> None:
         self.rounds = rounds
@@ -45,6 +41,7 @@ class ResumableRounds:
             "use_of_deepspeed": None if stage is None else f"ZeRO-{stage} on {args.world_size} processes",
             **{name: getattr(rounds.processor, name) for name in TEXT_SETTINGS},
             **{f"custom_{role}": rounds.plugins.custom.get(role) for role in ("prior", "scorer", "selector")},
+            **{f"digest_of_the_values_in_the_{role}": digest for role, digest in rounds.plugins.digests.items()},
         }
 
     def start(self) -> None:

@@ -1,7 +1,6 @@
 """The EM loop's own logic: what a round trains on, and what validation teaches the next round."""
 
 import logging
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,14 +9,15 @@ from accelerate.utils import gather_object
 
 from ..core.errors import InputError
 from ..core.priors import prior_defaults
+from ..core.windows import OUTSIDE_WINDOW
 from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
 from ..data.echo import copying_levels, measure_copying
 from ..data.sampling import order_in_runs, pair_sizes, shard_for_round, shuffled_runs, training_order
 from ..linking.candidates import Mask
-from ..linking.posterior import Scores, log_posterior, marginal_log_likelihood
+from ..linking.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
 from ..runs.state import EMState, Record
-from . import label_check
 from .e_step import EStep, Evidence
+from .label_check import LabelCheck
 from .options import EMOptions
 from .outcomes import Labeller, ScoredExamples
 from .selection import (
@@ -48,14 +48,10 @@ class Relabelling(NamedTuple):
     evidence: Evidence
     log_posterior: Scores
     earlier_labels: Labels
-    proposed_labels: Labels
-    stands: Mask  # whether the earlier label stays, whatever was proposed
+    proposed_labels: Labels  # `UNKNOWN` where scoring failed
+    labels: Labels  # those that the round goes on with
+    stands: Mask  # whether that is the earlier label, whatever was proposed
     keep: Mask  # whether to train on the example
-
-    @property
-    def labels(self) -> Labels:
-        """The labels that the round goes on with. `UNKNOWN` where scoring failed."""
-        return np.where(self.stands, self.earlier_labels, self.proposed_labels)
 
     @property
     def confidence(self) -> Scores:
@@ -85,10 +81,10 @@ class Rounds:
         self.plugins, self.processor = e_step.plugins, e_step.inference.processor
         self.new_thread = bool(args.new_thread_candidate)
         self._fits_weight = args.likelihood_weight is None and prior_defaults(args.prior).is_informative
-        self._keeps_better_labels = args.alpha is None if args.keep_better_labels is None else args.keep_better_labels
         self.held_out = np.zeros(0, dtype=np.int64) if has_validation else self._hold_out_links()
         self.known = corpus.is_given.copy()
         self.known[self.held_out] = False
+        self.label_check = LabelCheck(e_step, corpus, self.known, self._shard)
 
         labelled = can_train_on(corpus.first_labels, self.new_thread)
         if not labelled.any():
@@ -133,6 +129,7 @@ class Rounds:
             logger.warning(f"Round {number} selected nothing, so it trains on the first labels. Raise the window.")
             state.selected = self.pool[can_train_on(corpus.first_labels[self.pool], self.new_thread)]
             state.labels[state.selected] = corpus.first_labels[state.selected]
+        state.weights = self._soft_labels(relabelling) if self.args.soft_em and relabelling else None
         record["examples"] = len(shard)
         record["selected"] = len(state.selected)
         record["mean_confidence"] = _mean(confidence[is_latent])
@@ -154,66 +151,32 @@ class Rounds:
         proposed, keep = apply_selector(self.plugins.selector, posterior, alpha, self._rng(number, "labels"), strata)
 
         earlier, scored = state.labels[rows], proposed != UNKNOWN
-        stands, are_all_kept = self._check_labels(number, rows, posterior, evidence)
-        relabelling = Relabelling(rows, evidence, posterior, earlier, proposed, stands, keep)
-        labels = relabelling.labels
-        if are_all_kept:  # the E-step's confidence is worth no more than its labels, so it selects nothing either
-            alpha, keep[:] = 1.0, scored
-        keep &= can_train_on(labels, self.new_thread)
+        is_rejected = self.label_check.rejects(number, state, rows, posterior)
+        stands = is_rejected | self.label_check.standing_labels(state, rows, posterior, evidence.log_likelihood)
+        if is_rejected:  # its confidence is worth no more than its labels, so it selects nothing either
+            alpha, keep = 1.0, scored
+        labels = np.where(stands, earlier, proposed)
+        keep = keep & can_train_on(labels, self.new_thread)
 
         statistics: Record = {
             "alpha": alpha,
             "likelihood_weight": weight,
-            "labels_kept": are_all_kept,
+            "labels_kept": is_rejected,
             "labels_changed": _mean((labels != earlier)[scored]),
             "marginal_log_likelihood": _mean(marginal_log_likelihood(evidence.log_prior, evidence.log_likelihood)),
         }
         state.labels[rows[scored]] = labels[scored]
-        return relabelling, statistics
+        return Relabelling(rows, evidence, posterior, earlier, proposed, labels, stands, keep), statistics
 
-    def _check_labels(self, number: int, rows: RowIndices, posterior: Scores, evidence: Evidence) -> tuple[Mask, bool]:
-        """Which labels of `rows` stand against the E-step, and whether it is rejected as a whole."""
-        labels = self.state.labels[rows]
-        stands = np.zeros(len(rows), dtype=bool)
-        enforces = self._keeps_better_labels
-        objection = None
-        accuracy = self.state.rounds[-1].get("eval_e_step_accuracy") if self.state.rounds else None
-        if accuracy is not None:
-            earlier_accuracy = self._accuracy_so_far(rows)
-            if round(accuracy - earlier_accuracy, 6) < 0:
-                objection = (
-                    f"on the validation links its labels are {accuracy:.1f}% right, and the earlier ones "
-                    f"{earlier_accuracy:.1f}%"
-                )
-        else:
-            # The model learned from these labels, so it must at least recognise them. A user's plug-in need not.
-            enforces = enforces and (bool(self.args.keep_better_labels) or not self.plugins.custom)
-            agreement = label_check.agreement_beyond_chance(posterior, labels)
-            if agreement is not None and agreement < label_check.LEAST_AGREEMENT:
-                objection = (
-                    "it contradicts too many of the earlier labels, and no validation links tell which are right"
-                )
-            if enforces:
-                stands = label_check.labels_that_stand(posterior, evidence.log_likelihood, labels)
-
-        if objection and enforces:
-            logger.warning(f"Round {number} keeps the labels that it has, and not the E-step's: {objection}.")
-            return np.ones(len(rows), dtype=bool), True
-        if objection:
-            logger.warning(
-                f"Round {number} takes the E-step's labels, although {objection}. To keep the earlier ones in such a "
-                "round, set keep_better_labels."
-            )
-        return stands, False
-
-    def _accuracy_so_far(self, rows: RowIndices) -> float:
-        """The validation accuracy of the labels that `rows` have: of the first ones, or of the E-step that set them."""
-        records = self.state.rounds
-        accuracy = np.full(len(rows), records[-1]["eval_first_label_accuracy"])
-        for number, (before, record) in enumerate(pairwise(records), 2):
-            if record.get("labels_kept") is False and before.get("eval_e_step_accuracy") is not None:
-                accuracy[np.isin(rows, self._shard(number))] = before["eval_e_step_accuracy"]
-        return float(accuracy.mean())
+    def _soft_labels(self, relabelling: Relabelling) -> Scores:
+        """For soft EM, each selected example's weights [window + 2]. A label that is given or stands has them all."""
+        selected = self.state.selected
+        weights = np.eye(self.corpus.window + 2, dtype=np.float32)[self.state.labels[selected]]
+        is_soft = relabelling.keep & ~relabelling.stands
+        posterior = relabelling.log_posterior[is_soft]
+        posterior[:, OUTSIDE_WINDOW] = -np.inf  # no model can be shown that addressee
+        weights[np.searchsorted(selected, relabelling.rows[is_soft])] = np.exp(posterior - log_sum(posterior))
+        return weights
 
     def _strata(self, corpus: Corpus, rows: RowIndices, posterior: Scores) -> Strata | None:
         if not self.args.stratify_selection or "selector" in self.plugins.custom:
@@ -253,7 +216,7 @@ class Rounds:
             return
         posterior = log_posterior(scored.log_prior, scored.log_likelihood, self.processor.likelihood_weight)
         if not self.corpus.is_given.all():
-            self._compare_with_first_labels(validation, labeller(posterior), gold)
+            self.state.rounds[-1] |= self.label_check.measure(validation, labeller(posterior), gold)
         if args.alpha is not None:
             return
         rng = self._rng(len(self.state.rounds), "alpha")
@@ -267,16 +230,6 @@ class Rounds:
                 f"right, so alpha is alpha_floor, or what min_selected_examples asks. Train longer in each round."
             )
         self.state.alpha = max(share, args.alpha_floor)
-
-    def _compare_with_first_labels(self, validation: Validation, labels: Labels, gold: Mask) -> None:
-        """Record how right the E-step's `labels` and the first labels are, on the same validation links."""
-        first = label_check.first_labels_on(validation, self.e_step, self.corpus, self.known)
-        if first is None:
-            return
-        for name, judged in (("first_label", first.labels), ("e_step", labels[first.positions])):
-            self.state.rounds[-1][f"eval_{name}_accuracy"] = 100 * float(
-                is_correct(judged, gold[first.positions]).mean()
-            )
 
     def training_order(self) -> RowIndices:
         """The order in which the current round serves its selected examples."""
@@ -296,7 +249,7 @@ class Rounds:
         given = np.flatnonzero(self.corpus.is_given)
         count = min(int(HELD_OUT_SHARE * len(given)), MOST_HELD_OUT)
         relabels = args.do_e_step and len(given) < len(self.corpus)
-        has_use_for_them = self._fits_weight or args.alpha is None or self._keeps_better_labels
+        has_use_for_them = self._fits_weight or args.alpha is None or args.keep_better_labels
         if count < ENOUGH_LINKS or not relabels or not has_use_for_them:
             return given[:0]
         logger.info(f"There is no validation set, so {count} of the {len(given):,} given links are held out as one.")

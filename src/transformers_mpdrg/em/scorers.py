@@ -16,11 +16,7 @@ from ..runs.compat import loading_whole_models
 
 
 class ModelLikelihood:
-    """The paper's scorer: the likelihood of the response under the model that is being trained.
-
-    Args:
-        token_budget: The size of a batch. By default it suits the device.
-    """
+    """The paper's scorer: the likelihood of the response under the model that is being trained."""
 
     # Under ZeRO-3, each rank may be given its own examples, or none.
     keeps_ranks_in_step = True
@@ -34,13 +30,7 @@ class ModelLikelihood:
 
 
 class PretrainedScorer(ModelLikelihood):
-    """The likelihood under another model, which stays as it is: a fast matcher, say, that labels for a generator.
-
-    Args:
-        name_or_path: That model, on the Hub or in a folder.
-        accelerator: The trainer's.
-        token_budget: The size of a batch. By default it suits the device.
-    """
+    """The likelihood under another model, which stays as it is: a fast matcher, say, that labels for a generator."""
 
     def __init__(
         self, name_or_path: str | os.PathLike[str], accelerator: Accelerator, token_budget: int | None = None

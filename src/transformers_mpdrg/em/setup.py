@@ -35,6 +35,8 @@ def check_constructor(model: object, args: object, model_init: object, others: M
         raise InputError("addressee_learning_rate cannot apply to your optimizer. Give it a parameter group instead.")
     if others.get("compute_loss_func") and args.label_smoothing_factor:
         raise InputError("label_smoothing_factor cannot apply to compute_loss_func. Smooth the labels there.")
+    if others.get("compute_loss_func") and args.soft_em:
+        raise InputError("soft_em weights the built-in loss, and cannot apply to compute_loss_func. Drop one of them.")
     if others.get("compute_metrics") and args.prediction_loss_only:
         raise InputError("prediction_loss_only would skip compute_metrics. Drop one of them.")
     gets_strings = args.predict_with_generate and not others.get("preprocess_logits_for_metrics")

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from transformers.trainer_utils import IntervalStrategy, TrainOutput
 
 from ..core.errors import InputError
 from ..core.priors import resolve_likelihood_weight
-from ..data.batches import ExampleCollator, RoundView
+from ..data.batches import ADDRESSEE_WEIGHTS, ExampleCollator, RoundView, SoftCollator
 from ..data.corpus import Corpus
 from ..linking.candidates import Prior
 from ..linking.evidence import Scorer
@@ -36,9 +36,9 @@ from ..runs.publisher import Publisher, Upload
 from ..runs.store import CheckpointStore
 from . import setup
 from .arguments import EMTrainingArguments
-from .callbacks import RoundCallback, announce_e_step
+from .callbacks import RoundCallback, announce_e_step, write_changes
 from .e_step import EStep
-from .m_step import group_added_parameters, response_loss
+from .m_step import group_added_parameters, response_loss, target_weights
 from .options import EMOptions
 from .plugins import resolve_plugins
 from .resuming import ResumableRounds
@@ -119,6 +119,8 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         model_init = self.model_init
         loaded = setup.prepare_model(loaded, processor, args, peft_config)
         collator = data_collator or ExampleCollator(processor)
+        if args.soft_em:
+            collator = SoftCollator(collator)
         super().__init__(loaded, args, collator, eval_dataset=eval_dataset, processing_class=processor, **kwargs)
         self.model_init = model_init
         self.model_accepts_loss_kwargs = True  # compute_loss divides by the tokens of the whole step
@@ -209,9 +211,12 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
             self.log({f"em_{name}": value for name, value in record.items() if value is not None})
             if self.args.should_save:
                 write_labels(Path(self.args.output_dir), rounds.corpus, state, start.shard, start.confidence)
+                if start.relabelling:
+                    write_changes(Path(self.args.output_dir), number, rounds.corpus, start.relabelling)
             if start.relabelling:
                 announce_e_step(self, number, rounds.corpus, start.relabelling)
-        self.train_dataset.fill(rounds.corpus, state.selected, state.labels[state.selected], rounds.training_order())
+        labels, weights = state.labels[state.selected], state.weights if self.args.soft_em else None
+        self.train_dataset.fill(rounds.corpus, state.selected, labels, rounds.training_order(), weights)
 
     def _write_history(self) -> None:
         if self.args.should_save:
@@ -233,6 +238,17 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         """Trainer's forward and backward pass, with kernels that suit our batches."""
         with training_kernels(self.args.device, short_texts=self.processing_class.is_matcher):
             return super().training_step(*args, **kwargs)
+
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[dict[str, Tensor]], num_batches: int, device: torch.device
+    ) -> tuple[list[dict[str, Tensor]], Tensor | int | None]:
+        """A step's batches and their response tokens. In soft EM a token counts once, not once for each candidate."""
+        batches, count = super().get_batch_samples(epoch_iterator, num_batches, device)
+        if batches and ADDRESSEE_WEIGHTS in batches[0]:
+            count = torch.cat([target_weights(batch) for batch in batches]).sum().round().to(device)
+            if self.args.average_tokens_across_devices:
+                count = self.accelerator.gather(count).sum()
+        return batches, count
 
     def compute_loss(
         self,
@@ -375,7 +391,7 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         folder = Path(output_dir or self.args.output_dir)
         self.publisher.save(folder)
         if self.args.should_save:
-            self.plugins.warn_of_what_stays_behind()
+            self.plugins.warn_unsaved_plugins()
         if self.args.push_to_hub and not _internal_call:
             self.publisher.check_privacy()
             self.publisher.upload_model(folder, "Model save")
@@ -393,7 +409,8 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
     def _card(self, **details: Any) -> str:
         em_settings = [field.name for field in fields(EMOptions)]
         settings = summary.card_settings(self.args, em_settings, self.model, self.processing_class)
-        settings |= {f"custom_{role}": name for role, name in self.plugins.custom.items()}
+        # Without a `partial`'s arguments, which may be private.
+        settings |= {f"custom_{role}": name.partition("(")[0] for role, name in self.plugins.custom.items()}
         metrics = summary.latest_metrics(self.args, self.state)
         if self.train_dataset is None:
             return training_card(self.history, {}, settings, metrics, **details)

@@ -79,12 +79,7 @@ class Prediction(_Measurement):
 
 
 class Evaluator:
-    """Measures a trainer's model with the run's own prior, scorer and selector. Every rank calls this together.
-
-    Args:
-        trainer: Its `compute_metrics` and its callbacks are served.
-        e_step: Scores the examples.
-    """
+    """Measures a trainer's model with the run's own prior, scorer and selector. Every rank calls this together."""
 
     def __init__(self, trainer: Seq2SeqTrainer, e_step: EStep) -> None:
         self.trainer, self.e_step = trainer, e_step
@@ -118,14 +113,7 @@ class Evaluator:
         return apply_selector(self.plugins.selector, posterior, 1.0, np.random.default_rng(self.args.seed))[0]
 
     def measure(self, corpus: Corpus, rows: RowIndices, scored: ScoredExamples, **settings: object) -> Prediction:
-        """The metrics of some scored examples, with their replies if the arguments ask for them.
-
-        Args:
-            corpus: The examples.
-            rows: Those that `scored` covers.
-            scored: From `score`.
-            settings: For the model's `generate`.
-        """
+        """The metrics of some scored examples, with their replies if the arguments ask for them."""
         weight = self.inference.processor.likelihood_weight
         values = outcomes(scored, weight, self.label)
         metrics = summarise(values) | {"likelihood_weight": weight}

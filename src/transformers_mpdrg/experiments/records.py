@@ -41,6 +41,7 @@ _LATER_SETTINGS = {
     "min_selected_examples": 0,
     "forbid_echo": False,
     "keep_better_labels": False,
+    "metric_for_best_model": "loss",
     "stratify_selection": False,
 }
 # Settings that only older records have.

@@ -30,6 +30,9 @@ SCRATCH_FOLDER = "_scratch"
 # How torch and the libraries written in Rust say that a write failed. They raise no OSError.
 FAILED_WRITE = re.compile(r"\(os error \d+\)|PytorchStreamWriter|inline_container|iostream error|cannot be opened")
 
+# The start of the keys of a run's identity that older checkpoints lack, whatever their value was.
+NOT_IN_EVERY_CHECKPOINT = "digest_of_"
+
 RunIdentity = dict[str, object]  # the data, sizes and plug-ins that a checkpoint's labels and steps depend on
 
 
@@ -57,7 +60,8 @@ def write_manifest(checkpoint: Path, state: EMState, likelihood_weight: float, r
         likelihood_weight: The weight for the next E-step.
         run: What a resumed run must share with this one.
     """
-    save_file({"labels": state.labels, "selected": state.selected}, checkpoint / LABELS_FILE)
+    soft_labels = {} if state.weights is None else {"weights": state.weights}
+    save_file({"labels": state.labels, "selected": state.selected, **soft_labels}, checkpoint / LABELS_FILE)
     files = sorted(path for path in checkpoint.rglob("*") if path.is_file() and not path.name.startswith("."))
     for path in files:
         # Or a power cut could keep the manifest, and the deletion of older checkpoints, but not the weights.
@@ -99,6 +103,8 @@ def load_state(checkpoint: Path, run: RunIdentity | None = None) -> EMState:
     """EM's state in a checkpoint. With `run`, refuse one that a different run wrote."""
     content = _read(checkpoint)
     for name, now in (run or {}).items():
+        if name.startswith(NOT_IN_EVERY_CHECKPOINT) and name not in content["run"]:
+            continue
         if content["run"].get(name) != now:
             raise InputError(
                 f"Cannot resume from {checkpoint}: its {name.replace('_', ' ')} was {content['run'].get(name)}, and is "
@@ -106,7 +112,7 @@ def load_state(checkpoint: Path, run: RunIdentity | None = None) -> EMState:
                 "this checkpoint as the model."
             )
     arrays = load_file(checkpoint / LABELS_FILE)
-    return EMState(arrays["labels"], arrays["selected"], content["alpha"], content["rounds"])
+    return EMState(arrays["labels"], arrays["selected"], content["alpha"], content["rounds"], arrays.get("weights"))
 
 
 def load_likelihood_weight(checkpoint: Path) -> float:

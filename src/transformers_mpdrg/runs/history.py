@@ -23,14 +23,7 @@ ROWS_AT_A_TIME = 4096
 def make_history(
     rounds: list[Record], returned_round: int | None, world_size: int, distributed_type: str
 ) -> dict[str, Any]:
-    """The content of `em_history.json`. A value that is not finite becomes null, which JSON can hold.
-
-    Args:
-        rounds: A record for each round so far.
-        returned_round: The round whose weights the run ended with, or None while it runs.
-        world_size: The number of processes.
-        distributed_type: How they work together, in accelerate's words.
-    """
+    """The content of `em_history.json`. A value that is not finite becomes null, which JSON can hold."""
     return {
         "format_version": FORMAT_VERSION,
         "world_size": world_size,

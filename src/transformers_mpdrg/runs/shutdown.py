@@ -1,6 +1,5 @@
 """Ends a rank's part in a run that several processes share."""
 
-import sys
 import time
 
 import torch
@@ -12,10 +11,7 @@ def leave_process_group() -> None:
     """Close the connection to the other ranks, if there is one. Call this last, before the process exits."""
     if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
         return
-    deepspeed = sys.modules.get("deepspeed.comm")
-    used_deepspeed = deepspeed is not None and deepspeed.is_initialized()
     torch.distributed.destroy_process_group()
-    if used_deepspeed:
-        # Gloo's threads outlive a group that DeepSpeed still refers to, and torch has no call that waits for them.
-        # One that frees its last tensor while Python shuts down aborts the process, though the run went well.
-        time.sleep(GLOO_GRACE_SECONDS)
+    # Gloo's threads outlive a group that DDP or DeepSpeed still refers to, and torch cannot wait for them.
+    # One that frees its last tensor while Python shuts down aborts the process, though the run went well.
+    time.sleep(GLOO_GRACE_SECONDS)

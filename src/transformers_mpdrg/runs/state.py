@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..data.corpus import Labels, RowIndices
+from ..linking.posterior import Scores
 
 Record = dict[str, float | None]  # one round of `em_history.json`
 
@@ -15,3 +16,4 @@ class EMState:
     selected: RowIndices  # the examples that the current round trains on
     alpha: float  # for the next E-step
     rounds: list[Record] = field(default_factory=list)
+    weights: Scores | None = None  # in a round of soft EM, those of the candidates of `selected` [selected, window + 2]
