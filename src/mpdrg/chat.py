@@ -67,11 +67,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 class Room:
-    """The latest messages, and what answers them. Each is shown with a `number` from 1, which is easy to type.
-
-    Args:
-        args: The verb's flags.
-    """
+    """The latest messages, and what answers them. Each is shown with a `number` from 1, which is easy to type."""
 
     def __init__(self, args: argparse.Namespace) -> None:
         from transformers_mpdrg.parsing.network.structure import CHOOSE_CONTEXT

@@ -1,6 +1,7 @@
 """Tells from its wording whether a message asks something, or reports how an answer worked out.
 
-Question marks and the common words for thanks count in many languages. The other cues are English.
+Question marks and the common words for thanks count in many languages. The other cues are English. Each
+function takes a text without the names that it opens with.
 """
 
 import re
@@ -141,9 +142,6 @@ def is_question(text: str) -> bool:
     Examples:
         >>> [is_question(text) for text in ("my wifi keeps dropping", "can I ask a question?", "good night")]
         [True, False, False]
-
-    Args:
-        text: A message's text, without the names that it opens with.
     """
     prose = _REMARK.sub("", _prose(text))
     topic_words = _topic_words(prose)
@@ -155,22 +153,14 @@ def is_question(text: str) -> bool:
 
 
 def asks_for_oneself(text: str) -> bool:
-    """Whether a question stands alone and is about its writer's own need, as "how do I free up space?" is.
-
-    Args:
-        text: A message's text, without the names that it opens with.
-    """
+    """Whether a question stands alone and is about its writer's own need, as "how do I free up space?" is."""
     prose = _prose(text)
     is_own = _TO_THE_ROOM.search(prose) or _FIRST_PERSON.search(prose)
     return bool(is_own) and not _REFERS_BACK.search(prose) and is_question(text) and not gives_instruction(text)
 
 
 def asks_back(text: str) -> bool:
-    """Whether a reply only asks for more, as "which version do you have?" does.
-
-    Args:
-        text: The reply's text, without the names that it opens with.
-    """
+    """Whether a reply only asks for more, as "which version do you have?" does."""
     prose = _prose(text)
     asks = _QUESTION_MARK.search(prose) or _QUESTION_WORDING.match(prose)
     _, _, after_question = prose.rpartition("?")
@@ -178,58 +168,33 @@ def asks_back(text: str) -> bool:
 
 
 def is_small_talk(text: str) -> bool:
-    """Whether a message is a bare greeting, a laugh or a "me too".
-
-    Args:
-        text: The message's text, without the names that it opens with.
-    """
+    """Whether a message is a bare greeting, a laugh or a "me too"."""
     return bool(_SMALL_TALK.search(_prose(text)))
 
 
 def offers_no_help(text: str) -> bool:
-    """Whether a reply is a greeting, a "me too", a "no idea" or a request for details.
-
-    Args:
-        text: The reply's text, without the names that it opens with.
-    """
+    """Whether a reply is a greeting, a "me too", a "no idea" or a request for details."""
     return bool(_NO_HELP.search(_prose(text)))
 
 
 def gives_instruction(text: str) -> bool:
-    """Whether a reply says what to do, as "restart the router" does.
-
-    Args:
-        text: The reply's text, without the names that it opens with.
-    """
+    """Whether a reply says what to do, as "restart the router" does."""
     prose = _prose(text)
     return bool(_INSTRUCTION.search(prose) or _SUGGESTION.search(prose))
 
 
 def has_something_to_type(text: str) -> bool:
-    """Whether a reply gives a command, a path, a link or a way through menus.
-
-    Args:
-        text: The reply's text.
-    """
+    """Whether a reply gives a command, a path, a link or a way through menus."""
     return bool(_SOMETHING_TO_TYPE.search(text[:_CHARACTERS_READ]))
 
 
 def carries_on(text: str) -> bool:
-    """Whether a reply opens as the next step of a talk, with a word such as "then" or "it".
-
-    Args:
-        text: The reply's text, without the names that it opens with.
-    """
+    """Whether a reply opens as the next step of a talk, with a word such as "then" or "it"."""
     return bool(_CARRIES_ON.search(_prose(text)))
 
 
 def share_a_topic(first: str, second: str) -> bool:
-    """Whether two texts have a word in common, other than those that any question has.
-
-    Args:
-        first: Any text.
-        second: Another.
-    """
+    """Whether two texts have a word in common, other than those that any question has."""
 
     def stems(text: str) -> set[str]:
         return {word[:_STEM_CHARACTERS] for word in _topic_words(text[:_CHARACTERS_READ])}
@@ -238,30 +203,18 @@ def share_a_topic(first: str, second: str) -> bool:
 
 
 def confirms(text: str) -> bool:
-    """Whether an asker's message thanks for an answer or says that it worked.
-
-    Args:
-        text: The asker's message.
-    """
+    """Whether an asker's message thanks for an answer or says that it worked."""
     prose = _EMPTY_THANKS.sub("", _prose(text))
     return bool(_THANKS.search(prose) or _SUCCESS.search(prose)) and not _FAILURE.search(prose)
 
 
 def rejects(text: str) -> bool:
-    """Whether an asker's message says that an answer did not help.
-
-    Args:
-        text: The asker's message.
-    """
+    """Whether an asker's message says that an answer did not help."""
     return bool(_FAILURE.search(_prose(text)))
 
 
 def withdraws(text: str) -> bool:
-    """Whether an asker's message says that no answer is needed any more.
-
-    Args:
-        text: The asker's message.
-    """
+    """Whether an asker's message says that no answer is needed any more."""
     prose = _prose(text)
     return bool(_WITHDRAWAL.search(prose)) and not rejects(text) and not _QUESTION_MARK.search(prose)
 

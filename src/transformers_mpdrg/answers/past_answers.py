@@ -76,12 +76,7 @@ class PastAnswer:
         return doubt + UNCONFIRMED + EACH_EARLIER_ANSWER * min(self.earlier_answers, MOST_EARLIER_ANSWERS)
 
     def doubt(self, new_question: str, now: Moment) -> float:
-        """From 0 to below 1. It is 0 for a command that came straight after the question and was confirmed.
-
-        Args:
-            new_question: The text that this might answer.
-            now: When that is asked.
-        """
+        """From 0 to below 1. It is 0 for a command that came straight after the question and was confirmed."""
         is_concrete = has_something_to_type(self.text)
         wording = 0.0 if is_concrete else NOTHING_TO_TYPE
         if not is_concrete and not gives_instruction(self.text):

@@ -60,11 +60,7 @@ class Question:
         return all(post.link_confidence < LIKELY or is_small_talk(post.text) for post in replies)
 
     def is_left_by(self, post: Post) -> bool:
-        """Whether a message that the parser hung under this question is really a question of its own.
-
-        Args:
-            post: A reply to one of this question's posts.
-        """
+        """Whether a message that the parser hung under this question is really a question of its own."""
         if not post.is_link_predicted or post.names_somebody or not asks_for_oneself(post.text):
             return False
         own_posts = [earlier for earlier in (self.post, *self.discussion) if earlier.speaker == post.speaker]
@@ -72,21 +68,13 @@ class Question:
         return not own_posts or has_thanked
 
     def add(self, post: Post) -> None:
-        """Take in a later message.
-
-        Args:
-            post: A reply to one of this question's posts.
-        """
+        """Take in a later message."""
         is_still_asking = post.speaker == self.asker and not self.discussion
         (self.opening if is_still_asking else self.discussion).append(post)
 
 
 def find_questions(thread: Thread) -> list[Question]:
-    """The questions of a thread, oldest first. Most threads have one or none.
-
-    Args:
-        thread: One of `find_threads`.
-    """
+    """The questions of a thread, oldest first. Most threads have one or none."""
     questions: list[Question] = []
     question_above: dict[Post, Question] = {}
     # Below a link that leads nowhere, "which version?" would look like a question of its own.
@@ -147,12 +135,7 @@ def latest_open_question(threads: Iterable[Thread], helper: str) -> Post | None:
 
 
 def own_run(post: Post, limit: int = 4) -> list[Post]:
-    """A post after the ones by the same person that lead straight to it, oldest first.
-
-    Args:
-        post: The last of the run.
-        limit: The most posts to return.
-    """
+    """A post after the ones by the same person that lead straight to it, oldest first."""
     run = [post]
     while len(run) < limit and (parent := run[0].parent) and parent.speaker == post.speaker:
         run.insert(0, parent)

@@ -182,8 +182,8 @@ class Addition:
         """Apply the edits and deletions that the export reports of messages that it does not hold."""
         coverage = self._export.coverage
         notices: dict[tuple[str, str], dict[str | None, str | None]] = defaultdict(dict)  # the text, by editor
-        for (conversation, id, editor), edited in coverage.own_edits.items():
-            notices[conversation, id][editor] = edited
+        for (conversation, id, sender), edited in coverage.own_edits.items():
+            notices[conversation, id][sender] = edited
         for key, text in coverage.revisions.items():
             notices[key] = {None: text}
         for message in self._export.read() if notices else ():
