@@ -20,6 +20,8 @@ from .compat import expecting_spare_tables
 BASE_FOLDER = "lora_base"
 # Options of `from_pretrained` that choose other weights, and that an adapter's configuration has no field for.
 OTHER_WEIGHTS = ("variant", "gguf_file", "state_dict")
+# The adapter for bart-base that ships with the package.
+PRETRAINED = "mpdrg-bart-base"
 
 
 class WeightSource(NamedTuple):
@@ -27,6 +29,12 @@ class WeightSource(NamedTuple):
 
     name_or_path: str
     revision: str | None = None
+
+
+def locate(name_or_path: str | os.PathLike[str]) -> str:
+    """A model's folder or its name on the Hub. The shipped adapter's name becomes its folder, unless it names one."""
+    name = os.fspath(name_or_path)
+    return str(Path(__file__).with_name(name)) if name == PRETRAINED and not os.path.isdir(name) else name
 
 
 def is_hub_name(name_or_path: str | None) -> bool:

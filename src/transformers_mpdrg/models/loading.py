@@ -18,7 +18,7 @@ from transformers.tokenization_utils_base import TOKENIZER_CONFIG_FILE
 from ..core.errors import InputError
 from ..hub.files import hub_options, optional_file
 from ..hub.remote_code import declare_pipelines
-from .adapters import adapter_base, adapter_weight_names, load_merged, weight_source
+from .adapters import adapter_base, adapter_weight_names, load_merged, locate, weight_source
 from .backbones.bart import BartBackbone
 from .backbones.base import Backbone
 from .backbones.causal import PromptBackbone
@@ -45,11 +45,11 @@ def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> PreTrain
     ```
 
     Args:
-        name_or_path: A model on the Hub, or a folder. A LoRA adapter or checkpoint comes back merged into its base.
+        name_or_path: A model on the Hub, a folder, or `"mpdrg-bart-base"`. An adapter comes back merged into its base.
         options: For the model's `from_pretrained`. The model remembers its `revision` and `subfolder`, so that an
             adapter that is trained on it finds the same weights again.
     """
-    name = os.fspath(name_or_path)
+    name = locate(name_or_path)
     where = hub_options(options)
     if base := adapter_base(name, **where):
         base_name, base_options = base
@@ -69,7 +69,7 @@ def load_model(name_or_path: str | os.PathLike[str], **options: Any) -> PreTrain
 
 def load_for_training(name_or_path: str | os.PathLike[str], *, may_focus: bool, **options: Any) -> PreTrainedModel:
     """As `load_model`, but stock BART reads only its addressee if it `may_focus`. A trained model keeps its mode."""
-    name, where = os.fspath(name_or_path), hub_options(options)
+    name, where = locate(name_or_path), hub_options(options)
     if may_focus and not adapter_base(name, **where) and _read_settings(name, where).get("model_type") == "bart":
         options.setdefault("addressee_mode", FOCUS)
     return load_model(name, **options)
@@ -91,7 +91,7 @@ def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
         name_or_path: A model on the Hub, or a folder. For an adapter, its base model decides.
         options: As for `from_pretrained`.
     """
-    where = hub_options(options)
+    name_or_path, where = locate(name_or_path), hub_options(options)
     if base := adapter_base(name_or_path, **where):
         base_name, base_options = base
         return find_backbone(base_name, **options | base_options)
