@@ -54,8 +54,8 @@ def load_bart(args, mode):
             model = mp.AddresseeBartForConditionalGeneration(config)
     else:
         model = mp.load_model(args.model, addressee_mode=mode)
-    # A table of zeros would make all candidates tie, and agreement meaningless.
-    torch.nn.init.normal_(model.model.encoder.addressee_embeddings.weight[1], std=0.02)
+    if mode != "focus":  # a table of zeros would make all candidates tie, and agreement meaningless
+        torch.nn.init.normal_(model.model.encoder.addressee_embeddings.weight[1], std=0.02)
     return model.to(DEVICE).eval()
 
 

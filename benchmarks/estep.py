@@ -164,7 +164,8 @@ def main():
     for name, mode, settings in (
         ("exact", "input", {}),
         ("shared", "shared", {}),
-        ("shared_pruned", "shared", {"prior": "structure", **PRUNING}),
+        ("focus", "focus", {}),
+        ("focus_pruned", "focus", {"prior": "structure", **PRUNING}),
     ):
         seconds, flops, scores[name] = time_ours(load_bart(args, mode), args, examples, rows, **settings)
         record(name, len(rows), seconds, flops)

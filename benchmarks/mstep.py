@@ -73,7 +73,7 @@ def main():
     examples, source = dev_examples()
     examples = examples.select(sample_rows(Corpus(examples, source), args.examples), keep_in_memory=True)
     speeds = {"dynamic": dynamic_speed(args, list(examples))}
-    for name, mode in (("exact", "input"), ("shared", "shared")):
+    for name, mode in (("exact", "input"), ("focus", "focus")):
         speeds[name] = our_speed(args, examples, mode)
         note(f"{name}: {speeds[name]:.2f} examples/s, {speeds[name] / speeds['dynamic']:.1f} x dynamic")
     result = {"examples_per_second": speeds, "examples": len(examples), "batch_size": BATCH}

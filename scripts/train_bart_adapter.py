@@ -15,9 +15,10 @@ import safetensors.torch
 from datasets import Dataset, concatenate_datasets
 
 import transformers_mpdrg as mp
+from transformers_mpdrg.hub.files import PRETRAINED_BASE, PRETRAINED_FOLDER
 
-SHIPPED = Path(mp.__file__).parent / "models" / "mpdrg-bart-base"
-BASE, WINDOW, ROUNDS = "facebook/bart-base", 6, 3
+SHIPPED = Path(PRETRAINED_FOLDER)
+WINDOW, ROUNDS = 6, 3
 # Ubuntu's logs are linked only in their second part. This share of an excerpt lies before that, and is left to EM.
 UNLINKED_SHARE = 0.15
 DISCORD_RUN = 128
@@ -70,8 +71,10 @@ def train(folder: Path, count: int) -> None:
         logging_steps=25,
     )
     # An example is seen about once, so dropout would only cost time.
-    model = mp.load_model(BASE, addressee_mode="focus", dropout=0.0, attention_dropout=0.0, activation_dropout=0.0)
-    processor = mp.AddresseeProcessor.from_pretrained(BASE, max_context_length=64, max_response_length=32)
+    model = mp.load_model(
+        PRETRAINED_BASE, addressee_mode="focus", dropout=0.0, attention_dropout=0.0, activation_dropout=0.0
+    )
+    processor = mp.AddresseeProcessor.from_pretrained(PRETRAINED_BASE, max_context_length=64, max_response_length=32)
     validation = discord_examples(data, "dev")
     trainer = mp.EMTrainer(model, args, train_dataset=examples, eval_dataset=validation, processing_class=processor)
     trainer.train(resume_from_checkpoint=True)

@@ -47,7 +47,7 @@ class EMOptions:
     e_step_part_size: int = option(4096, "Examples between the points from which an E-step can resume.")
     addressee_learning_rate: float = option(2e-3, "The learning rate of the addressee table or a matcher's heads.")
     max_eval_examples: int | None = option(None, "Validate on a fixed sample of this size. By default, on all.")
-    use_lora: bool = option(False, "Train LoRA adapters and the addressee table, and freeze the rest. Needs peft.")
+    use_lora: bool = option(False, "Train LoRA adapters and the addressee table, and freeze the rest.")
     lora_rank: int = option(16, "The rank of those adapters.")
     card_examples: int = option(0, "Training examples to quote in the model card, which otherwise has no chat text.")
     overwrite_output_dir: bool = option(False, "Replace an earlier run in output_dir.")

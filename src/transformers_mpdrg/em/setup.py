@@ -13,7 +13,7 @@ from ..models.replies import forbid_echo, has_own_echo_settings
 from ..runs.lora import with_lora
 from .arguments import EMTrainingArguments
 
-if TYPE_CHECKING:  # peft is optional
+if TYPE_CHECKING:  # peft is slow to import
     from peft import PeftConfig
 
 

@@ -46,7 +46,7 @@ from .rounds import Rounds
 from .selection import Selector
 from .validation import Evaluator, Prediction, Validation, validation_sets
 
-if TYPE_CHECKING:  # peft is optional
+if TYPE_CHECKING:  # peft is slow to import
     from peft import PeftConfig, PeftModel
 
 logger = logging.getLogger(__name__)

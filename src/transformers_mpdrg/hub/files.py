@@ -1,10 +1,21 @@
 """Finding a checkpoint's files, in a folder or on the Hub."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from transformers.utils import cached_file
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
+# The adapter that ships with the package.
+PRETRAINED, PRETRAINED_BASE = "mpdrg-bart-base", "facebook/bart-base"
+PRETRAINED_FOLDER = str(Path(__file__).parents[1] / "models" / "pretrained")
+
+
+def locate(name_or_path: str | os.PathLike[str]) -> str:
+    """A model's folder or its name on the Hub. The shipped adapter's name becomes its folder, unless it names one."""
+    name = os.fspath(name_or_path)
+    return PRETRAINED_FOLDER if name == PRETRAINED and not os.path.isdir(name) else name
 
 
 def hub_options(options: dict[str, Any]) -> dict[str, Any]:

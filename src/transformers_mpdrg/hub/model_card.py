@@ -57,7 +57,7 @@ pipeline("reply-parsing", model=model, trust_remote_code=True)(messages)
 ADAPTER_USAGE = """\
 ## Usage
 
-This is a LoRA adapter. It needs `transformers-mpdrg[lora]`, which merges it into its base model.
+This is a LoRA adapter. It needs transformers-mpdrg, which merges it into its base model.
 
 ```python
 import transformers_mpdrg as mp

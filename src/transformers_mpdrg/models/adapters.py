@@ -1,16 +1,14 @@
 """Finds a LoRA adapter's base model, and opens the adapter as an ordinary model."""
 
-import importlib
 import json
 import os
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 from transformers import GenerationConfig, PreTrainedModel
-from transformers.utils import ADAPTER_CONFIG_NAME, CONFIG_NAME, GENERATION_CONFIG_NAME, is_peft_available
+from transformers.utils import ADAPTER_CONFIG_NAME, CONFIG_NAME, GENERATION_CONFIG_NAME
 
 from ..core.errors import InputError
 from ..hub.files import hub_options, optional_file
@@ -20,8 +18,6 @@ from .compat import expecting_spare_tables
 BASE_FOLDER = "lora_base"
 # Options of `from_pretrained` that choose other weights, and that an adapter's configuration has no field for.
 OTHER_WEIGHTS = ("variant", "gguf_file", "state_dict")
-# The adapter for bart-base that ships with the package.
-PRETRAINED = "mpdrg-bart-base"
 
 
 class WeightSource(NamedTuple):
@@ -29,12 +25,6 @@ class WeightSource(NamedTuple):
 
     name_or_path: str
     revision: str | None = None
-
-
-def locate(name_or_path: str | os.PathLike[str]) -> str:
-    """A model's folder or its name on the Hub. The shipped adapter's name becomes its folder, unless it names one."""
-    name = os.fspath(name_or_path)
-    return str(Path(__file__).with_name(name)) if name == PRETRAINED and not os.path.isdir(name) else name
 
 
 def is_hub_name(name_or_path: str | None) -> bool:
@@ -107,20 +97,17 @@ def adapter_base(name_or_path: str, **where: Any) -> tuple[str, dict[str, Any]] 
 
 def adapter_weight_names(name_or_path: str, **where: Any) -> list[str]:
     """The names of the weights that an adapter holds."""
-    return list(_peft(name_or_path).load_peft_weights(name_or_path, device="cpu", **where))
+    from peft import load_peft_weights
 
-
-def _peft(adapter: str) -> ModuleType:
-    """peft, imported such that transformers does not take it for a requirement of a checkpoint's code."""
-    if not is_peft_available():
-        raise ImportError(f"{adapter} is a LoRA adapter, which needs peft: pip install peft.")
-    return importlib.import_module("peft")
+    return list(load_peft_weights(name_or_path, device="cpu", **where))
 
 
 def load_merged(name_or_path: str, base: PreTrainedModel, **where: Any) -> PreTrainedModel:
     """Merge the adapter at `name_or_path` into its `base` model."""
+    from peft import PeftModel
+
     with expecting_spare_tables():
-        adapted = _peft(name_or_path).PeftModel.from_pretrained(base, name_or_path, torch_device="cpu", **where)
+        adapted = PeftModel.from_pretrained(base, name_or_path, torch_device="cpu", **where)
     model = adapted.merge_and_unload()
     if find_file(name_or_path, GENERATION_CONFIG_NAME, **where):
         model.generation_config = GenerationConfig.from_pretrained(name_or_path, **where)

@@ -16,9 +16,9 @@ from transformers.integrations.mistral import convert_tekken_tokenizer
 from transformers.tokenization_utils_base import TOKENIZER_CONFIG_FILE
 
 from ..core.errors import InputError
-from ..hub.files import hub_options, optional_file
+from ..hub.files import hub_options, locate, optional_file
 from ..hub.remote_code import declare_pipelines
-from .adapters import adapter_base, adapter_weight_names, load_merged, locate, weight_source
+from .adapters import adapter_base, adapter_weight_names, load_merged, weight_source
 from .backbones.bart import BartBackbone
 from .backbones.base import Backbone
 from .backbones.causal import PromptBackbone

@@ -12,7 +12,7 @@ from ..core.priors import prior_defaults
 from ..core.speakers import SpeakerLabels
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, parent_positions
-from ..hub.files import hub_options, optional_file
+from ..hub.files import PRETRAINED_BASE, PRETRAINED_FOLDER, hub_options, locate, optional_file
 from ..hub.privacy import check_push_on_save
 from ..hub.remote_code import PROCESSOR_AUTO_MAP, SavesCode
 from ..parsing.network.structure import PARSER_FILE, StructureModel
@@ -145,7 +145,7 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
             kwargs: Settings that override the stored ones, and options such as `revision` and `token`. Another
                 `prior` than the stored one also resets `likelihood_weight` to that prior's default.
         """
-        name = os.fspath(pretrained_model_name_or_path)
+        name = locate(pretrained_model_name_or_path)
         where = hub_options(kwargs)
         # Left at None, loading the tokenizer would ask about the model's code, which it does not need.
         kwargs["trust_remote_code"] = bool(kwargs.get("trust_remote_code"))
@@ -154,6 +154,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         saved, _ = cls.get_processor_dict(name, **where)
         if kwargs.get("prior") not in (None, saved.get("prior")):  # the stored weight was set for another prior
             kwargs.setdefault("likelihood_weight", prior_defaults(kwargs["prior"]).likelihood_weight)
+        if name == PRETRAINED_FOLDER:  # which has no tokenizer of its own
+            return cls.from_pretrained(PRETRAINED_BASE, **saved | kwargs)
         is_ours = "backbone_name" in saved
         if not is_ours:
             from .loading import find_backbone, mistral_tokenizer

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import transformers.pipelines
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoProcessor, PreTrainedConfig, PreTrainedModel
 from transformers.pipelines import PIPELINE_REGISTRY
+from transformers.utils import find_adapter_config_file
 
-from ..hub.files import hub_options
+from ..hub.files import hub_options, locate
 from ..hub.remote_code import PARSING_TASK, PIPELINE_CLASSES, RESPONSE_TASK
 from ..models.configuration import AddresseeBartConfig
 from ..models.loading import load_model
@@ -60,6 +62,11 @@ class _PipelinesNotInstalled:
         del vars(config)["custom_pipelines"]
 
 
+def _find_adapter(name_or_path: str, **where: Any) -> str | None:
+    """`pipeline()` looks a name up before any loader sees it, and would not find the shipped adapter."""
+    return find_adapter_config_file(locate(name_or_path), **where)
+
+
 AutoConfig.register(AddresseeBartConfig.model_type, AddresseeBartConfig, exist_ok=True)
 AutoConfig.register(NoModelConfig.model_type, NoModelConfig, exist_ok=True)
 AutoModel.register(AddresseeBartConfig, AddresseeBartModel, exist_ok=True)
@@ -71,3 +78,4 @@ AutoProcessor.register(MatcherConfig, AddresseeProcessor, exist_ok=True)
 PIPELINE_REGISTRY.register_pipeline(RESPONSE_TASK, AnsweringPipeline, PipelineLoader, DEFAULT_MODEL, type="text")
 PIPELINE_REGISTRY.register_pipeline(PARSING_TASK, ReplyParsingPipeline, PipelineLoader, DEFAULT_MODEL, type="text")
 PreTrainedConfig.custom_pipelines = _PipelinesNotInstalled()
+transformers.pipelines.find_adapter_config_file = _find_adapter

@@ -15,14 +15,14 @@ from accelerate.utils import is_peft_model
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
-from transformers.utils import ADAPTER_CONFIG_NAME, ADAPTER_SAFE_WEIGHTS_NAME, is_peft_available
+from transformers.utils import ADAPTER_CONFIG_NAME, ADAPTER_SAFE_WEIGHTS_NAME
 
 from ..core.errors import InputError
 from ..core.files import atomic_write
 from ..models.adapters import BASE_FOLDER, WeightSource, adapter_base, weight_source
 from ..models.compat import TRAINABLE_ROWS_KEY, has_transformers_adapter, is_partitioned
 
-if TYPE_CHECKING:  # peft is optional
+if TYPE_CHECKING:  # peft is slow to import
     from peft import PeftConfig, PeftModel
 
 TABLES = ("addressee_embeddings", "addressee_bias")
@@ -66,8 +66,6 @@ def with_lora(
 
 
 def _add_adapter(model: PreTrainedModel, rank: int, peft_config: PeftConfig | None) -> PeftModel:
-    if not is_peft_available():
-        raise ImportError("use_lora needs peft: pip install 'transformers-mpdrg[lora]'.")
     from peft import LoraConfig, get_peft_model
 
     if peft_config is None:
