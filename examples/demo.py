@@ -77,7 +77,7 @@ def main():
     ours, previous = (mp.link_metrics(chat, truth)["link_f1"] for chat in predictions)
     print(f"\nLink F1 on all {len(truth)} lines: {ours:.1f}. Always answering the previous message: {previous:.1f}.")
 
-    print("\n3. What the model writes to new messages. So few examples teach it a tone, and no facts\n", flush=True)
+    print("\n3. A reply to each of six addressees. The model keeps to the subject, but knows few facts\n", flush=True)
     next_day = mp.load_chat([{**message, "conversation": "next-day"} for message in NEW_MESSAGES], quiet=True)
     mp.save_chat(next_day, questions, overwrite=True)
     run("generate", questions, "--addressee", "all", "--model", model, "-o", written, "--overwrite")

@@ -34,7 +34,7 @@ def add_exclude_argument(parser: argparse._ActionsContainer) -> None:
 
 def add_reply_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `load_responder` reads."""
-    group = parser.add_argument_group("what writes the replies (give --model, --memory or --endpoint)")
+    group = parser.add_argument_group("what writes the replies (by default, the model mpdrg-bart-base)")
     group.add_argument(
         "--model", metavar="NAME_OR_DIR", help="a run folder, a checkpoint, or a model on the Hub or at --endpoint"
     )
@@ -89,6 +89,7 @@ def load_responder(args: argparse.Namespace) -> tuple["AnsweringPipeline", dict[
     """The `multi-party-response` pipeline that the flags describe, and the options to call it with."""
     _check_reply_arguments(args)
     from transformers_mpdrg.answers.prompts import SYSTEM_PROMPT
+    from transformers_mpdrg.hub.files import PRETRAINED
 
     options = decoding_options(args)
     options |= {name: getattr(args, name) for name in _CALL_OPTIONS if getattr(args, name) is not None}
@@ -98,7 +99,7 @@ def load_responder(args: argparse.Namespace) -> tuple["AnsweringPipeline", dict[
         settings |= {"endpoint": args.endpoint, "endpoint_model": args.model, "endpoint_timeout": args.endpoint_timeout}
         if args.seed is not None:
             options["seed"] = args.seed
-    local_model = None if args.endpoint else args.model
+    local_model = None if args.endpoint else args.model or (None if args.memory else PRETRAINED)
     respond = load_pipeline(
         "multi-party-response", argparse.Namespace(model=local_model, device=args.device), **settings
     )
@@ -110,8 +111,6 @@ def load_responder(args: argparse.Namespace) -> tuple["AnsweringPipeline", dict[
 
 
 def _check_reply_arguments(args: argparse.Namespace) -> None:
-    if not (args.model or args.memory or args.endpoint):
-        raise InputError("There is nothing to write replies with. Give --model, --memory or --endpoint.")
     for flag, needed in {"min_similarity": "memory", "num_sources": "memory", "endpoint_timeout": "endpoint"}.items():
         if getattr(args, flag) is not None and not getattr(args, needed):
             raise InputError(f"--{flag} is for --{needed}. Give that too, or drop it.")

@@ -125,6 +125,15 @@ def test_the_encoder_reads_the_addressee_alone_and_names_come_back_as_its_writer
     ]
 
 
+def test_with_its_links_shown_an_addressee_comes_after_its_parent():
+    _, processor = tiny_model("focus", processor_options={"show_links": True})
+    messages = [{"id": "a", "speaker": "cy", "text": "wifi"}, {"id": "b", "speaker": "bo", "text": "swap"}]
+    messages.append({"id": "c", "speaker": "ana", "text": "driver", "reply_to": ["a"]})
+    inputs = processor([{"messages": messages, "speaker": "cy", "addressee": at} for at in (2, 1)])
+    read = [processor.tokenizer.decode(row).replace("<pad>", "") for row in inputs["input_ids"]]
+    assert read == ["<s>Speaker #1: wifi</s>Speaker #2: driver</s>", "<s>Speaker #2: swap</s>"]
+
+
 def test_a_message_is_encoded_once_for_all_its_replies_and_never_from_old_weights():
     model, processor = tiny_model("focus")
     chat = [row | {"speaker": f"person{number}"} for number, row in enumerate(tiny_chat(40))]
@@ -154,7 +163,7 @@ def test_a_trained_model_keeps_its_mode_and_settings_of_the_window_keep_the_pape
     assert mode(stock) == mode(stock, mp.AddresseeProcessor.from_pretrained(stock)) == ("focus", "focus")
     assert mode(mp.load_model(stock, addressee_mode="focus")) == ("focus", "focus")
     assert mode(saved_checkpoint(tmp_path / "saved", "shared")) == ("shared", "embedding")
-    assert mode(stock, mp.AddresseeProcessor.from_pretrained(stock, show_links=True)) == ("input", "embedding")
+    assert mode(stock, mp.AddresseeProcessor.from_pretrained(stock, mark_addressee=False)) == ("input", "embedding")
     with pytest.raises(ValueError, match="whole window"):
         mp.AddresseeProcessor.from_pretrained(stock, backbone_name="focus", mark_addressee=False)
     with pytest.raises(ValueError, match="takes no addressee_ids"):

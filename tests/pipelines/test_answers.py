@@ -121,7 +121,6 @@ def test_settings_that_would_do_nothing_are_refused(memory):
     model, processor = tiny_model()
     bart = {"model": model, "processor": processor}
     for settings, options, message in [
-        ({}, {}, "nothing to write replies with"),
         ({"memory": memory}, {"num_beams": 2}, "num_beams only applies to a model"),
         ({"memory": memory}, {"min_similarity": 70}, "from -1 to 1"),
         ({"memory": memory, "endpoint_model": "big"}, {}, "are for a server"),

@@ -15,7 +15,7 @@ from runpy import run_path
 from unittest.mock import patch
 
 import pytest
-from tiny_checkpoints import stock_checkpoint
+from tiny_checkpoints import saved_checkpoint, stock_checkpoint
 from tiny_encoder import saved_encoder
 
 from mpdrg.cli import main
@@ -39,6 +39,7 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     Path("examples").symlink_to(ROOT / "examples")
     stock_checkpoint("facebook/bart-base", "input")
+    saved_checkpoint("mpdrg-bart-base", "focus")
     instruct = stock_checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct", "llama")
     Path(instruct, "chat_template.jinja").write_text("{% for turn in messages %}{{ turn.content }}\n{% endfor %}")
     saved_encoder()

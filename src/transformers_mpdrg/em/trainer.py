@@ -106,7 +106,7 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         set_seed(EMTrainingArguments.seed if args is None else args.seed)  # for new weights, such as an adapter's
         if model is None:
             model = super().call_model_init()
-        may_focus = not getattr(processing_class, "needs_whole_window", False)
+        may_focus = getattr(processing_class, "mark_addressee", True)
         loaded = load_for_training(model, may_focus=may_focus) if isinstance(model, str | os.PathLike) else model
         setup.check_processor(processing_class)
         processor = processor_for(loaded, processing_class)

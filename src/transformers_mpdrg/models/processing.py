@@ -47,7 +47,8 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         window: How many messages the pipelines show the model. Training sets it from the examples.
         replace_names: Whether mentions of the window's speakers become `Speaker #n` too.
         mark_addressee: False hides the addressee from the model, for a baseline.
-        show_links: Whether the context shows the reply links that its messages already have.
+        show_links: Whether the context shows the reply links that its messages already have. In `focus`, the model
+            then reads the message that the addressee answers too.
         prior: `"structure"` or `"uniform"`: what the likelihood is combined with to parse replies. Training sets it.
         likelihood_weight: The weight of the log-likelihood in that combination. By default 0.2, or 1 with the
             uniform prior. Training sets it.
@@ -96,13 +97,10 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         if name not in BACKBONES:
             raise InputError(f"backbone_name is {name!r}. Choose one of {', '.join(BACKBONES)}.")
         kind = BACKBONES[name]
-        if kind.reads_messages_apart and self.needs_whole_window:
+        if kind.reads_messages_apart and (self.show_links or not self.mark_addressee):
             raise InputError("A matcher reads each message alone. Leave show_links and mark_addressee as they are.")
-        if kind.reads_only_addressee and self.needs_whole_window:
-            raise InputError(
-                "show_links and mark_addressee need a model that reads the whole window. "
-                "Leave them as they are, or use BART with addressee_mode='input'."
-            )
+        if kind.reads_only_addressee and not self.mark_addressee:
+            raise InputError("mark_addressee=False needs a model that reads the whole window: addressee_mode='input'.")
         self.backbone_name = name
         self.backbone: Backbone = kind(self.tokenizer)
 
@@ -112,11 +110,6 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
             name = "focus" if mode == "focus" else "embedding"
             if {self.backbone_name, name} == {"embedding", "focus"}:
                 self._use_backbone(name)
-
-    @property
-    def needs_whole_window(self) -> bool:
-        """Whether a setting is in use that means nothing to a model that reads one message."""
-        return self.show_links or not self.mark_addressee
 
     @property
     def structure(self) -> StructureModel:
@@ -288,13 +281,14 @@ class AddresseeProcessor(SavesCode, ProcessorMixin):
         turns = []
         for position, message in enumerate(messages):
             header = labels[message["speaker"]]
+            parents = parent_positions(messages, message.get("reply_to")) if self.show_links else None
+            parent = parents[-1] if parents and 0 <= parents[-1] < position else None
+            if self.backbone.reads_only_addressee:
+                turns.append(Turn(header, shown(_without_address(message)), parent))
+                continue
             if self.show_links:
-                header = f"[{position + 1}] {header}"
-                parents = parent_positions(messages, message.get("reply_to"))
-                if parents and parents[-1] >= 0:
-                    header += f" re [{parents[-1] + 1}]"
-            text = _without_address(message) if self.backbone.reads_only_addressee else message["text"]
-            turns.append(Turn(header, shown(text)))
+                header = f"[{position + 1}] {header}" + ("" if parent is None else f" re [{parent + 1}]")
+            turns.append(Turn(header, shown(message["text"])))
         return Dialogue(turns, labels[example["speaker"]], None if response is None else shown(response))
 
 

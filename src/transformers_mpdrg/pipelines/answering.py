@@ -14,10 +14,13 @@ from ..answers.prompts import SYSTEM_PROMPT, Turns, chat_turns, unquoted
 from ..answers.questions import latest_open_question, own_run
 from ..answers.threads import Post, Thread, find_threads
 from ..core.errors import InputError
+from ..hub.files import PRETRAINED
 from ..linking.parser import DiscourseParser
 from ..models.backbones.causal import PromptBackbone
+from ..models.loading import load_model
 from ..models.replies import generate_texts
 from ..parsing.network.labels import Row
+from .no_model import NoModel
 from .planning import Log, Plan, plan_replies
 from .response import MultiPartyResponsePipeline, Options, Result
 
@@ -36,7 +39,7 @@ class AnsweringPipeline(MultiPartyResponsePipeline):
         'tar xf file.tar.xz'
 
     Args:
-        model: The model that writes. It may be left out if there is a memory or an endpoint.
+        model: The model that writes. Without a model, a memory or an endpoint, `mpdrg-bart-base` does.
         processor: The model's processor, or its folder. By default, the one saved with the model.
         memory: An `AnswerMemory`, the folder of a saved one, or a chat to make one from. An instruct model or an
             endpoint is shown the past answers. Otherwise, where there is one, the best is the reply.
@@ -60,13 +63,13 @@ class AnsweringPipeline(MultiPartyResponsePipeline):
         endpoint_timeout: float | None = None,
         **kwargs: Any,
     ) -> None:
+        if isinstance(model, NoModel) and memory is None and endpoint is None and processor is None:
+            model = load_model(PRETRAINED)
         super().__init__(model, processor, **kwargs)
         if endpoint is not None and self.has_model:
             raise InputError("Give `model` or `endpoint`, not both. The server's model is named by `endpoint_model`.")
         if endpoint is None and (endpoint_model is not None or endpoint_timeout is not None):
             raise InputError("endpoint_model and endpoint_timeout are for a server. Give its URL as `endpoint`.")
-        if memory is None and endpoint is None and not self.has_model:
-            raise InputError("There is nothing to write replies with. Give a `model`, a `memory` or an `endpoint`.")
         timeout = TIMEOUT_SECONDS if endpoint_timeout is None else endpoint_timeout
         self.endpoint = None if endpoint is None else Endpoint(endpoint, endpoint_model, timeout)
         self._excluded = [exclude_speakers] if isinstance(exclude_speakers, str) else list(exclude_speakers)

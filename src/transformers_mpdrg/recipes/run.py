@@ -73,7 +73,7 @@ def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple
     mode: dict[str, Any] = {"addressee_mode": run.addressee_mode} if run.addressee_mode else {}
     if run.inner_dropout is not None:
         mode |= {"attention_dropout": run.inner_dropout, "activation_dropout": run.inner_dropout}
-    needs_window = run.objective == "denoising" or run.reply_chain_only or run.show_links or run.mark_addressee is False
+    needs_window = run.objective == "denoising" or run.reply_chain_only or run.mark_addressee is False
     if run.scratch_model:
         texts = (message["text"] for message in iter_rows(chat))
         shape = json.loads(run.scratch_model)

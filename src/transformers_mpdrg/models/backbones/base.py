@@ -20,10 +20,11 @@ CANNOT_GENERATE = (
 
 
 class Turn(NamedTuple):
-    """One context message as the model reads it: `header: text`."""
+    """One context message as the model reads it: `header: text`. In focus, its `parent` comes before it."""
 
     header: str
     text: str
+    parent: int | None = None
 
 
 class Dialogue(NamedTuple):

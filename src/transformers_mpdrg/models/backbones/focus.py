@@ -13,7 +13,7 @@ from ...core.errors import InputError
 from ..compat import is_partitioned
 from ..padding import IGNORED, attention_mask, pad
 from ..seq2seq import FOCUS, PAPER_DECODING, token_log_probs
-from .base import Dialogue, Encoding
+from .base import Dialogue, Encoding, Turn
 from .seq2seq import Seq2SeqBackbone, is_focused
 
 Tokens = tuple[int, ...]
@@ -44,10 +44,20 @@ class FocusBackbone(Seq2SeqBackbone):
         return model if is_focused(model) else focus_stock_model(model)
 
     def encode(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int, max_response: int) -> Encoding:
-        turns = dialogue.turns
-        texts = ["" if at < 0 else f"{turns[at].header}: {turns[at].text}" for at in addressees]
-        variants = [tuple(self.framed(text, max_context)) for text in texts]
+        variants = [self._view(dialogue.turns, addressee, max_context) for addressee in addressees]
         return Encoding([], variants, self.framed(dialogue.response, max_response))
+
+    def _view(self, turns: Sequence[Turn], addressee: int, limit: int) -> Tokens:
+        """What the encoder reads. A parent gets the room that the addressee leaves, and at most a third of all."""
+        if addressee < 0:
+            return tuple(self.framed("", limit))
+        turn = turns[addressee]
+        tokens = self.framed(f"{turn.header}: {turn.text}", limit)
+        room = min(limit - len(tokens) - 1, limit // 3)
+        if turn.parent is None or room < 1:
+            return tuple(tokens)
+        parent = self.tokenize(f"{turns[turn.parent].header}: {turns[turn.parent].text}", room)
+        return (*self.opening, *parent, self.closing[0], *tokens[len(self.opening) :])
 
     def batch(self, encodings: Sequence[Encoding]) -> dict[str, Tensor]:
         return self.padded(*_rows(encodings))
