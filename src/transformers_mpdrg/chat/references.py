@@ -1,6 +1,7 @@
 """Finding the message that a correction means, in an export that may have shifted, or under pseudonyms."""
 
 from collections.abc import Hashable, Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from ..core.schema import Message, names_of
@@ -55,7 +56,8 @@ class Finder:
             (real for shown, real in with_content if _is_by(shown, reference.speaker)),
         )
         for choice in choices:
-            if found := {_place(message): message for message in choice}:
+            # Each message comes at most twice, so three show whether there are several.
+            if found := {_place(message): message for message in islice(choice, 3)}:
                 return list(found.values())
         return []
 
