@@ -250,12 +250,16 @@ def whatsapp(posts, people):
 
 
 def messenger(posts, people):
-    def message(post):
-        fields = {"sender_name": post.by.name, "timestamp_ms": post.time * 1000, "content": post.final_text}
-        return fields | {"is_unsent": post.is_deleted}
+    def versions(post):
+        fields = {"sender_name": post.by.name, "timestamp_ms": post.time * 1000, "content": post.text}
+        if post.new_text:
+            yield fields | {"timestamp_ms": post.time * 1000 + 1, "content": f"{post.new_text} (edited)"}
+        yield fields | {"is_unsent": post.is_deleted}
 
     header = {"title": people[1].name, "participants": [{"name": person.name} for person in people]}
-    return {"chat/message_1.json": header | {"messages": list(map(message, reversed(apart(posts)[0])))}}
+    return {
+        "chat/message_1.json": header | {"messages": [m for post in reversed(apart(posts)[0]) for m in versions(post)]}
+    }
 
 
 def irc(posts, people):

@@ -108,11 +108,14 @@ def test_instagrams_likes(read, text, is_like):
 
 
 def test_instagrams_edits(read):
-    chat = read(instagram({"content": "gate"}, {"content": "north gate (edited)"}, {"content": "ok (maybe)"}))
-    assert [(m["text"], m["is_target"]) for m in chat] == [("gate", True), ("north gate", False), ("ok (maybe)", True)]
+    texts = ["gate 4711", "ok (maybe)", "east gate 4711 (edited)", "east gate (edited)"]
+    chat = read(instagram(*({"content": text} for text in texts)))
+    assert [m["text"] for m in chat] == ["east gate", "ok (maybe)", "east gate", "east gate"]
+    assert [m["is_target"] for m in chat] == [True, True, False, False]
     typed = {"content": "my draft (edited)", "is_unsent_image_by_messenger_kid_parent": False}
+    assert read(instagram(typed))[0]["text"] == "my draft (edited)"
     chat = read(instagram(typed, {"content": "portti (muokattu)"}))
-    assert [(m["text"], m["is_target"]) for m in chat] == [("my draft (edited)", True), ("portti", False)]
+    assert [(m["text"], m["is_target"]) for m in chat] == [("portti", True), ("portti", False)]
 
 
 @pytest.mark.parametrize(

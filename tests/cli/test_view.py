@@ -123,23 +123,13 @@ def test_a_reply_from_memory_reaches_the_page_with_its_source(view, flags, frien
     assert {name in page for name in ("marisol", "oakley", "wrenna", "fennec")} == {not flags}
 
 
-def test_names_that_pseudonyms_cannot_cover_are_reported(view, caplog):
-    source = {"conversation": "with fennec", "id": "older", "text": "ask Wrenna"}
-    write_rows("replies.jsonl", [{"addressee_id": "a", "response": "yes", "sources": [source]}])
+@pytest.mark.parametrize("place", [("with fennec", "b"), ("Chat with Wrenna", "Wrenna-1")])
+def test_pseudonyms_leave_out_a_reply_that_draws_on_another_chat(view, caplog, place):
+    source = {"conversation": place[0], "id": place[1], "text": "ask Wrenna"}
+    write_rows("replies.jsonl", [{"addressee_id": "a", "response": "ask Wrenna", "sources": [source]}])
     page = view([row | {"conversation": "with fennec"} for row in CHAT], "--replies", "replies.jsonl", "--pseudonyms")
-    assert "fennec" not in page.out
-    assert "Some sources are not in this chat" in caplog.text
-
-
-def test_pseudonyms_drop_where_another_chats_source_is_from(view, caplog):
-    same_ids = {"conversation": "c", "id": "b", "text": "fennec said to reboot", "question": "oakley, any idea?"}
-    other_ids = {"conversation": "Chat with Wrenna", "id": "Wrenna-1", "text": "reboot", "similarity": 0.7}
-    for source, texts in [(same_ids, ["user2 said to reboot", "user3, any idea?"]), (other_ids, ["reboot", ""])]:
-        caplog.clear()
-        write_rows("replies.jsonl", [{"addressee_id": "a", "response": "yes", "sources": [source]}])
-        (shown,) = embedded_data(view(CHAT, "--replies", "replies.jsonl", "--pseudonyms").out)["replies"][0]["sources"]
-        assert [shown[name] for name in ("conversation", "id", "text", "question")] == ["", "", *texts]
-        assert "Some sources are not in this chat" in caplog.text
+    assert "fennec" not in page.out and "Wrenna" not in page.out
+    assert "whose names are unknown: 1" in caplog.text
 
 
 def test_a_percentage_as_probability_is_refused(view):

@@ -37,7 +37,7 @@ def replies_to_show(replies: Sequence[Row], rows: Sequence[Row], is_private: Map
 
 
 def hide_names(rows: Sequence[Row], replies: Sequence[Row], title: str) -> tuple[list[Row], list[Row], str]:
-    """All that a page shows, with the same pseudonyms throughout. It warns of names that it cannot replace."""
+    """All that a page shows, with the same pseudonyms throughout. It leaves out a reply that draws on another chat."""
     messages = cast(Sequence[Message], rows)
     # Whoever a reply speaks as is a person too, even one who wrote nothing in the chat.
     known = {name for message in messages for name in names_of(message)}
@@ -47,16 +47,17 @@ def hide_names(rows: Sequence[Row], replies: Sequence[Row], title: str) -> tuple
 
     hidden: list[Row] = [pseudonyms.message(message) for message in messages]
     texts = {(message["conversation"], message["id"]): message["text"] for message in hidden}
-    hidden_replies = [_hide_in_reply(reply, pseudonyms, texts) for reply in replies]
-    if any("id" not in source for reply in hidden_replies for source in sources_of(reply)):
+    hidden_replies = [_hide_in_reply(reply, pseudonyms) for reply in replies]
+    kept = [reply for reply in hidden_replies if all(_is_held(source, texts) for source in sources_of(reply))]
+    if len(kept) < len(replies):
         logger.warning(
-            "Some sources are not in this chat, and only this chat's names can be replaced in them. "
-            "To replace all, view the memory's chat with this one, or pass --pseudonyms to `index` and `generate` too."
+            f"Generated replies left out for drawing on a chat whose names are unknown: {len(replies) - len(kept):,}. "
+            "To show them, view the memory's chat together with this one."
         )
-    return hidden, hidden_replies, pseudonyms.text(title)
+    return hidden, kept, pseudonyms.text(title)
 
 
-def _hide_in_reply(reply: Row, pseudonyms: Pseudonyms, texts: Texts) -> Row:
+def _hide_in_reply(reply: Row, pseudonyms: Pseudonyms) -> Row:
     speaker = as_text(reply.get("speaker"))
     return {
         **reply,
@@ -64,16 +65,17 @@ def _hide_in_reply(reply: Row, pseudonyms: Pseudonyms, texts: Texts) -> Row:
         "addressee_id": reply["addressee_id"] and pseudonyms.id("", as_text(reply["addressee_id"])),
         "speaker": pseudonyms.speaker(speaker) or speaker,
         "response": pseudonyms.text(reply["response"]),
-        "sources": [_hide_in_source(source, pseudonyms, texts) for source in sources_of(reply)],
+        "sources": [_hide_in_source(source, pseudonyms) for source in sources_of(reply)],
     }
 
 
-def _hide_in_source(source: Row, pseudonyms: Pseudonyms, texts: Texts) -> Row:
-    """A source from another chat loses its conversation and id, which may name people whom this chat does not know."""
+def _hide_in_source(source: Row, pseudonyms: Pseudonyms) -> Row:
     conversation, id = source_key(source)
-    text = pseudonyms.text(source["text"], conversation)
-    conversation, id = pseudonyms.conversation(conversation), pseudonyms.id(conversation, id)
-    is_held = share_most_words(text, texts.get((conversation, id), ""))
     hidden = {name: source.get(name) for name in ("similarity", "confirmed")}
     hidden |= {name: pseudonyms.text(as_text(source.get(name))) for name in ("text", "question")}
-    return {**hidden, "conversation": conversation, "id": id} if is_held else hidden
+    return {**hidden, "conversation": pseudonyms.conversation(conversation), "id": pseudonyms.id(conversation, id)}
+
+
+def _is_held(source: Row, texts: Texts) -> bool:
+    """Whether a source is one of the chat's messages. Another chat may have the same ids."""
+    return share_most_words(source["text"], texts.get(source_key(source), ""))

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import SequenceMatcher
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..documents import Document
@@ -44,6 +46,8 @@ _LONGEST_LIKE = 100
 _PRONOUNS = {"i", "you", "he", "she", "we", "they", "who", "someone", "somebody", "nobody", "just", "never"}
 _LAST_REMARK = re.compile(r" \(([^\W\d]+)\)$")
 _EDITED = {"edited", "modifié", "bearbeitet", "editado", "editada", "modificato", "bewerkt", "изменено", "düzenlendi"}
+_SECONDS_TO_EDIT, _MOST_EDITS = 15 * 60, 5  # as Instagram allows
+_MESSAGES_COMPARED, _CHARACTERS_COMPARED = 20, 200
 _NOT_AN_EDIT = "is_unsent_image_by_messenger_kid_parent"
 _NOTICE = re.compile(
     r"You are now connected on Messenger\.?"
@@ -79,6 +83,39 @@ def is_whole(document: Document) -> bool:
 def read(document: Document) -> Iterator[Message]:
     """The messages, newest first as Meta writes them."""
     chat = _Chat(document)
+    entries = _read_entries(document, chat)
+    return _with_edits(list(entries)) if chat.may_have_edits else (message for message, _ in entries)
+
+
+def _with_edits(entries: list[tuple[Message, bool]]) -> Iterator[Message]:
+    """Give an edited message its last text. An edit is not linked, so it goes to the most similar message."""
+    # By writer: their latest messages, each as the list of its versions.
+    recent: defaultdict[str, deque[list[Message]]] = defaultdict(lambda: deque(maxlen=_MESSAGES_COMPARED))
+    oldest_first = entries[::-1]
+    oldest_first.sort(key=lambda entry: entry[0]["time"] or 0)
+    for message, is_edit in oldest_first:
+        if message["is_target"]:
+            recent[message["speaker"]].appendleft([message])
+        elif is_edit:
+            earliest = (message["time"] or 0) - _SECONDS_TO_EDIT
+            editable = [
+                each
+                for each in recent[message["speaker"]]
+                if (each[0]["time"] or 0) >= earliest and len(each) <= _MOST_EDITS
+            ]
+            versions = max(editable, key=lambda each: _likeness(each[-1], message), default=[])
+            for version in versions:
+                version["text"] = message["text"]
+            versions.append(message)
+    return (message for message, _ in entries)
+
+
+def _likeness(one: Message, other: Message) -> float:
+    return SequenceMatcher(None, one["text"][:_CHARACTERS_COMPARED], other["text"][:_CHARACTERS_COMPARED]).ratio()
+
+
+def _read_entries(document: Document, chat: "_Chat") -> Iterator[tuple[Message, bool]]:
+    """Each message, and whether it is an edit of an earlier one."""
     times = TimeReader(document.location, document.context)
     for fields, _, place in document.records():
         if fields.keys().isdisjoint(("sender_name", "senderName", "timestamp_ms")):
@@ -91,7 +128,7 @@ def read(document: Document) -> Iterator[Message]:
         words = chat.without_edit_note(text, fields)
         is_own = words == text and not chat.is_like(text, speaker, fields) and not _is_by_app(text, speaker, fields)
         is_event = fields.get("type") in _EVENT_TYPES or "call_duration" in fields or bool(fields.get("users"))
-        yield new_message(
+        message = new_message(
             chat.name,
             "",
             speaker,
@@ -101,6 +138,7 @@ def read(document: Document) -> Iterator[Message]:
             is_target=bool(text) and not is_event and is_own,
             is_private=True,
         )
+        yield message, words != text
 
 
 class _Chat:
@@ -109,10 +147,11 @@ class _Chat:
     def __init__(self, document: Document) -> None:
         header: Fields = {}
         self._likers: set[str] = set()
-        self._marks_originals = False
+        self._marks_originals = self.may_have_edits = False
         for fields, header, _ in document.records():  # noqa: B007
             self._likers.update(first_text(reaction, "actor") for reaction in objects_in(fields.get("reactions")))
             self._marks_originals |= _NOT_AN_EDIT in fields
+            self.may_have_edits |= _NOT_AN_EDIT not in fields and first_text(fields, "content", "text").endswith(")")
         members = as_list(header.get("participants"))
         names = [as_text(member) or _repaired(first_text(as_object(member), "name")) for member in members]
         for name in names:
