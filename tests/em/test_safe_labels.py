@@ -114,6 +114,13 @@ def test_better_labels_are_taken_and_then_defended(tmp_path):
     assert [record.get("labels_kept") for record in rounds.state.rounds] == [None, False, True]
 
 
+def test_a_resumed_run_remembers_what_validation_showed(bundled, tmp_path, caplog):
+    for rounds in (1, 2):
+        settings = {"num_em_rounds": rounds, "save_strategy": "epoch", "shard_size": 16}
+        default_trainer(tmp_path, bundled["train"], bundled["hidden links"], **settings).train(True)
+    assert "Round 2 keeps the labels that it has, and not the E-step's: on the validation links" in caplog.text
+
+
 def test_without_links_only_clear_evidence_overturns_a_label(tmp_path):
     def scorer(model, processor, batch):
         """Agrees with the first labels, but for a faint doubt about message 10 and a strong one about message 20."""
@@ -134,6 +141,13 @@ def test_with_a_fixed_alpha_and_no_links_a_near_tie_goes_to_the_earlier_label(ke
     trainer = default_trainer(tmp_path, hidden(20), **settings)
     trainer.train()
     assert bool(trainer.history["rounds"][1]["labels_changed"]) == changed
+
+
+@pytest.mark.parametrize("arguments", [{"hard_em": False}, {"soft_em": True}])
+def test_without_links_drawn_and_soft_labels_follow_the_posterior(arguments, tmp_path):
+    rounds = default_trainer(tmp_path, hidden(20), **arguments).rounds
+    assert not rounds.begin(2, None).relabelling.stands.any()
+    assert rounds.state.rounds[-1]["labels_changed"] > 0.3
 
 
 def test_a_large_shard_is_not_filled_with_a_tenth_of_its_examples(tmp_path):

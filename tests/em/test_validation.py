@@ -45,7 +45,7 @@ def test_a_round_is_chosen_though_every_validation_parent_is_before_the_window(t
     last = mp.make_examples(chat, 4, first_labels="previous").select([7])
     trainer = tiny_trainer(tmp_path, validation=last)
     trainer.train()
-    losses = [record["eval_loss"] for record in trainer.history["rounds"]]
+    losses = [record["eval_em_loss"] for record in trainer.history["rounds"]]
     assert trainer.history["returned_round"] == 1 + np.argmin(losses)
 
 

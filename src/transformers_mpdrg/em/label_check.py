@@ -1,6 +1,7 @@
 """Tells whether an E-step's labels are better than those that a round already has."""
 
 import logging
+import math
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -22,8 +23,8 @@ logger = logging.getLogger(__name__)
 SAME_SOURCE, EXAMPLES_TO_TELL = 0.85, 256
 # Without links, the E-step must agree with the labels this far beyond chance.
 LEAST_AGREEMENT = 0.4
-# Without links, these odds overturn a label: those of the likelihood, or with a fixed alpha those of the posterior.
-CLEAR_ODDS, MORE_THAN_A_TIE = 10, 2
+# Without links, a lead of so many nats overturns a label: in the likelihood, or with a fixed alpha in the posterior.
+CLEAR_LEAD, MORE_THAN_A_TIE = math.log(10), 0.3
 
 Rule = Callable[[EStep, Corpus, RowIndices, Mask], Labels]
 
@@ -34,6 +35,8 @@ class LabelCheck:
     def __init__(self, e_step: EStep, corpus: Corpus, known: Mask, shard_of: Callable[[int], RowIndices]) -> None:
         self.e_step, self.args = e_step, e_step.args
         self.corpus, self.known, self.shard_of = corpus, known, shard_of
+        # A plug-in, drawn labels and soft labels are meant to depart from the first labels. Only links overrule them.
+        self._is_plain_em = self.args.hard_em and not self.args.soft_em and not e_step.plugins.custom
 
     def measure(self, validation: Validation, e_step_labels: Labels, gold: Mask) -> Record:
         """How right the E-step's labels and the first labels are on the same validation links, if that can be told.
@@ -87,21 +90,18 @@ class LabelCheck:
         Where a model has learned nothing, its faint preferences follow the text and not the addressee. Unlike the
         errors of the first labels they are consistent, so the next round would learn them and confirm them.
         """
-        args, labels = self.args, state.labels[rows]
-        takes_best_label = args.hard_em and not args.soft_em and not self.e_step.plugins.custom
+        labels = state.labels[rows]
         if _e_step_accuracy(state) is None:
             if self._is_enforced(state):
-                return _not_overturned(labels, posterior, log_likelihood, CLEAR_ODDS)
-            if args.keep_better_labels is None and takes_best_label:
+                return _not_overturned(labels, posterior, log_likelihood, CLEAR_LEAD)
+            if self.args.keep_better_labels is None and self._is_plain_em:
                 return _not_overturned(labels, posterior, posterior, MORE_THAN_A_TIE)
         return np.zeros(len(rows), dtype=bool)
 
     def _is_enforced(self, state: EMState) -> bool:
         if self.args.keep_better_labels is not None:
             return self.args.keep_better_labels
-        # A user's plug-in may know what the first labels do not, so only links can speak against it.
-        can_judge = _e_step_accuracy(state) is not None or not self.e_step.plugins.custom
-        return self.args.alpha is None and can_judge
+        return self.args.alpha is None and (self._is_plain_em or _e_step_accuracy(state) is not None)
 
     def _objection(self, state: EMState, rows: RowIndices, posterior: Scores) -> str | None:
         accuracy = _e_step_accuracy(state)
@@ -153,9 +153,9 @@ def _agreement_beyond_chance(posterior: Scores, labels: Labels) -> float | None:
     return float((agreement - chance) / (1 - chance))
 
 
-def _not_overturned(labels: Labels, posterior: Scores, log_scores: Scores, odds: float) -> Mask:
-    """The `labels` that the posterior would replace, though `log_scores` prefer its choice by less than `odds`."""
+def _not_overturned(labels: Labels, posterior: Scores, log_scores: Scores, lead: float) -> Mask:
+    """The `labels` that the posterior would replace, though `log_scores` prefer its choice by less than `lead`."""
     rows, best = np.arange(len(labels)), most_probable(posterior)
     with np.errstate(invalid="ignore"):
-        is_overturned = log_scores[rows, best] - log_scores[rows, labels] >= np.log(odds)
+        is_overturned = log_scores[rows, best] - log_scores[rows, labels] >= lead
     return (labels != UNKNOWN) & (best != UNKNOWN) & (best != labels) & ~is_overturned
