@@ -47,6 +47,7 @@ def test_a_file_in_two_encodings_is_refused_until_one_is_named(read, capsys, enc
         lambda rows: {"count": 1, "data": rows},
         lambda rows: [{"name": "a", "messages": rows}, {"name": "b", "messages": rows[-1:]}],
         lambda rows: {"chats": {"about": "", "list": [{"name": "a", "messages": rows}]}},
+        lambda rows: {"room_name": "a", "messages": rows, "count": 1},
         lambda rows: [rows, rows[-1:]],
     ],
 )
@@ -70,3 +71,15 @@ def test_json_values_may_follow_each_other(read, indent):
 def test_streamed_json_that_is_broken_is_refused(read, end, problem):
     with pytest.raises(ChatError, match=problem):
         read(json.dumps({"messages": PADDING})[:-2] + ', {"text": ' + end)
+
+
+def test_only_brackets_outside_strings_are_nesting(read):
+    texts = ['\\"[,' * 40_000, "\\", "[{," * 40_000]
+    assert [m["text"] for m in read([*PADDING, *({"speaker": "ana", "text": text} for text in texts)])][-3:] == texts
+    with pytest.raises(ChatError, match="limit of 100 levels"):
+        read(json.dumps(PADDING)[:-1] + ', ["]"' * 1000)
+
+
+def test_a_huge_key_is_refused(read):
+    with pytest.raises(ChatError, match="a key is over the limit"):
+        read([*PADDING, {"k," * 100_000: {"a": 1}}])

@@ -125,7 +125,7 @@ class FileDocument(Document):
         if self.container == "json":
             if is_json_lines(self.head()):
                 return read_json_lines(self._lines(limits.RECORD_CHARACTERS), self.location)
-            return read_json(self.chunks(), self.location)
+            return read_json(self.chunks, self.location)
         if self.container == "html":
             return self._page_records()
         if self.container == "parquet":

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from ..core.mentions import MARKS, UNSPACED
@@ -13,6 +15,7 @@ _ASCII_TOKEN = re.compile(r"[a-zA-Z0-9]+|\S")  # the same, and quicker
 _ADDRESS_END = re.compile(r"\s*[:,]")
 _JOINTS = ("", ".", "_", "-")  # as in an address or a file's name
 _LONGEST_NAME = 24  # in tokens
+_LONGEST_CACHED_TEXT = 1000
 _FEWEST_DIGITS_IN_AN_ID = 6
 # People do take such words as nicks. Replacing every use would wreck the text, so only an address counts.
 _COMMON_WORDS = frozenset(
@@ -122,4 +125,12 @@ def _words(text: str) -> list[str]:
     """The tokens in the form in which they are compared."""
     if text.isascii():
         return _ASCII_TOKEN.findall(text.lower())
+    if len(text) > _LONGEST_CACHED_TEXT:
+        return _tokens.__wrapped__(text)
+    # Most words recur, and none of the tokens spans a space.
+    return list(chain.from_iterable(map(_tokens, text.split())))
+
+
+@lru_cache(maxsize=16_384)
+def _tokens(text: str) -> list[str]:
     return [unicodedata.normalize("NFKC", token).casefold() for token in _TOKEN.findall(text)]

@@ -19,15 +19,16 @@ class People:
 
     def add(self, key: str, *names: str) -> None:
         """Note a person's names and handles. `key` is the `speaker` of their messages, or empty if that is unknown."""
-        for name in map(str.strip, names):
+        known = self._names.get(key, ())
+        for name in [name.strip() for name in names if name not in known]:
             if not name or len(name) > _LONGEST_NAME:
                 continue
             person = key.strip() or self._index.person(name) or name
-            known = self._names.setdefault(person, [])
-            if name not in known:
+            own = self._names.setdefault(person, [])
+            if name not in own:
                 self._index.add(person, name)
-                if len(known) < _MOST_NAMES:
-                    known.append(name)
+                if len(own) < _MOST_NAMES:
+                    own.append(name)
 
     def describe(self, messages: Iterable[Message]) -> Iterator[Message]:
         """The messages, with `speaker_aliases` and `named_people` filled in where the source had none."""

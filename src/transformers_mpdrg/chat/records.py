@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice, takewhile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import accumulate, chain, islice, takewhile
 from typing import Any, NamedTuple
 
 import ijson
@@ -34,10 +34,13 @@ _HEX_ESCAPE = re.compile(r"\\(?:(\\)|x(?=[0-9A-Fa-f]{2}))")
 # What exporters write but ijson refuses: half of an emoji, and NaN.
 _HALF_EMOJI = re.compile(r"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..)|u[dD][89a-fA-F]..)")
 _NOT_A_NUMBER = re.compile(r'":(?<!\\":) ?NaN\b')
-# ijson's memory grows with the square of the depth, so it gets this many bytes at a time, and is checked often.
-_STEP = 4096
-_EVENTS_BETWEEN_CHECKS = 128
-_LONGEST_KEY_PATH = 10_000
+# These exporters write one document a file, and nothing that we need after its `messages`.
+_EXPORT_HEADERS = ({"guild", "channel"}, {"room_name"}, {"name", "type", "id"})
+_ALL_BUT_BRACKETS_AND_QUOTES = bytes(set(range(256)) - set(b'[]{}"'))
+_STEPS = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
+# ijson copies the path of keys for each value below them.
+_LONG_PIECE = 100_000
+_LONG_KEY = re.compile(rb'(?:^|")[^"]{100000,}+"\s*:')
 
 # The path of keys, what happens there (such as `start_map`), and any value.
 _Event = tuple[str, str, Any]
@@ -93,15 +96,19 @@ def read_json_lines(lines: Iterable[str], location: str) -> Iterator[Record]:
         yield from _read_whole(line, location, number)
 
 
-def read_json(chunks: Iterator[str], location: str) -> Iterator[Record]:
-    """The records in a JSON document of any size."""
-    head, more = "".join(islice(chunks, _WHOLE_CHUNKS)), next(chunks, "")
-    return _JsonStream(chain([head, more], chunks), location).records() if more else _read_whole(head, location, 1)
+def read_json(chunks: Callable[[], Iterator[str]], location: str) -> Iterator[Record]:
+    """The records in a JSON document of any size. `chunks` gives its text, from the start."""
+    head = list(islice(chunks(), _WHOLE_CHUNKS + 1))
+    if len(head) > _WHOLE_CHUNKS:
+        return _JsonStream(chunks, location).records()
+    return _read_whole("".join(head), location, 1)
 
 
 def _read_whole(text: str, location: str, line: int) -> Iterator[Record]:
     """The records in a text that starts at `line`. Several values may follow each other, as `jq` writes them."""
     text, end = _without_hex_escapes(text), 0
+    if text.count("[") + text.count("{") > limits.JSON_DEPTH:
+        _Nesting().add(text.encode(errors="replace"), f"{location}, from line {line}")
     while start := _VALUE_START.search(text, end):
         line += text.count("\n", end, start.start())
         try:
@@ -111,30 +118,25 @@ def _read_whole(text: str, location: str, line: int) -> Iterator[Record]:
             raise _invalid(f"{location}, line {line}", error.msg.removesuffix(" at")) from None
         except ValueError:
             raise _invalid(f"{location}, line {line}", "a number is too long") from None
-        except RecursionError:
-            raise _too_deep(f"{location}, line {line}") from None
-        if text.count("[", start.start(), end) + text.count("{", start.start(), end) > limits.JSON_DEPTH:
-            _check_depth(value, f"{location}, line {line}")
         yield from unnest(value, NO_HEADER, f"line {line}")
         line += text.count("\n", start.start(), end)
 
 
 def _without_hex_escapes(text: str) -> str:
-    return _HEX_ESCAPE.sub(lambda match: match[0] if match[1] else "\\u00", text)
+    return _HEX_ESCAPE.sub(lambda match: match[0] if match[1] else "\\u00", text) if "\\x" in text else text
 
 
 class _JsonStream:
     """Finds the lists of messages in a document that is too large to hold. ijson builds each value."""
 
-    def __init__(self, chunks: Iterable[str], location: str) -> None:
-        self._location, self._line, self._characters_in_record = location, 1, 0
-        blocks = self._as_bytes(chunks)
-        source = ijson.from_iter(block[at : at + _STEP] for block in blocks for at in range(0, len(block), _STEP))
-        events = ijson.parse(source, multiple_values=True, use_float=True)
-        self._events = chain.from_iterable(self._within_depth(events))
+    def __init__(self, chunks: Callable[[], Iterator[str]], location: str) -> None:
+        self._chunks, self._location = chunks, location
+        self._line = self._characters_in_record = 0
+        self._events: Iterator[_Event] = ijson.parse(self._open(), multiple_values=True, use_float=True)
 
     def records(self) -> Iterator[Record]:
-        records = (record for first in self._events for record in self._records_in(first, NO_HEADER))
+        documents = iter(lambda: next(self._events, None), None)
+        records = (record for first in documents for record in self._records_in(first, NO_HEADER))
         try:
             for number, (fields, header, _) in enumerate(records, 1):
                 self._characters_in_record = 0
@@ -158,6 +160,12 @@ class _JsonStream:
         is_record = True
         for _, _, key in takewhile(lambda event: event[1] == "map_key", self._events):
             first = next(self._events)
+            if first[:2] == ("messages", "start_array") and any(fields.keys() >= keys for keys in _EXPORT_HEADERS):
+                # Straight from the text, ijson is three times as fast as from its own events.
+                self._events = iter(())
+                for message in ijson.items(self._open(), "messages.item", use_float=True):
+                    yield from unnest(message, fields, "")
+                return
             is_list = first[1] == "start_array" and (key in _MESSAGE_LISTS or not is_item)
             is_wrapper = first[1] == "start_map" and key in _WRAPPERS and not is_item
             if (is_list or is_wrapper) and _may_hold_records(key, fields):
@@ -172,9 +180,13 @@ class _JsonStream:
         path, event, value = first
         return next(ijson.items(chain([first], self._events), path)) if event.startswith("start_") else value
 
-    def _as_bytes(self, chunks: Iterable[str]) -> Iterator[bytes]:
+    def _open(self) -> object:
+        self._line, self._characters_in_record, nesting = 1, 0, _Nesting()
+        return ijson.from_iter(nesting.add(_as_strict_json(piece), self._place) for piece in self._pieces() if piece)
+
+    def _pieces(self) -> Iterator[str]:
         rest = ""
-        for chunk in chunks:
+        for chunk in self._chunks():
             self._line += chunk.count("\n")
             self._characters_in_record += len(chunk)
             if self._characters_in_record > limits.RECORD_CHARACTERS:
@@ -182,19 +194,12 @@ class _JsonStream:
                     f"{self._place}: one value is over the limit of {limits.RECORD_CHARACTERS:,} characters. Put the "
                     "messages in a list called `messages`, or one on each line."
                 )
-            # A cut after a comma splits no escape.
-            if cut := chunk.rfind(",") + 1:
-                yield _as_strict_json(rest + chunk[:cut])
+            # A cut after a comma splits no escape, and a long string stays whole.
+            if cut := chunk.rfind(",") + 1 if '"' in chunk else 0:
+                yield rest + chunk[:cut]
                 rest = ""
             rest += chunk[cut:]
-        yield _as_strict_json(rest)
-
-    def _within_depth(self, events: Iterator[_Event]) -> Iterator[list[_Event]]:
-        while batch := list(islice(events, _EVENTS_BETWEEN_CHECKS)):
-            path = batch[-1][0]
-            if path.count(".") > limits.JSON_DEPTH or len(path) > _LONGEST_KEY_PATH:
-                raise _too_deep(self._place)
-            yield batch
+        yield rest
 
     @property
     def _place(self) -> str:
@@ -206,18 +211,24 @@ def _as_strict_json(text: str) -> bytes:
     return (_NOT_A_NUMBER.sub('":null', text) if "NaN" in text else text).encode()
 
 
-def _check_depth(value: object, place: str) -> None:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(limits.JSON_DEPTH):
-        children = chain.from_iterable(parent.values() if isinstance(parent, dict) else parent for parent in level)
-        level = [child for child in children if isinstance(child, dict | list)]
-    if level:
-        raise _too_deep(place)
+class _Nesting:
+    """Checks the depth of JSON before it is parsed, as ijson's memory grows with its square."""
+
+    def __init__(self) -> None:
+        self._depth = self._open_quotes = 0
+
+    def add(self, piece: bytes, place: str) -> bytes:
+        """Take the next piece of the text, and give it back."""
+        unescaped = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
+        runs = unescaped.translate(None, _ALL_BUT_BRACKETS_AND_QUOTES).replace(b'""', b"").split(b'"')
+        depths = list(accumulate(map(_STEPS.__getitem__, b"".join(runs[self._open_quotes :: 2])), initial=self._depth))
+        self._depth, self._open_quotes = depths[-1], (self._open_quotes + len(runs) - 1) % 2
+        if max(depths) > limits.JSON_DEPTH:
+            raise ChatError(f"{place}: JSON is nested past the limit of {limits.JSON_DEPTH} levels. Is it a chat?")
+        if len(piece) > _LONG_PIECE and _LONG_KEY.search(unescaped):
+            raise ChatError(f"{place}: a key is over the limit of 100,000 characters. Check that this is a chat.")
+        return piece
 
 
 def _invalid(place: str, reason: str) -> ChatError:
     return ChatError(f"{place}: not valid JSON ({reason}). Mend that, or export the chat again if it was cut short.")
-
-
-def _too_deep(place: str) -> ChatError:
-    return ChatError(f"{place}: JSON is nested past the limit of {limits.JSON_DEPTH} levels. Check that it is a chat.")

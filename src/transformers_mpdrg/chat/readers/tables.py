@@ -141,9 +141,10 @@ class _Table:
         message = self._message(record, parent)
         if message is None:
             return
-        has_lists = not record.fields.keys().isdisjoint(_REPLY_LISTS)
-        nested = [item for key in _REPLY_LISTS for item in _nested(record.fields.get(key))] if has_lists else []
-        replies = [record._replace(fields=item) for item in nested]
+        if record.fields.keys().isdisjoint(_REPLY_LISTS):
+            yield message
+            return
+        replies = [record._replace(fields=item) for key in _REPLY_LISTS for item in _nested(record.fields.get(key))]
         # Some exports list only who replied.
         replies = [reply for reply in replies if knows_record(reply, self._chosen)]
         if replies and not message["id"]:
