@@ -9,12 +9,12 @@ from typing import Final, NamedTuple, cast
 
 from ..core.schema import GIVEN, PARSED_THREAD, SYSTEM, Message
 from ..core.times import machine_time
+from .containers.records import Fields, Record
 from .context import ReadContext
 from .documents import Document
 from .errors import printable
 from .ordering import Spool
 from .readers.common.fields import as_list, as_object, as_text
-from .records import Fields, Record
 from .references import Finder, Reference
 
 CORRECTIONS_VERSION = 2

@@ -11,12 +11,12 @@ import chardet
 
 from . import limits
 from .containers import discord_page, telegram_page
+from .containers.records import NO_HEADER, Record, is_json_lines, read_json, read_json_lines, unnest
 from .containers.sheets import CsvHeader, find_csv_header, read_csv_records
+from .containers.sources import ChatFile, check_compression
 from .containers.workbooks import check_workbook_size, read_workbook_records
 from .context import ReadContext
 from .errors import ChatError
-from .records import NO_HEADER, Record, is_json_lines, read_json, read_json_lines, unnest
-from .sources import ChatFile, check_compression
 
 _CHUNK_CHARACTERS = 1 << 16
 _FIRST_LINES = 200

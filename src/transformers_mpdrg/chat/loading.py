@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 from ..core.schema import COLUMNS, Message
 from .cleaning import Cleaner, PrivateConversations, with_one_spelling, with_revisions
+from .containers.sources import find_files, natural_order
 from .context import DATE_ORDERS, Coverage, ReadContext
 from .corrections import apply_corrections, read_corrections
 from .documents import Document, FileDocument
@@ -23,7 +24,6 @@ from .pseudonyms import with_pseudonyms
 from .readers import READERS, Reader
 from .readers.common.bridges import Relays
 from .readers.detection import assign_readers
-from .sources import find_files, natural_order
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from ..chat.containers.sources import find_files
 from ..chat.context import ReadContext
 from ..chat.documents import FileDocument
-from ..chat.sources import find_files
 from ..core.errors import InputError
 
 _Path = str | os.PathLike[str]

@@ -1,1 +1,1 @@
-"""The kinds of file that hold records, whatever the platform: CSV, workbooks and web pages."""
+"""From a path to records, whatever the platform: folders and archives, JSON, CSV, workbooks and web pages."""

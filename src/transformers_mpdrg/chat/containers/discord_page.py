@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
-from ..records import Fields, Record
 from .html import as_block, by_class, classes_of, element_text, page_blocks
+from .records import Fields, Record
 
 MARK = "chatlog"
 

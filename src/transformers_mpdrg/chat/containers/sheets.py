@@ -6,10 +6,10 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from .. import limits
-from ..columns import header_splits, is_header
 from ..context import ReadContext
 from ..errors import ChatError
-from ..records import NO_HEADER, Fields, Record
+from .columns import header_splits, is_header
+from .records import NO_HEADER, Fields, Record
 
 HEADER_WITHIN_ROWS = 30
 

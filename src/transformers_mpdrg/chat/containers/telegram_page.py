@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
-from ..records import Fields, Record
 from .html import by_class, classes_of, element_text, page_blocks
+from .records import Fields, Record
 
 MARK = "page_wrap"
 

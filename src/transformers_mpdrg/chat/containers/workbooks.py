@@ -11,10 +11,10 @@ from xml.parsers import expat
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from .. import limits
-from ..columns import is_header, match_columns
 from ..context import ReadContext
 from ..errors import ChatError
-from ..records import NO_HEADER, Record
+from .columns import is_header, match_columns
+from .records import NO_HEADER, Record
 from .sheets import HEADER_WITHIN_ROWS, row_record
 
 _LARGEST_EXACT_FLOAT = 2**53

@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 from types import ModuleType
 
 from ...core.schema import Message, new_message
+from ..containers.records import Record
+from ..containers.sources import ChatFile
 from ..documents import Document
 from ..ordering import Order
-from ..records import Record
-from ..sources import ChatFile
 from . import (
     convokit,
     discord,

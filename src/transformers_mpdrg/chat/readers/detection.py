@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from ..containers.records import Record
 from ..documents import Document, FileDocument
 from ..errors import ChatError
-from ..records import Record
 from . import READERS, Reader, tables
 
 _RECORDS_THAT_VOTE = 20

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
-from ..columns import plain_key
+from ..containers.columns import plain_key
+from ..containers.records import Fields, Record
 from ..context import NOT_A_REPLY, ReadContext
 from ..documents import Document
 from ..ordering import Order
-from ..records import Fields, Record
 from . import tables
 from .common.bridges import speaker_behind
 from .common.fields import as_object, as_text, first_text, object_at, objects_in, placeholder

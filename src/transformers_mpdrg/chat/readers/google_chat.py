@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..containers.records import Fields, Record
+from ..containers.sources import ChatFile
 from ..documents import Document
 from ..ordering import Order
-from ..records import Fields, Record
-from ..sources import ChatFile
 from .common.fields import as_count, as_object, as_text, first_text, objects_in, placeholder
 from .common.times import TimeReader
 

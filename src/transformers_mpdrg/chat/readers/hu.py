@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...core.schema import Message, new_message
+from ..containers.records import Fields, Record
 from ..documents import Document
 from ..ordering import Order
-from ..records import Fields, Record
 from .common.fields import as_list, as_text
 
 ORDER = Order.FINAL

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..containers.sources import ChatFile
 from ..documents import Document, FileDocument
 from ..errors import ChatError
 from ..ordering import Order
-from ..sources import ChatFile
 from .common.bridges import Relays
 from .common.clocks import Clock, clock_period
 from .common.dates import DAY, day_seconds

@@ -8,11 +8,11 @@ from urllib.parse import unquote
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
+from ..containers.records import Fields, Record
 from ..context import NOT_A_REPLY
 from ..documents import Document
 from ..ordering import Order
 from ..people import People
-from ..records import Fields, Record
 from .common.fields import as_count, as_list, as_text, first_text, object_at, objects_in
 from .common.markup import poll_text, texts_under
 

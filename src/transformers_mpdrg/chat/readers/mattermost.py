@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..containers.records import Fields, Record
 from ..documents import Document
 from ..ordering import Order
-from ..records import Fields, Record
 from .common.bridges import speaker_behind
 from .common.fields import as_list, as_object, as_text, first_text, objects_in, placeholder
 from .common.markup import as_lines, attachment_text

@@ -8,9 +8,9 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..containers.records import Fields, Record
 from ..documents import Document
 from ..ordering import Order
-from ..records import Fields, Record
 from .common.fields import as_list, as_object, as_text, first_text, objects_in, placeholder
 from .common.times import TimeReader
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from ...core.schema import Message, new_message
+from ..containers.records import Fields, Record
 from ..documents import Document
 from ..ordering import Order
-from ..records import Fields, Record
 from .common.fields import as_count, as_list, as_object, as_text, first_text, object_at, objects_in
 from .common.markers import is_marker
 from .common.times import TimeReader

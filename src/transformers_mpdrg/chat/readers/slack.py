@@ -7,11 +7,11 @@ from functools import cache
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
+from ..containers.records import Fields, Record
+from ..containers.sources import ChatFile
 from ..documents import Document
 from ..ordering import Order
 from ..privacy import is_private_name
-from ..records import Fields, Record
-from ..sources import ChatFile
 from .common.bridges import speaker_behind
 from .common.fields import as_count, as_list, as_object, as_text, first_text, object_at, objects_in, placeholder
 from .common.markers import is_marker

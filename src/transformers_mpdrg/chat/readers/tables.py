@@ -11,11 +11,11 @@ from itertools import islice
 
 from ...core.schema import DELETED, MESSAGE, SYSTEM, Message, NamedPerson, new_message
 from ...core.versions import FORMAT_VERSION
-from ..columns import header_splits, is_header, match_columns, plain_key
+from ..containers.columns import header_splits, is_header, match_columns, plain_key
+from ..containers.records import NO_HEADER, Fields, Record
 from ..documents import Document
 from ..errors import ChatError
 from ..privacy import is_private_name
-from ..records import NO_HEADER, Fields, Record
 from .common.bridges import speaker_behind
 from .common.fields import as_list, as_object, as_text, first_text, joined_parts, objects_in
 from .common.markers import is_deletion, is_marker

@@ -9,9 +9,9 @@ from xml.etree.ElementTree import Element
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ...core.times import machine_time
 from ..containers.html import html_text, inner_text
+from ..containers.records import Fields, Record
 from ..documents import Document
 from ..ordering import Order
-from ..records import Fields, Record
 from .common.bridges import speaker_behind
 from .common.fields import as_count, as_list, as_object, as_text, first_text, object_at, objects_in
 from .common.markup import as_lines

@@ -6,12 +6,12 @@ from itertools import chain, groupby
 from string import ascii_lowercase
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..containers.records import Fields, Record
+from ..containers.sources import ChatFile
 from ..context import NOT_A_REPLY
 from ..documents import Document, FileDocument
 from ..ordering import Order
 from ..people import People
-from ..records import Fields, Record
-from ..sources import ChatFile
 from .common.fields import as_list, as_text, first_text, joined_parts, object_at, objects_in
 from .common.markers import is_marker
 from .common.markup import poll_text

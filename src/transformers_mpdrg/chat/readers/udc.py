@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ...core.schema import Message, new_message
-from ..columns import is_dialogue_corpus, plain_key
+from ..containers.columns import is_dialogue_corpus, plain_key
+from ..containers.records import Record
 from ..documents import Document
 from ..ordering import Order
-from ..records import Record
 from .common.fields import as_text, first_text
 
 ORDER = Order.FINAL

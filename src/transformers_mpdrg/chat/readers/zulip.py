@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
 from ..containers.html import classes_of, html_text
+from ..containers.records import Fields, Record
+from ..containers.sources import ChatFile
 from ..documents import Document
 from ..ordering import Order
-from ..records import Fields, Record
-from ..sources import ChatFile
 from .common.fields import as_text, first_text, objects_in
 from .common.times import TimeReader
 

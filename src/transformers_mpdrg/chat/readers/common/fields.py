@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from ...records import Fields
+from ...containers.records import Fields
 
 _NO_FIELDS: Fields = {}
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from ...records import Fields
+from ...containers.records import Fields
 from .fields import as_text, first_text
 
 

@@ -17,8 +17,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NoReturn, cast
 
-from . import limits
-from .errors import ChatError
+from .. import limits
+from ..errors import ChatError
 
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _ENCRYPTED_FLAG = 1

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import ijson
 
-from . import limits
-from .errors import ChatError
+from .. import limits
+from ..errors import ChatError
 
 Fields = Mapping[str, Any]
 NO_HEADER: Fields = {}
@@ -195,10 +195,12 @@ class _JsonStream:
                     "messages in a list called `messages`, or one on each line."
                 )
             # A cut after a comma splits no escape, and a long string stays whole.
-            if cut := chunk.rfind(",") + 1 if '"' in chunk else 0:
+            cut = chunk.rfind(",") + 1
+            if -1 < chunk.find('"') < cut:
                 yield rest + chunk[:cut]
-                rest = ""
-            rest += chunk[cut:]
+                rest = chunk[cut:]
+            else:
+                rest += chunk
         yield rest
 
     @property
