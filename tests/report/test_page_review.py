@@ -98,6 +98,15 @@ def test_a_phone_shows_enough_of_each_candidate(page):
     assert page.each("#candidates .text", is_whole) == [True]
 
 
+@pytest.mark.parametrize("device", ["phone"])
+def test_the_first_correction_moves_no_button(page):
+    page.open(CHAT)
+    page.click("#toggle-review")
+    before = page.each("#confirm", "box(node).top")
+    page.click("#confirm")
+    assert page.each("#confirm", "box(node).top") == before
+
+
 def test_the_panel_shows_how_old_each_candidate_is_and_how_many_links_wait(page):
     times = {"a": 0, "b": 3 * 86_400 - 7200, "c": 3 * 86_400 - 300}
     page.open({**row, "time": 1_700_000_000 + times.get(row["id"], 3 * 86_400)} for row in CHAT)

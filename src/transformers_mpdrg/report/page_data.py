@@ -34,7 +34,7 @@ def with_text_keys(messages: Iterable[Row]) -> list[Row]:
     return rows
 
 
-def page_data(rows: Sequence[Row], replies: Iterable[Row]) -> dict[str, object]:
+def page_data(rows: Sequence[Row], replies: Sequence[Row]) -> dict[str, object]:
     """The JSON object inside a page.
 
     A row that took its link from a file of corrections has `uncorrected`: its link and thread from before.

@@ -46,7 +46,7 @@ def check_replies(replies: Iterable[Row]) -> list[Row]:
 
 
 def place_replies(
-    replies: Iterable[Row], rows: Sequence[Row], positions: Positions, names: Mapping[str, str]
+    replies: Sequence[Row], rows: Sequence[Row], positions: Positions, names: Mapping[str, str]
 ) -> list[dict[str, object]]:
     """Each reply as the page's scripts read it. `replies` have been checked, and `names` are the speakers'."""
     old_name = _old_name(replies, positions)

@@ -29,7 +29,9 @@ function showPanel() {
   document.body.classList.toggle("picking", isPicking);
   byId("review").hidden = !view.isReviewing;
   byId("toggle-review").ariaPressed = view.isReviewing;
-  byId("download").hidden = corrections.size === 0 && !hasEdits();
+  // If the button came only with the first correction, it would push a phone's panel from under the finger.
+  byId("download").disabled = corrections.size === 0 && !hasEdits();
+  byId("download").hidden = byId("download").disabled && !view.isReviewing;
   byId("correction-count").textContent = numeral(corrections.size);
   if (!view.isReviewing) return;
 
