@@ -124,12 +124,8 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 def open_output(args: argparse.Namespace, *other_inputs: str | None, in_place: bool = False) -> Iterator[IO[str]]:
     """Standard output in UTF-8, or a file that appears only when the block ends well.
 
-    An existing file needs --overwrite, and one that the verb reads is refused even then.
-
-    Args:
-        args: The flags of `add_output_arguments`, and INPUT and --corrections where the verb has them.
-        other_inputs: Any other paths that the verb reads.
-        in_place: The output is the whole chat again, so it may replace a file that INPUT names.
+    An existing file needs --overwrite, and one that the verb reads is refused even then. It reads INPUT, --corrections
+    and `other_inputs`. A verb that writes the whole chat again may replace a file of INPUT `in_place`.
     """
     if args.output in (None, "-", "/dev/stdout"):
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -148,12 +144,7 @@ def open_output(args: argparse.Namespace, *other_inputs: str | None, in_place: b
 
 
 def check_output(output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str] | None]) -> None:
-    """Refuse an output that exists and is an input, or lies inside one: it would be read, and then replaced.
-
-    Args:
-        output: The file or folder to write.
-        inputs: The files, folders and globs that the verb reads, with `-` for standard input. None is passed over.
-    """
+    """Refuse an output that exists and is an input, or lies inside one: it would be read, and then replaced."""
     if not os.path.isfile(output) and not os.path.isdir(output):
         return
     # A web page in a folder is never read as a chat, so a thread page can live beside its export.

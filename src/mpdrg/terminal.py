@@ -26,13 +26,7 @@ def message_line(message: Mapping[str, Any]) -> str:
 
 
 def reply_lines(reply: Mapping[str, Any], messages: Sequence[Mapping[str, Any]], name: str | None = None) -> list[str]:
-    """The message that a pipeline's result answers, the reply under it, and a line for each of its sources.
-
-    Args:
-        reply: The pipeline's result.
-        messages: The messages that it was given.
-        name: What to call the speaker, in place of the result's `speaker`.
-    """
+    """The message that a pipeline's result answers, the reply under it, and a line for each of its sources."""
     addressee = "a new thread" if reply["addressee"] is None else message_line(messages[reply["addressee"]])
     chance = "" if reply["probability"] is None else f" ({reply['probability']:.0%})"
     # Further lines are indented, so that none can pose as a message.

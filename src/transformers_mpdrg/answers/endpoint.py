@@ -42,10 +42,7 @@ class Completion(NamedTuple):
 class Endpoint:
     """A server such as vLLM, Ollama or `transformers serve`. Its key is read from `OPENAI_API_KEY`.
 
-    Args:
-        url: Its address, which usually ends in `/v1`.
-        model: The name of the model there, for a server that needs one.
-        timeout: How many seconds a reply may take in all, with its retries and the waits between them.
+    `timeout` is the seconds that a reply may take in all, with its retries and the waits between them.
     """
 
     def __init__(self, url: str, model: str | None = None, timeout: float = TIMEOUT_SECONDS) -> None:
@@ -62,12 +59,7 @@ class Endpoint:
         return [_CONTROL_TOKEN.sub(r"\g<0> ", text) for text in cut]
 
     def reply(self, turns: Turns, **options: Any) -> Completion:
-        """What the server's model says next. Any failure is an `OSError` that names the server and a remedy.
-
-        Args:
-            turns: The conversation, each turn with a `role` and its `content`.
-            options: `max_new_tokens`, `do_sample`, `temperature`, `top_p` and `seed`.
-        """
+        """What the server's model says next. Any failure is an `OSError` that names the server and a remedy."""
         import openai  # takes a second, which only an endpoint's users should pay
 
         request = {"messages": turns, "model": self.model or openai.omit, **_as_parameters(options)}

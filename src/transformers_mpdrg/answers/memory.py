@@ -284,13 +284,7 @@ class AnswerMemory:
 def open_memory(
     memory: AnswerMemory | Chat, exclude_speakers: Speakers = (), *, pseudonyms: bool = False, **options: Any
 ) -> AnswerMemory:
-    """What the pipeline's `memory` argument stands for: a memory, the folder of a saved one, or a chat.
-
-    Args:
-        exclude_speakers: People to leave out. A saved memory's file is not changed.
-        pseudonyms: Whether the memory must hold pseudonyms in place of names.
-        options: How to read a chat, as for `AnswerMemory.add`.
-    """
+    """What the pipeline's `memory` stands for: a memory, a saved one's folder, or a chat. No saved file changes."""
     if isinstance(memory, str | os.PathLike) and is_saved_memory(memory):
         memory = AnswerMemory.from_pretrained(memory, include_private=options.get("include_private", False))
     if not isinstance(memory, AnswerMemory):

@@ -31,10 +31,7 @@ def name_digest(name: str) -> int:
 class OptOuts:
     """The people to leave out. Call `study` on a chat, then `check_names`, and then `mark` on each message.
 
-    Args:
-        speakers: Any name of each, as a user typed it.
-        people: The digests of the names that a memory holds as opted out.
-        lines: The digests of what those people wrote.
+    `speakers` are names as a user typed them. `people` and `lines` are the digests that a memory holds.
     """
 
     def __init__(self, speakers: Speakers = (), people: Iterable[int] = (), lines: Iterable[int] = ()) -> None:

@@ -33,31 +33,18 @@ OTHER_WORDS = 0.09
 
 @dataclass(slots=True)
 class PastAnswer:
-    """A reply that a question once got.
-
-    Attributes:
-        conversation: Where it was written.
-        id: Its message's id.
-        text: Its text, without the names that it opened with.
-        written: When it was written.
-        question: The text of the question.
-        follow_ups: How many of the asker's messages stand between the question and this reply.
-        earlier_answers: How many answers the question had before this one.
-        link_confidence: That of the least sure link between the question and this reply. A given link has 1.
-        confirmed: When the asker thanked for it or said that it worked, if they did.
-        rejected: When the asker said that it did not help, if they did.
-    """
+    """A reply that a question once got."""
 
     conversation: str | None
     id: str
-    text: str
+    text: str  # without the names that it opened with
     written: Moment
     question: str
-    follow_ups: int
+    follow_ups: int  # the asker's messages between the question and this reply
     earlier_answers: int
-    link_confidence: float
-    confirmed: Moment | None = None
-    rejected: Moment | None = None
+    link_confidence: float  # of the least sure link between the question and this reply. A given link has 1
+    confirmed: Moment | None = None  # when the asker thanked for it or said that it worked
+    rejected: Moment | None = None  # when the asker said that it did not help
 
     def is_confirmed(self, now: Moment) -> bool:
         """Whether the asker had confirmed it by `now`."""
@@ -99,11 +86,7 @@ class _Path(NamedTuple):
 
 
 def past_answers(question: Question) -> list[PastAnswer]:
-    """The replies that could answer the same question again, oldest first.
-
-    Args:
-        question: One of `find_questions`. Its messages have their `position` in the memory's timeline.
-    """
+    """The replies that could answer the same question again, oldest first. Each message needs its `position`."""
     if question.post.is_excluded:
         return []
     askers_names = set(map(comparable, names_of(question.post.message)))

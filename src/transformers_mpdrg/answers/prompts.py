@@ -32,12 +32,7 @@ def chat_turns(
 ) -> Turns:
     """The turns to give a chat template or a server. After the system's, the roles alternate from `user` to `user`.
 
-    Args:
-        addressee: The message to answer.
-        speaker: The key of whoever replies. Their earlier messages are the `assistant`'s.
-        sources: Past answers, the best first.
-        system_prompt: The first turn. If it is empty, there is none.
-        fit: Cuts chat texts to the room that there is, and escapes the model's control tokens in them.
+    The `assistant` is `speaker`. `fit` cuts chat texts to the room that there is, and escapes control tokens.
     """
     thread = reply_chain(addressee)
     texts = fit([*(post.text for post in thread), *(source["text"] for source in sources)])

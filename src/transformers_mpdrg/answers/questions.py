@@ -14,17 +14,11 @@ LIKELY = 0.5
 
 @dataclass(eq=False)
 class Question:
-    """A request for help. What the asker and the helpers ask each other afterwards belongs to it.
-
-    Attributes:
-        post: The message that asks.
-        opening: That message, and the asker's others around it until somebody replied. People often ask in pieces.
-        discussion: Everything under it from the first reply on, the asker's follow-ups included.
-    """
+    """A request for help. What the asker and the helpers ask each other afterwards belongs to it."""
 
     post: Post
-    opening: list[Post]
-    discussion: list[Post] = field(default_factory=list)
+    opening: list[Post]  # `post`, and the asker's others around it until somebody replied. People often ask in pieces
+    discussion: list[Post] = field(default_factory=list)  # all under it from the first reply on, follow-ups included
 
     @property
     def asker(self) -> str:
@@ -48,11 +42,7 @@ class Question:
         return any(withdraws(post.text) for post in later if post.speaker == self.asker)
 
     def is_open(self, helper: str) -> bool:
-        """Whether it still waits for help. A "lol" is no help, and a "never mind" ends the wait.
-
-        Args:
-            helper: The key of whoever would answer. They answer neither twice nor themselves.
-        """
+        """Whether it waits for `helper`, who answers once, and only others. "Lol" is no help; "never mind" ends it."""
         later = [post for post in (*self.opening, *self.discussion) if post.position > self.post.position]
         if helper in {post.speaker for post in (self.post, *later)} or self.is_withdrawn:
             return False
@@ -98,10 +88,6 @@ def unanswered_questions(messages: Iterable[Row], min_confidence: float = 0.0) -
     Examples:
         >>> chat = DiscourseParser.from_pretrained().stream(read_messages("export.zip"))
         >>> ids = [message["id"] for message in unanswered_questions(chat)]
-
-    Args:
-        messages: Rows of the message table, with their links.
-        min_confidence: A predicted link that is less sure than this does not count as a reply.
     """
     # A thread follows the last parent of a message, but the message answers the others too.
     also_answered_by: dict[tuple[str | None, str], set[str]] = {}
@@ -121,12 +107,7 @@ def unanswered_questions(messages: Iterable[Row], min_confidence: float = 0.0) -
 
 
 def latest_open_question(threads: Iterable[Thread], helper: str) -> Post | None:
-    """The latest question that still waits for help.
-
-    Args:
-        threads: Those of `find_threads`.
-        helper: The key of whoever would answer. Their own questions do not count.
-    """
+    """The latest question that still waits for `helper`. Their own questions do not count."""
     asking = []
     for question in chain.from_iterable(map(find_questions, threads)):
         if question.is_open(helper):

@@ -30,9 +30,8 @@ def digest(text: str) -> int:
 class Quotations:
     """The words of the people who opted out.
 
-    Args:
-        lines: The digests of their lines from an earlier run. A memory keeps only these, from which no text can be
-            pieced together, so it knows a later quotation only by its whole lines.
+    `lines` are the digests of their lines from an earlier run. A memory keeps only these, from which no text can be
+    pieced together, so it knows a later quotation only by its whole lines.
     """
 
     def __init__(self, lines: Iterable[int] = ()) -> None:

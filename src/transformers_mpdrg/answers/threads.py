@@ -15,21 +15,13 @@ IDLE_MESSAGES = 20_000
 
 @dataclass(eq=False)
 class Post:
-    """A message in its thread.
-
-    Attributes:
-        message: The message as it was given.
-        position: Its place among the messages of the stream, from 0.
-        text: Its text without the names that it opens with.
-        parent: The post that it answers. None where it starts the thread, or answers something unknown.
-        is_orphan: Whether it answers something that is not in the stream, or that the parser was unsure of.
-    """
+    """A message in its thread."""
 
     message: Row
-    position: int
-    text: str
-    parent: "Post | None" = field(default=None, repr=False)
-    is_orphan: bool = False
+    position: int  # among the messages of the stream, from 0
+    text: str  # without the names that it opens with
+    parent: "Post | None" = field(default=None, repr=False)  # None where it starts the thread, or is an orphan
+    is_orphan: bool = False  # it answers something that is not in the stream, or that the parser was unsure of
 
     @property
     def speaker(self) -> str:
@@ -71,12 +63,7 @@ class Thread:
 
 
 def find_threads(messages: Iterable[Row], min_confidence: float = 0.0) -> Iterator[Thread]:
-    """Stream the threads of a chat that has its links. System lines are left out.
-
-    Args:
-        messages: Rows of the message table, as `DiscourseParser.stream` yields them.
-        min_confidence: A predicted link that is less sure than this is cut.
-    """
+    """Stream the threads of a linked chat, without system lines or predicted links below `min_confidence`."""
     check_confidence(min_confidence)
     spoken = ((position, message) for position, message in enumerate(messages) if not is_system(message))
     for _, conversation in groupby(spoken, lambda pair: pair[1].get("conversation")):

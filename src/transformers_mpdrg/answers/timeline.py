@@ -13,14 +13,10 @@ class Moment(NamedTuple):
     """When a message was written: its time in seconds, and its place among all the messages of a memory."""
 
     time: float | None
-    position: int | None
+    position: int | None  # None if the memory has not seen the message
 
     def is_before(self, now: "Moment") -> bool:
-        """Whether this moment of a memory had passed by `now`. Where the times cannot tell, the order decides.
-
-        Args:
-            now: Its position is None if the memory has not seen that message.
-        """
+        """Whether this moment of a memory had passed by `now`. Where the times cannot tell, the order decides."""
         if self.time is not None and now.time is not None:
             share_a_clock = (self.time < _EARLIEST_DATE) == (now.time < _EARLIEST_DATE)
             if share_a_clock and (self.time != now.time or now.position is None):

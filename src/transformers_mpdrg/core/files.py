@@ -18,10 +18,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def atomic_write(path: str | os.PathLike[str], mode: str = "w", *, overwrite: bool = True) -> Iterator[IO[Any]]:
     """Open a draft beside `path` that takes its place only when the block ends without an error.
 
-    Args:
-        path: The file to write. Missing folders are made, and a symbolic link is followed. Errors name this path.
-        mode: `w` for UTF-8 text, or `wb` for bytes.
-        overwrite: Whether to replace a file that is there at the start, or that appears meanwhile.
+    `mode` is `w` for UTF-8 text, or `wb`. Missing folders are made, and a symbolic link is followed. Without
+    `overwrite`, a file that appears meanwhile is kept too.
     """
     name, target = os.fspath(path), Path(os.path.realpath(path))
     if os.path.isdir(name) or name.endswith(os.sep):

@@ -23,12 +23,7 @@ def given_links(message: Mapping[str, Any]) -> list[Any] | None:
 
 
 def as_row(message: Mapping[str, Any], position: int) -> dict[str, Any]:
-    """A copy whose ids and speaker are strings, and whose time is in seconds.
-
-    Args:
-        message: What the caller gave. Anything but a message is refused.
-        position: Its place in the caller's list, which is its id if it has none.
-    """
+    """A checked copy whose ids and speaker are strings, and whose time is in seconds. Its default id is `position`."""
     if not _is_message(message):
         raise InputError(f'Message {position} must be a dict with a "speaker" and a "text" string.')
     links = given_links(message)
@@ -49,12 +44,7 @@ def _is_message(message: object) -> bool:
 
 
 def as_seconds(time: object, owner: str) -> float | None:
-    """A caller's time as seconds since the epoch, read as a chat file's would be.
-
-    Args:
-        time: A number, a `datetime` or an ISO 8601 string. None and NaN mean that it is not known.
-        owner: What an error says the time belongs to, such as `"Message 3"`.
-    """
+    """A caller's time in seconds, read as a chat file's would be. None and NaN are unknown. An error names `owner`."""
     seconds = machine_time(time)
     is_unknown = time is None or (isinstance(time, float) and math.isnan(time))
     if seconds is None and not is_unknown:

@@ -6,15 +6,10 @@ from .errors import InputError
 
 
 class PriorDefaults(NamedTuple):
-    """What choosing a prior implies.
+    """What choosing a prior implies."""
 
-    Args:
-        likelihood_weight: The weight of the log-likelihood beside the log-prior, until one is given or fitted.
-        is_informative: Whether the prior prefers some candidates. Only then can it prune them, tell that a message
-            starts a thread, or be weighed against the likelihood on validation links.
-    """
-
-    likelihood_weight: float
+    likelihood_weight: float  # until one is given or fitted
+    # Only a prior that prefers some candidates can prune them, tell a new thread, or be weighed on validation links.
     is_informative: bool
 
 

@@ -15,14 +15,10 @@ DEFAULT_WINDOW = 8
 
 
 def slide_window(messages: Iterable[Mapping[str, Any]], window: int) -> Iterator[dict[str, Any]]:
-    """Yield a copy of every message with two more keys.
+    """Yield a copy of every message with two more keys. Each conversation's messages must come together.
 
     The key `messages` is its context: the earlier messages of its conversation, system lines left out. `response` is
     its text without the leading names that would give the addressee away. The messages of a context have that too.
-
-    Args:
-        messages: In order, with each conversation's messages together.
-        window: The most messages in a context.
     """
     if window < 1:
         raise InputError(f"window is {window}, but a context needs at least 1 message.")
@@ -42,12 +38,7 @@ def slide_window(messages: Iterable[Mapping[str, Any]], window: int) -> Iterator
 
 
 def parent_positions(context: Sequence[Mapping[str, Any]], reply_to: Sequence[str] | None) -> list[int] | None:
-    """Where the parents stand in `context`, the latest last; `[NEW_THREAD]`, `[OUTSIDE_WINDOW]`, or None if unknown.
-
-    Args:
-        context: A window of messages, each with its `id`.
-        reply_to: The parents' ids. It is empty for a message that starts a thread.
-    """
+    """Where the parents stand in `context`, the latest last; `[NEW_THREAD]`, `[OUTSIDE_WINDOW]`, or None if unknown."""
     if reply_to is None:
         return None
     if not reply_to:
@@ -57,23 +48,13 @@ def parent_positions(context: Sequence[Mapping[str, Any]], reply_to: Sequence[st
 
 
 def parent_ids(context_ids: Sequence[str], addressee: int) -> list[str] | None:
-    """The `reply_to` value of an addressee: None where it lies outside the window.
-
-    Args:
-        context_ids: The ids of a window's messages.
-        addressee: A position in the window, `NEW_THREAD` or `OUTSIDE_WINDOW`.
-    """
+    """The `reply_to` value of a position in a window: empty for `NEW_THREAD`, and None for `OUTSIDE_WINDOW`."""
     if addressee == OUTSIDE_WINDOW:
         return None
     return [] if addressee == NEW_THREAD else [context_ids[addressee]]
 
 
 def ranking_columns(context: Sequence[Mapping[str, Any]], ranked_ids: Sequence[str]) -> list[int]:
-    """The position of each id that the parser ranked, then `NEW_THREAD` for its last option.
-
-    Args:
-        context: A window of messages, each with its `id`.
-        ranked_ids: The model's candidates. One that is not in the window gets `OUTSIDE_WINDOW`.
-    """
+    """The position of each id that the parser ranked, or `OUTSIDE_WINDOW`; then `NEW_THREAD` for its last option."""
     positions = {message["id"]: position for position, message in enumerate(context)}
     return [*(positions.get(parent, OUTSIDE_WINDOW) for parent in ranked_ids), NEW_THREAD]

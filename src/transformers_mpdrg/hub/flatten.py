@@ -17,12 +17,8 @@ _NEEDS_PACKAGE = "This needs the package transformers-mpdrg. Install it, and imp
 def flatten(entries: Iterable[str], names: Mapping[str, str], replaced: Mapping[str, str]) -> dict[str, str]:
     """The code of some modules and of all that they import from this package at their top, by flat module name.
 
-    What else a function imports is left to the installed package.
-
-    Args:
-        entries: The modules to start from, by dotted path in the package.
-        names: Flat names for some modules. Any other is named after its path, as in `mpdrg_core_windows`.
-        replaced: Other code for some modules.
+    What else a function imports is left to the installed package. Modules are given by dotted path. One that has no
+    entry in `names` is named after its path, as in `mpdrg_core_windows`. `replaced` holds other code for some.
     """
     sources: dict[str, str] = {}
     waiting = list(entries)

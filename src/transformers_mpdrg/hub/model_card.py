@@ -99,14 +99,7 @@ MATCHER = Kind("Reply matcher", ("reply-parsing",), MATCHER_SUMMARY, MATCHER_USA
 def render_card(
     name: str | None, sections: Sequence[str] = (), metadata: Mapping[str, Any] | None = None, kind: Kind = GENERATOR
 ) -> str:
-    """A model card, as Markdown.
-
-    Args:
-        name: The model's name on the Hub, if it has one.
-        sections: Markdown to put between the usage and the citation.
-        metadata: For the card's header, such as `license` and `tags`.
-        kind: Gives the summary and the section on usage.
-    """
+    """A model card, as Markdown. `sections` go between the usage and the citation, and `metadata` into the header."""
     values = {"library_name": "transformers", **(metadata or {})}
     values["tags"] = list(dict.fromkeys(["transformers-mpdrg", *kind.tasks, *values.get("tags", ())]))
     header = f"---\n{ModelCardData(**values).to_yaml()}\n---"

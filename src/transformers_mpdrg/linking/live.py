@@ -32,9 +32,8 @@ class _Channel(NamedTuple):
 class LiveParser:
     """Links each message as it arrives, in bounded memory. A row is final: no later message changes its thread.
 
-    Args:
-        structure: The model. Training it afterwards does not change this parser.
-        max_channels: How many conversations to follow at once. One that has been idle for longest starts afresh.
+    Beyond `max_channels` conversations, the one idle for longest starts afresh. Training `structure` afterwards does
+    not change this parser.
     """
 
     def __init__(self, structure: StructureModel, max_channels: int = 1000) -> None:

@@ -1,4 +1,4 @@
-"""Combines a prior over addressees with the response's likelihood under each. Plain numpy, on the last axis.
+"""Combines a prior over addressees with the response's likelihood under each. All arrays are [..., options].
 
 A log-likelihood of NaN means "not scored": that option keeps its prior probability. Infinity means that scoring failed.
 """
@@ -20,11 +20,6 @@ def log_posterior(log_prior: Scores, log_likelihood: Scores, weight: float) -> S
 
     The scored options share out the prior probability that they hold together. With a uniform prior, a weight of 1 and
     every option scored, this is equation 4 of the paper.
-
-    Args:
-        log_prior: [..., options].
-        log_likelihood: [..., options].
-        weight: How far the likelihood is trusted. At 0 the result is the prior.
     """
     is_scored = np.isfinite(log_likelihood) & np.isfinite(log_prior)
     scored_prior = np.where(is_scored, log_prior, -np.inf)
@@ -38,12 +33,7 @@ def log_posterior(log_prior: Scores, log_likelihood: Scores, weight: float) -> S
 
 
 def marginal_log_likelihood(log_prior: Scores, log_likelihood: Scores) -> Scores:
-    """log p(response | context), equation 6 of the paper, over the scored options; NaN where there are none.
-
-    Args:
-        log_prior: [..., options].
-        log_likelihood: [..., options].
-    """
+    """log p(response | context), equation 6 of the paper, over the scored options; NaN where there are none."""
     is_scored = np.isfinite(log_likelihood)
     scored_prior = np.where(is_scored, log_prior, -np.inf)
     joint = scored_prior + np.where(is_scored, log_likelihood, 0.0)
@@ -57,11 +47,7 @@ def worth_scoring(
 ) -> NDArray[np.bool_]:
     """Prune: a mask of the options to run the model on. If only one is left, there is no choice and none is scored.
 
-    Args:
-        log_prior: [..., options].
-        scorable: [..., options], true for those that the model can score.
-        top_k: Keep at most this many, the prior's best.
-        mass: Keep no more than it takes to hold this share of the scorable options' probability.
+    It keeps at most the prior's `top_k` best, and no more than hold `mass` of the scorable options' probability.
     """
     keep = scorable & np.isfinite(log_prior)
     candidates = np.where(keep, log_prior, -np.inf)

@@ -8,12 +8,8 @@ from math import comb
 def fleiss_kappa(ratings: Iterable[Sequence[Hashable]]) -> float | None:
     """Fleiss' kappa, which is 1 for full agreement and 0 for that of chance.
 
-    Args:
-        ratings: For each subject, the category that each of its raters gave. Subjects may have different numbers of
-            raters, and those with fewer than two are left out.
-
-    Returns:
-        None when no subject remains, or when only one category was ever used.
+    `ratings` has each subject's categories, one from each rater. Subjects with fewer than two are left out. The result
+    is None when none remains, or when only one category was ever used.
     """
     subjects = [Counter(categories) for categories in ratings if len(categories) > 1]
     totals = sum(subjects, Counter())

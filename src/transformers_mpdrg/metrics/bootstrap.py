@@ -121,14 +121,7 @@ def ratio_interval(
 def statistic_interval(
     statistic: Callable[[np.ndarray], float], size: int, *, num_samples: int = 1000, seed: int = 0
 ) -> Interval:
-    """The interval of a score that is no sum over items, such as the accuracy of the most confident ones.
-
-    Args:
-        statistic: Computes the score from an array of the items' indices.
-        size: How many items there are.
-        num_samples: How many resamples to draw.
-        seed: The resamples' seed.
-    """
+    """The interval of a score that is no sum over items. `statistic` computes it from some of `size` indices."""
     return _interval(np.array([statistic(items) for items in _draws(size, num_samples, seed)]))
 
 

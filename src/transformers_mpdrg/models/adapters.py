@@ -37,13 +37,7 @@ def is_hub_name(name_or_path: str | None) -> bool:
 
 
 def find_file(name_or_path: str, filename: str, **where: Any) -> str | None:
-    """The local path of a checkpoint's file, or None if it has none.
-
-    Args:
-        name_or_path: A folder, or a repository on the Hub.
-        filename: The file to fetch.
-        where: From `hub_options`.
-    """
+    """The local path of a checkpoint's file, or None if it has none."""
     if not (os.path.isdir(name_or_path) or is_hub_name(name_or_path)):
         raise FileNotFoundError(f"There is no folder {name_or_path}. Name a model's folder, or a model on the Hub.")
     return optional_file(name_or_path, filename, unreachable_ok=True, **where)
@@ -70,12 +64,7 @@ def weight_source(name_or_path: str, **options: Any) -> WeightSource | None:
 
 
 def adapter_base(name_or_path: str, **where: Any) -> tuple[str, dict[str, Any]] | None:
-    """The name of an adapter's base model and the options that find it; None for a checkpoint that is no adapter.
-
-    Args:
-        name_or_path: A folder, or a repository on the Hub.
-        where: From `hub_options`.
-    """
+    """The name of an adapter's base model and the options that find it; None for a checkpoint that is no adapter."""
     path = find_file(name_or_path, ADAPTER_CONFIG_NAME, **where)
     if path is None:
         return None

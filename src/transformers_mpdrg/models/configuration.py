@@ -50,12 +50,7 @@ class AddresseeBartConfig(BartConfig):
 
     @classmethod
     def get_config_dict(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> tuple[dict, dict]:
-        """Read a checkpoint's configuration, taking stock BART's as our own.
-
-        Attributes:
-            pretrained_model_name_or_path: A folder, or a repository on the Hub.
-            kwargs: As in transformers.
-        """
+        """Read a checkpoint's configuration, taking stock BART's as our own."""
         values, unused = super().get_config_dict(pretrained_model_name_or_path, **kwargs)
         if values and not cls.can_load(values.get("model_type")):
             raise InputError(

@@ -85,12 +85,7 @@ def _adapter_mode(name: str, asked: str | None, where: dict[str, Any]) -> str:
 
 
 def find_backbone(name_or_path: str, **options: Any) -> type[Backbone]:
-    """The backbone that loads a checkpoint, told from its configuration alone.
-
-    Args:
-        name_or_path: A model on the Hub, or a folder. For an adapter, its base model decides.
-        options: As for `from_pretrained`.
-    """
+    """The backbone that loads a checkpoint, told from its configuration alone. For an adapter, its base decides."""
     name_or_path, where = locate(name_or_path), hub_options(options)
     if base := adapter_base(name_or_path, **where):
         base_name, base_options = base

@@ -24,12 +24,7 @@ LENGTH_GROUPS = 4
 
 @strict
 class MatcherConfig(PreTrainedConfig):
-    """The configuration of a `Matcher`.
-
-    Args:
-        text_config: The sentence encoder's own configuration.
-        format_version: The version of the checkpoint's layout.
-    """
+    """The configuration of a `Matcher`. `text_config` is the sentence encoder's own."""
 
     model_type = MATCHER_TYPE
     sub_configs = {"text_config": AutoConfig}  # noqa: RUF012
@@ -54,11 +49,7 @@ class MessageVectors(NamedTuple):
 
 
 class MatcherHeads(nn.Module):
-    """Turns one vector a message into its two roles. All starts at zero, where a score is the encoder's own cosine.
-
-    Args:
-        width: The length of the encoder's vectors.
-    """
+    """Turns one vector a message into its two roles. All starts at zero, where a score is the encoder's own cosine."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -78,14 +69,11 @@ class Matcher(SavesCode, PreTrainedModel):
     """Scores log p(response | addressee), up to a term that is the same for every addressee. EM needs no more.
 
     A generator runs once for each candidate. A matcher encodes each message once, however many it is compared with.
+    Without a loaded `encoder`, a random one is built.
 
     ```python
     model = load_model("sentence-transformers/all-MiniLM-L6-v2")
     ```
-
-    Args:
-        config: Holds the encoder's configuration.
-        encoder: A loaded encoder. By default a random one is built.
     """
 
     config_class = MatcherConfig
@@ -131,12 +119,7 @@ class Matcher(SavesCode, PreTrainedModel):
             self._save_extras(save_directory)
 
     def embed(self, input_ids: Tensor, attention_mask: Tensor) -> MessageVectors:
-        """Encode messages.
-
-        Args:
-            input_ids: [messages, length], padded on the right.
-            attention_mask: [messages, length], 0 on padding.
-        """
+        """Encode messages [messages, length], which are padded on the right."""
         by_length = attention_mask.sum(dim=1).argsort(stable=True)
         pooled = []
         for group in by_length.tensor_split(LENGTH_GROUPS):
@@ -152,14 +135,8 @@ class Matcher(SavesCode, PreTrainedModel):
     ) -> SequenceClassifierOutput:
         """Have each reply pick its parent among all the messages of the batch.
 
-        Args:
-            input_ids: [messages, length], each message once.
-            attention_mask: [messages, length], 0 on padding.
-            replies: [replies], the row of each in `input_ids`.
-            labels: [replies], the row of each one's parent, or the number of messages where it starts a thread.
-
-        Returns:
-            Logits [replies, messages + 1], with "new thread" last, and with `labels` their cross-entropy.
+        `input_ids` [messages, length] holds each message once. `replies` and `labels` [replies] are the rows of each
+        reply and its parent; the row after the last means a new thread. The logits are [replies, messages + 1].
         """
         vectors = self.embed(input_ids, attention_mask)
         messages = len(input_ids)

@@ -26,8 +26,7 @@ MASKED_SCORE = -30000.0
 class AddresseeBartEncoder(BartEncoder):
     """BART's encoder with the addressee table: row 1 on the addressed message's tokens, row 0 elsewhere.
 
-    Args:
-        config: Its `addressee_mode` says whether the table is added before the layers, after them or not at all.
+    The `addressee_mode` says whether the table is added before the layers, after them or not at all.
     """
 
     config_class = AddresseeBartConfig
@@ -59,15 +58,7 @@ class AddresseeBartEncoder(BartEncoder):
         addressee_ids: Tensor | None = None,
         **kwargs: Any,
     ) -> BaseModelOutput:
-        """Encode a context.
-
-        Args:
-            input_ids: [batch, length].
-            attention_mask: [batch, length], 0 on padding.
-            inputs_embeds: [batch, length, width], in place of `input_ids`.
-            addressee_ids: [batch, length], 1 on the addressed message's tokens. Left out, no message is addressed.
-            kwargs: As for `BartEncoder`.
-        """
+        """As `BartEncoder`. `addressee_ids` [batch, length] is 1 on the addressed message's tokens, by default none."""
         if (input_ids is None) == (inputs_embeds is None):
             raise InputError("Pass exactly one of input_ids and inputs_embeds.")
         words = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
@@ -266,15 +257,8 @@ class AddresseeBartForConditionalGeneration(SavesCode, BartForConditionalGenerat
     ) -> Tensor:
         """log p(response | context, addressee) for several addressees of each context, in evaluation mode.
 
-        Args:
-            input_ids: [batch, length].
-            attention_mask: [batch, length], 0 on padding.
-            addressee_ids: [batch, candidates, length].
-            labels: [batch, response length], padded with -100.
-            is_candidate: [batch, candidates], false where a context has fewer candidates.
-
-        Returns:
-            Summed fp32 token log-probabilities, one for each true entry of `is_candidate`, in order.
+        `addressee_ids` is [batch, candidates, length], and `is_candidate` [batch, candidates] is false where a context
+        has fewer. The result has a summed fp32 log-probability for each true entry, in order.
         """
         context = is_candidate.nonzero()[:, 0]  # of each candidate
         targets = labels[context]

@@ -9,17 +9,11 @@ from transformers.models.bart.modeling_bart import BartAttention, BartDecoder
 
 
 class SharedAddressee(NamedTuple):
-    """What tells the candidates of one context apart when they share its encoding.
+    """What tells the candidates of one context apart when they share its encoding."""
 
-    Attributes:
-        marks: [contexts, candidates, length], 1 on the addressed message's tokens.
-        embeddings: [2, width], the addressee table.
-        bias: [2, heads], added to the attention scores outside and inside the addressed message.
-    """
-
-    marks: Tensor
-    embeddings: Tensor
-    bias: Tensor
+    marks: Tensor  # [contexts, candidates, length], 1 on the addressed message's tokens
+    embeddings: Tensor  # [2, width], the addressee table
+    bias: Tensor  # [2, heads], added to the attention scores outside and inside the addressed message
 
 
 class _Packing:
@@ -47,15 +41,10 @@ def decode_packed(
     attention_mask: Tensor,
     shared: SharedAddressee,
 ) -> Tensor:
-    """The decoder's output [real tokens, width], without dropout.
+    """The decoder's output [real tokens, width], from its layers' weights and without dropout.
 
-    Args:
-        decoder: Its layers' weights are used, and not their forward passes.
-        tokens: [contexts x candidates, steps], the decoder's inputs.
-        is_token: [contexts, candidates, steps], false on padding.
-        encoded: [contexts, length, width], the encoder's output with no message addressed.
-        attention_mask: [contexts, length], 0 on the contexts' padding.
-        shared: The candidates' addressees.
+    `tokens` is [contexts x candidates, steps], and `is_token` [contexts, candidates, steps] is false on padding.
+    `encoded` [contexts, length, width] is the encoder's output with no message addressed.
     """
     contexts, candidates, _ = is_token.shape
     packing = _Packing(is_token)

@@ -16,11 +16,7 @@ COPIED_TOKENS, LOOPED_TOKENS = 4, 3
 
 
 def forbid_echo(model: PreTrainedModel) -> None:
-    """Change a model's generation config so that a reply neither copies its context nor loops.
-
-    Args:
-        model: BART or a causal model. The settings are saved with it.
-    """
+    """Change a model's generation config so that a reply neither copies its context nor loops."""
     if model.config.is_encoder_decoder:
         model.generation_config.update(encoder_no_repeat_ngram_size=COPIED_TOKENS, no_repeat_ngram_size=LOOPED_TOKENS)
     else:
@@ -43,17 +39,12 @@ def generate_replies(
 ) -> list[str]:
     """One reply for each listed addressee of each example, in order and in one batch, with real names restored.
 
+    An addressee of None is no message. With `num_return_sequences`, each addressee has that many replies in a row.
+
     ```python
     example = {"messages": messages, "speaker": "cy"}
     to_first, to_second = generate_replies(model.eval(), processor, [example], [[0, 1]])
     ```
-
-    Args:
-        model: In evaluation mode.
-        processor: The model's processor.
-        examples: Any `response` in them is not read.
-        addressees: For each example, positions in its context. None addresses no message.
-        options: For `generate`. With `num_return_sequences`, each addressee has that many replies in a row.
     """
     pairs = list(zip(examples, addressees, strict=True))
     encodings = [processor.encode({**example, "response": None}, chosen) for example, chosen in pairs]
@@ -67,14 +58,7 @@ def generate_replies(
 def generate_texts(
     model: PreTrainedModel, backbone: Backbone, encodings: Sequence[Encoding], **options: Any
 ) -> list[str]:
-    """What the model writes after each variant of each encoding, in one batch.
-
-    Args:
-        model: In evaluation mode.
-        backbone: That of the model's processor.
-        encodings: The prompts, with no responses.
-        options: For `generate`.
-    """
+    """What the model writes after each variant of each encoding, in one batch."""
     inputs = {name: tensor.to(model.device) for name, tensor in backbone.batch(encodings).items()}
     with fast_kernels(model):
         return backbone.generate(model, inputs, **options)

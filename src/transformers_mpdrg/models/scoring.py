@@ -40,6 +40,9 @@ def score_candidates(
 ) -> list[Scored]:
     """log p(response | context, addressee) for the listed candidates of each example.
 
+    Candidates are positions in the context, or `NEW_THREAD`. A score that is not finite comes back as minus infinity.
+    The model must be in evaluation mode.
+
     ```python
     example = {"messages": messages, "speaker": "cy", "response": "which driver is it?"}
     (scored,) = score_candidates(model.eval(), processor, [example], [[0, 1]])
@@ -47,17 +50,10 @@ def score_candidates(
     ```
 
     Args:
-        model: In evaluation mode.
-        processor: The model's processor.
-        examples: Each with a `response`.
-        candidates: For each example, positions in its context, or `NEW_THREAD`.
         token_budget: The size of a batch, which halves if memory runs out. The default suits the model's device.
         agree_on_batches: For ZeRO-3, where every rank must run the model equally often. It takes this rank's number of
             batches and returns the largest among the ranks. A batch then cannot be split if memory runs out.
         on_progress: Called with the number of examples in each finished batch.
-
-    Returns:
-        One `Scored` for each example, in order. A score that is not finite comes back as minus infinity.
     """
     backbone = processor.backbone
     backbone.prepare_for_scoring(model)
@@ -109,11 +105,8 @@ def plan_batches(
 ) -> list[list[int]]:
     """Group examples, cheapest first, so that a batch costs at most `budget` once padded, or holds one example.
 
-    Args:
-        indices: The examples to group.
-        sizes: Every example's lengths, by index. Padding grows each length to the largest in the batch.
-        cost: What one example with these lengths costs.
-        budget: The most that a batch may cost.
+    `sizes` has every example's lengths, and `cost` prices one example. Padding grows each length to the batch's
+    largest.
     """
     batches: list[list[int]] = []
     padded: tuple[int, ...] = ()

@@ -24,11 +24,6 @@ class SentenceEncoder:
         >>> encoder = SentenceEncoder.from_pretrained()
         >>> first, second = encoder.encode(["my wifi drops", "wireless keeps disconnecting"])
         >>> similarity = first @ second
-
-    Args:
-        model: The encoder.
-        tokenizer: Its tokenizer.
-        max_tokens: A text is cut to this many tokens.
     """
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, max_tokens: int = MAX_TOKENS):
@@ -40,13 +35,7 @@ class SentenceEncoder:
     def from_pretrained(
         cls, name_or_path: str | os.PathLike[str] = DEFAULT_ENCODER, device: str | None = None, **hub_options: Any
     ) -> "SentenceEncoder":
-        """Load an encoder. No code that comes with it is run.
-
-        Args:
-            name_or_path: A model on the Hub, or a folder.
-            device: Where it runs. By default, on the CPU.
-            hub_options: Options of `from_pretrained` that say where to find files, such as `revision`.
-        """
+        """Load an encoder. No code that comes with it is run."""
         name = os.path.abspath(name_or_path) if os.path.isdir(name_or_path) else os.fspath(name_or_path)
         model = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False, **hub_options)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub_options)
@@ -64,12 +53,7 @@ class SentenceEncoder:
 
     @torch.inference_mode()
     def encode(self, texts: Sequence[str], batch_size: int = 32) -> np.ndarray:
-        """Float32 vectors of length 1, shaped [texts, width]. The dot product of two is their cosine.
-
-        Args:
-            texts: The texts to encode.
-            batch_size: How many go through the model together.
-        """
+        """Float32 vectors of length 1, shaped [texts, width]. The dot product of two is their cosine."""
         vectors = np.empty((len(texts), self.width), np.float32)
         # Texts of like length need little padding.
         by_length = np.argsort([len(text) for text in texts], kind="stable")

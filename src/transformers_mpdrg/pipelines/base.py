@@ -20,10 +20,8 @@ logger = logging.getLogger(__name__)
 class AddresseePipeline(SavesCode, Pipeline):
     """A model with its `AddresseeProcessor`, run on batches of plain Python inputs.
 
-    Args:
-        model: From `load_model`. `pipeline()` passes a `NoModel` if it was given none.
-        processor: The model's processor, or its folder. By default, the one saved with the model.
-        kwargs: As for `Pipeline`. What it does not know becomes the default of the option with that name.
+    `pipeline()` passes a `NoModel` if it was given none. A keyword that `Pipeline` does not know becomes the default of
+    the option with that name.
     """
 
     processor: AddresseeProcessor  # None without a model

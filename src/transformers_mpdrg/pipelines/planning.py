@@ -29,12 +29,7 @@ _FURTHEST_AMONG_OTHERS = 1000  # messages back, where conversations alternate
 class Log:
     """The latest messages of a conversation, without system lines. Nothing before them is touched.
 
-    Args:
-        messages: The caller's messages.
-        structure: The parser's network.
-        size: How many messages to read, at most.
-        end: The position to stop before.
-        withhold: Takes out of the messages what may not be passed on.
+    It reads at most `size` messages before the position `end`. `withhold` takes out what may not be passed on.
     """
 
     def __init__(
@@ -62,21 +57,13 @@ class Log:
 
 @dataclass
 class Plan:
-    """What to write for one input.
-
-    Attributes:
-        log: The end of its chat.
-        example: The window of messages that a trained model reads, and who replies.
-        addressees: The positions in that window to answer. There are none if no question is open.
-        results: For each addressee, the result that awaits its reply.
-        is_for_all: Whether every message of the window was asked for.
-    """
+    """What to write for one input."""
 
     log: Log
-    example: dict[str, Any]
-    addressees: list[int | None]
-    results: list[dict[str, Any]]
-    is_for_all: bool
+    example: dict[str, Any]  # the window of messages that a trained model reads, and who replies
+    addressees: list[int | None]  # the positions in that window to answer. There are none if no question is open
+    results: list[dict[str, Any]]  # for each addressee, the result that awaits its reply
+    is_for_all: bool  # every message of the window was asked for
 
 
 def needs_package(what: str) -> InputError:
@@ -96,9 +83,8 @@ def plan_replies(
 ) -> Plan:
     """What to write for one input of the `multi-party-response` pipeline.
 
-    Args:
-        processor: With no model, the shipped parser and the default window serve.
-        find_open: Gives the position of the latest question that waits for the speaker, if there is one.
+    With no `processor`, the shipped parser and the default window serve. `find_open` gives the position of the latest
+    question that waits for the speaker, if there is one.
     """
     _check_request(request)
     structure = processor.structure if processor else _shipped_structure()

@@ -39,11 +39,7 @@ _REAL_COLUMNS = ("speaker", "speaker_name", "speaker_aliases", "text")
 
 
 class Export:
-    """A chat that has been read to its end and set aside, so that a slow or bad input never holds a memory's lock.
-
-    Args:
-        options: How to read a path, as for `load_chat`.
-    """
+    """A chat that has been read to its end and set aside, so that a slow or bad input never holds a memory's lock."""
 
     def __init__(self, chat: Chat, options: dict[str, Any]) -> None:
         self.coverage = Coverage()

@@ -33,11 +33,8 @@ def conversation_key(name: object) -> int:
 class ConversationUpdate:
     """One export of one conversation, set beside what is stored of it.
 
-    Args:
-        conversation: Its number.
-        read: Gives the export's messages as they are to be stored, each with its `person` and `content`. With
-            pseudonyms, each has its `real` writer and text too, for the parser.
-        notes: Counts what happens, for the summary.
+    `read` gives the export's messages as they are to be stored, each with its `person` and `content`. With pseudonyms,
+    each has its `real` writer and text too, for the parser.
     """
 
     def __init__(
@@ -56,12 +53,7 @@ class ConversationUpdate:
         self._absent = self._absent_among(stored)
 
     def apply(self, parser: DiscourseParser, *, is_whole: bool, is_newest: bool, min_confidence: float) -> None:
-        """Store the export.
-
-        Args:
-            is_whole: It lists every message from its first to its last, so one that is absent was deleted.
-            is_newest: Believe it even where it has a text that was replaced or deleted before.
-        """
+        """Store it. If it `is_whole`, what it lacks was deleted. If it `is_newest`, it may bring an old text back."""
         database = self._database
         latest = database.value("SELECT max(time) FROM messages WHERE conversation = ?", self._conversation)
         is_newest = is_newest or (latest is not None and max(self._times, default=latest) > latest)

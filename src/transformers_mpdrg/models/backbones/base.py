@@ -164,12 +164,7 @@ class Backbone(ABC):
 
 
 def fair_share(lengths: Sequence[int], room: int) -> int:
-    """The largest cap on each text under which all fit: long ones are cut, and none is dropped.
-
-    Args:
-        lengths: Each text's length in tokens.
-        room: How many tokens they may take together.
-    """
+    """The largest cap on each text's tokens under which all fit in `room`: long ones are cut, and none is dropped."""
     if room < len(lengths):
         raise InputError(
             f"A context of {len(lengths)} messages does not fit in max_context_length. "
@@ -193,11 +188,8 @@ def unwrap(model: nn.Module) -> PreTrainedModel:
 def output_layer_only_at(model: nn.Module, positions: Tensor) -> Iterator[None]:
     """Make the model's logits [1, chosen positions, vocabulary], which saves the output layer's work on the rest.
 
-    A hook leaves the model's own forward pass in charge, with whatever it does to its logits.
-
-    Args:
-        model: The model, wrapped or not.
-        positions: [batch, length], true where logits are wanted.
+    A hook leaves the model's own forward pass in charge, with whatever it does to its logits. `positions` is a mask
+    [batch, length].
     """
 
     def keep_chosen(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:

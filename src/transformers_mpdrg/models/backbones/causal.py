@@ -70,13 +70,7 @@ class PromptBackbone(Backbone):
         return AutoModelForCausalLM.from_pretrained(name_or_path, **{"dtype": torch.float32, **kwargs})
 
     def prompts(self, dialogue: Dialogue, addressees: Sequence[int], max_context: int) -> list[str]:
-        """The whole prompt for each addressee. A stock tokenizer reads it as we do.
-
-        Args:
-            dialogue: The context and the next speaker.
-            addressees: Positions in the context. A negative one means that no message is addressed.
-            max_context: The most tokens for the context.
-        """
+        """The whole prompt for each addressee, given as for `encode`. A stock tokenizer reads it as we do."""
         texts = self._fitted_texts(dialogue, max_context)
         turns = [Turn(turn.header, text) for turn, text in zip(dialogue.turns, texts, strict=True)]
         log = "".join(f"{turn.header}: {turn.text}\n" for turn in turns)

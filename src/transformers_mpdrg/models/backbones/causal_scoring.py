@@ -1,7 +1,8 @@
 """Scores responses with a causal model, running each context once where that gives the right numbers.
 
 Causal models differ in what they cache and in how they count positions, and no setting says so. So a small probe tries
-each model once, and any model that fails it has its context recomputed for every candidate.
+each model once, and any model that fails it has its context recomputed for every candidate. Every function here
+takes the model in evaluation mode, except `response_logits`, which also trains.
 """
 
 import logging
@@ -27,12 +28,7 @@ _shares_cache: WeakKeyDictionary[nn.Module, bool] = WeakKeyDictionary()
 
 
 def training_batch(encodings: Sequence[Encoding], padding: int) -> dict[str, Tensor]:
-    """A whole prompt and its response in each row, padded on the right, with `labels` on the response alone.
-
-    Args:
-        encodings: Each with its response.
-        padding: The padding token.
-    """
+    """A whole prompt and its response in each row, padded on the right, with `labels` on the response alone."""
     rows, labels = [], []
     for encoding in encodings:
         for variant in encoding.variants:
@@ -43,12 +39,7 @@ def training_batch(encodings: Sequence[Encoding], padding: int) -> dict[str, Ten
 
 
 def response_logits(model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """Logits [tokens, vocabulary] and targets [tokens] at the response tokens.
-
-    Args:
-        model: The model, wrapped or not.
-        inputs: From `training_batch`.
-    """
+    """Logits [tokens, vocabulary] and targets [tokens] at the response tokens of a `training_batch`."""
     inputs = dict(inputs)
     next_tokens = inputs.pop("labels")[:, 1:]
     targets = nn.functional.pad(next_tokens, (0, 1), value=IGNORED)
@@ -59,26 +50,14 @@ def response_logits(model: nn.Module, inputs: dict[str, Tensor]) -> tuple[Tensor
 
 
 def score_by_recomputing(model: PreTrainedModel, encodings: Sequence[Encoding], padding: int) -> Tensor:
-    """The response's log-probability under every variant, each with its own copy of the context.
-
-    Args:
-        model: In evaluation mode.
-        encodings: Each with its response.
-        padding: The padding token.
-    """
+    """The response's log-probability under every variant, each with its own copy of the context."""
     inputs = _on_device(training_batch(encodings, padding), model)
     logits, _ = response_logits(model, inputs)
     return _summed_log_probs(logits, inputs["labels"])
 
 
 def score_with_shared_cache(model: PreTrainedModel, encodings: Sequence[Encoding], padding: int) -> Tensor:
-    """The same numbers as `score_by_recomputing`, with each context run once.
-
-    Args:
-        model: One that `can_share_cache`.
-        encodings: Each with its response.
-        padding: The padding token.
-    """
+    """The same numbers as `score_by_recomputing`, with each context run once, for a model that `can_share_cache`."""
     cache, context_mask = _run_contexts(model, encodings, padding)
     owners, endings, targets = [], [], []
     for index, encoding in enumerate(encodings):
@@ -105,13 +84,7 @@ def score_with_shared_cache(model: PreTrainedModel, encodings: Sequence[Encoding
 
 
 def can_share_cache(model: PreTrainedModel, probe: Sequence[Encoding], padding: int) -> bool:
-    """Whether a model scores right from a shared, left-padded cache. Each model is tried once.
-
-    Args:
-        model: In evaluation mode.
-        probe: A few short encodings of unequal length.
-        padding: The padding token.
-    """
+    """Whether a model scores right from a shared, left-padded cache. Tried once, on a `probe` of unequal lengths."""
     if model not in _shares_cache:
         shares = _shared_cache_agrees(model, probe, padding)
         if not shares:
@@ -123,13 +96,7 @@ def can_share_cache(model: PreTrainedModel, probe: Sequence[Encoding], padding: 
 
 @torch.no_grad()
 def check_is_causal(model: PreTrainedModel, probe: Encoding, padding: int) -> None:
-    """Refuse a model that reads ahead: it would learn to copy the response, and its scores would mean nothing.
-
-    Args:
-        model: In evaluation mode.
-        probe: A short encoding to try it on.
-        padding: The padding token.
-    """
+    """Refuse a model that reads ahead: it would learn to copy the response, and its scores would mean nothing."""
     one_prompt = probe._replace(variants=probe.variants[:1])
     reversed_response = one_prompt._replace(response=probe.response[::-1])
     inputs = _on_device(training_batch([one_prompt, reversed_response], padding), model)

@@ -19,12 +19,7 @@ SAMPLE_TURNS = [{"role": "user", "content": SAMPLE_QUESTION}]
 
 
 def chat_prompt(tokenizer: PreTrainedTokenizerBase, turns: list[dict[str, str]]) -> str:
-    """The text after which the model writes its reply.
-
-    Args:
-        tokenizer: One that has a chat template.
-        turns: The conversation so far, each turn with a `role` and its `content`.
-    """
+    """The text after which the model writes its reply to `turns`, each with a `role` and its `content`."""
     try:
         prompt = _render(tokenizer, turns, add_generation_prompt=True)
     except TemplateError:

@@ -19,11 +19,7 @@ TOKENS_PER_EXAMPLE = 8
 
 
 class MatchingBackbone(Backbone):
-    """Each message is read alone, with no names, so that its vector serves every window that it stands in.
-
-    Args:
-        tokenizer: The encoder's tokenizer.
-    """
+    """Each message is read alone, with no names, so that its vector serves every window that it stands in."""
 
     name = "matching"
     reads_messages_apart = True
