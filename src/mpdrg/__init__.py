@@ -1,1 +1,1 @@
-"""The `mpdrg` command line: one module a verb."""
+"""The `mpdrg` command line: its entry, the flags that verbs share, and the `verbs`."""

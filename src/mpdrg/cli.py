@@ -57,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # SIGTERM would leave a half-written draft behind. A rank must stay killable while it waits for the others.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        module = importlib.import_module(f"mpdrg.{verb.replace('-', '_')}")
+        module = importlib.import_module(f"mpdrg.verbs.{verb.replace('-', '_')}")
         module.run(module.build_parser().parse_args(arguments[1:]))
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again while flushing at exit.

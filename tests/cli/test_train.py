@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mpdrg.cli import main
-from mpdrg.train import progress_to_stderr
+from mpdrg.verbs.train import progress_to_stderr
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TINY = str(EXAMPLES / "recipes" / "tiny.yaml")

@@ -5,7 +5,7 @@ from runs import EXAMPLES
 from tiny import tiny_chat
 
 import transformers_mpdrg as mp
-from mpdrg.train import read_settings
+from mpdrg.verbs.train import read_settings
 from transformers_mpdrg.data.cache import cache_folder
 from transformers_mpdrg.recipes.run import build_trainer
 from transformers_mpdrg.recipes.settings import build_options

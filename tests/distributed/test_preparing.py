@@ -9,7 +9,7 @@ from processes import run_ranks
 from runs import EXAMPLES, before_call, skip_the_curve
 
 from mpdrg.cli import main
-from mpdrg.train import read_settings
+from mpdrg.verbs.train import read_settings
 from transformers_mpdrg.core.errors import InputError
 from transformers_mpdrg.data import cache
 from transformers_mpdrg.recipes import run

@@ -7,7 +7,7 @@ import pytest
 from runs import EXAMPLES, skip_the_curve
 
 from mpdrg.cli import main
-from mpdrg.train import read_settings
+from mpdrg.verbs.train import read_settings
 from transformers_mpdrg import EMTrainer
 from transformers_mpdrg.em.scorers import ModelLikelihood
 from transformers_mpdrg.recipes import pilot, pilot_examples, stopwatch

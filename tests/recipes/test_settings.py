@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from tiny import tiny_chat
 
-from mpdrg.train import read_settings
+from mpdrg.verbs.train import read_settings
 from transformers_mpdrg.chat.saving import save_chat
 from transformers_mpdrg.core.errors import InputError
 from transformers_mpdrg.recipes.run import load_chats

@@ -88,7 +88,9 @@ def interface():
     found["a recipe"] = list(settings(RunOptions))
     found["a format"] = list(resolve_name("transformers_mpdrg.chat.readers.READERS"))
     for verb in VERBS:
-        found.update(commands(f"mpdrg {verb}", resolve_name(f"mpdrg.{verb.replace('-', '_')}").build_parser(), shown))
+        found.update(
+            commands(f"mpdrg {verb}", resolve_name(f"mpdrg.verbs.{verb.replace('-', '_')}").build_parser(), shown)
+        )
     return found
 
 

@@ -7,7 +7,7 @@ import sys
 
 from transformers_mpdrg.core.errors import InputError
 
-from .options import add_output_arguments, check_output, open_output
+from ..options import add_output_arguments, check_output, open_output
 
 
 def build_parser() -> argparse.ArgumentParser:

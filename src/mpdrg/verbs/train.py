@@ -10,8 +10,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from mpdrg.options import add_private_argument, add_reader_arguments, reader_options
 from transformers_mpdrg.core.errors import InputError
+
+from ..options import add_private_argument, add_reader_arguments, reader_options
 
 DESCRIPTION = """Train a model that answers a chosen message, or a matcher. Both learn by EM who replies to what.
 A recipe is a YAML file with the names below as its keys. Flags override it, and the value null restores a default.

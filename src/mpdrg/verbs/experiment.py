@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from mpdrg.train import progress_to_stderr, read_settings
 from transformers_mpdrg.core.errors import InputError
+
+from .train import progress_to_stderr, read_settings
 
 CONSTANT_REPLY = "i don't know, but you can try to install it in the ubuntu"
 DESCRIPTION = """Train each recipe into DIR/NAME, test it on its test_file, and print the results as Markdown tables.

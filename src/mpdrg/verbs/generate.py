@@ -9,10 +9,10 @@ from typing import Any
 from transformers_mpdrg.chat.saving import write_messages
 from transformers_mpdrg.core.errors import InputError
 
-from .answer_options import add_reply_arguments, load_responder, read_chat_to_answer
-from .model_options import add_decoding_arguments
-from .options import add_input_arguments, add_output_arguments, add_private_argument, open_output
-from .terminal import message_line, printable, reply_lines
+from ..answer_options import add_reply_arguments, load_responder, read_chat_to_answer
+from ..model_options import add_decoding_arguments
+from ..options import add_input_arguments, add_output_arguments, add_private_argument, open_output
+from ..terminal import message_line, printable, reply_lines
 
 Row = Mapping[str, Any]
 

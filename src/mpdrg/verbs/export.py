@@ -2,8 +2,8 @@
 
 import argparse
 
-from .answer_options import add_thread_arguments
-from .options import add_input_arguments, add_output_arguments, add_private_argument, open_output, reader_options
+from ..answer_options import add_thread_arguments
+from ..options import add_input_arguments, add_output_arguments, add_private_argument, open_output, reader_options
 
 KINDS = {
     "sft": "a dialogue for each path from a question to its answers, to fine-tune a chat model on",

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .options import add_input_arguments, add_output_arguments, open_output, read_input
+from ..options import add_input_arguments, add_output_arguments, open_output, read_input
 
 
 def build_parser() -> argparse.ArgumentParser:

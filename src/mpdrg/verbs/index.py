@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from transformers_mpdrg.core.errors import InputError
 
-from .answer_options import add_thread_arguments, memory_reader_options
-from .model_options import add_device_argument, prepare_to_load
-from .options import add_input_arguments, add_private_argument, check_output
+from ..answer_options import add_thread_arguments, memory_reader_options
+from ..model_options import add_device_argument, prepare_to_load
+from ..options import add_input_arguments, add_private_argument, check_output
 
 if TYPE_CHECKING:
     from transformers_mpdrg.answers.memory import AnswerMemory

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from transformers_mpdrg.core.errors import InputError
 
-from .answer_options import add_exclude_argument
-from .model_options import add_scoring_arguments, load_parser
-from .options import add_input_arguments, add_output_arguments, add_private_argument, open_output, reader_options
+from ..answer_options import add_exclude_argument
+from ..model_options import add_scoring_arguments, load_parser
+from ..options import add_input_arguments, add_output_arguments, add_private_argument, open_output, reader_options
 
 _INPUTS_IN_TITLE = 3
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from transformers_mpdrg.core.errors import InputError
 
-from .answer_options import add_reply_arguments, load_responder, read_chat_to_answer
-from .model_options import add_decoding_arguments
-from .options import add_private_argument, add_reader_arguments
-from .terminal import message_line, printable, reply_lines
+from ..answer_options import add_reply_arguments, load_responder, read_chat_to_answer
+from ..model_options import add_decoding_arguments
+from ..options import add_private_argument, add_reader_arguments
+from ..terminal import message_line, printable, reply_lines
 
 Message = dict[str, Any]
 

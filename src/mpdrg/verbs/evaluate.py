@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers_mpdrg.core.errors import InputError
 
-from .options import add_output_arguments, add_reader_arguments, open_output, reader_options
+from ..options import add_output_arguments, add_reader_arguments, open_output, reader_options
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -7,8 +7,8 @@ from contextlib import nullcontext
 
 from transformers_mpdrg.core.errors import InputError
 
-from .model_options import add_scoring_arguments, load_parser
-from .options import add_input_arguments, add_output_arguments, open_output, reader_options
+from ..model_options import add_scoring_arguments, load_parser
+from ..options import add_input_arguments, add_output_arguments, open_output, reader_options
 
 _CONVERT = "It reads the message table's columns only. Rewrite each line before it arrives, or drop --live."
 _WHOLE_CHAT = "It never has the whole chat. Drop one of them."

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from .options import add_input_arguments, add_private_argument, read_input
+from ..options import add_input_arguments, add_private_argument, read_input
 from .parse import share
 
 

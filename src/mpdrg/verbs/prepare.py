@@ -4,8 +4,9 @@ import argparse
 import sys
 from collections import Counter
 
-from mpdrg.options import add_input_arguments, add_output_arguments, add_private_argument, open_output, read_input
 from transformers_mpdrg.core.errors import InputError
+
+from ..options import add_input_arguments, add_output_arguments, add_private_argument, open_output, read_input
 
 DESCRIPTION = """Drop the dialogues that are short or overlap the benchmark, and write the rest as JSON Lines.
 A dialogue's last message is its one response, and the parser gives it an addressee."""
