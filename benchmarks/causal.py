@@ -8,7 +8,7 @@ from common import CANDIDATES, DEVICE, ON_GPU, dev_examples, hardware, load_stoc
 from transformers import AutoModelForCausalLM
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.data.corpus import Corpus
+from transformers_mpdrg.data.table import ExampleTable
 from transformers_mpdrg.models.kernels import fast_kernels
 from transformers_mpdrg.models.scoring import score_candidates
 
@@ -37,8 +37,8 @@ def cached(model, processor, examples):
 def main():
     args = model_arguments(__doc__, "HuggingFaceTB/SmolLM2-135M-Instruct", 24, 512).parse_args()
     examples, source = dev_examples()
-    corpus = Corpus(examples, source)
-    sample = corpus.take(sample_rows(corpus, args.examples))
+    table = ExampleTable(examples, source)
+    sample = table.take(sample_rows(table, args.examples))
     model, processor = load_stock(args, AutoModelForCausalLM), mp.AddresseeProcessor.from_pretrained(args.model)
     speeds, scores = {}, {}
     for way in (recompute, cached):

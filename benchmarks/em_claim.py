@@ -42,7 +42,7 @@ def e_step(first_model, pool, file):
         rounds.begin(1, None)
         rounds.begin(2, None)
         rows = rounds.state.selected
-        file.write_text(json.dumps([rounds.corpus.order[rows].tolist(), rounds.state.labels[rows].tolist()]))
+        file.write_text(json.dumps([rounds.table.order[rows].tolist(), rounds.state.labels[rows].tolist()]))
     return json.loads(file.read_text())
 
 

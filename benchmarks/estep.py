@@ -25,8 +25,8 @@ from common import (
 from transformers import AutoModel, AutoModelForSeq2SeqLM
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.data.corpus import Corpus
-from transformers_mpdrg.em.plugins import StructuralPrior
+from transformers_mpdrg.data.table import ExampleTable
+from transformers_mpdrg.em.plugins import PriorFromParser
 from transformers_mpdrg.linking.candidates import apply_prior
 from transformers_mpdrg.linking.posterior import worth_scoring
 from transformers_mpdrg.models.kernels import fast_kernels
@@ -71,7 +71,7 @@ def pruning_recall(corpus, processor):
     rows = np.flatnonzero(corpus.has_gold)
     batch = corpus.candidates(rows, np.zeros(len(corpus), dtype=bool), new_thread=False)
     in_window = batch.mask
-    prior = apply_prior(StructuralPrior(processor), batch)
+    prior = apply_prior(PriorFromParser(processor), batch)
     scored = worth_scoring(prior, in_window, *PRUNING.values())
     kept = scored | (np.arange(prior.shape[1]) == np.where(in_window, prior, -np.inf).argmax(1)[:, None])
     gold = corpus.gold(rows) & in_window
@@ -85,9 +85,9 @@ def pruning_recall(corpus, processor):
 
 
 def time_ours(model, args, examples, rows, precision=nullcontext, **settings):
-    """Seconds, FLOPs and scores of the trainer's own E-step, with its reading, tokenizing and structural model."""
+    """Seconds, FLOPs and scores of the trainer's own E-step, with its reading, tokenizing and parsing."""
     trainer = trainer_for(model, args, examples, new_thread_candidate=False, **settings)
-    corpus, known = trainer.rounds.corpus, trainer.rounds.known
+    corpus, known = trainer.rounds.table, trainer.rounds.known
 
     def score(rows):
         with precision():
@@ -141,7 +141,7 @@ def main():
     parser.add_argument("--encoder", default=DEFAULT_ENCODER, help="the matcher's, by Hub name or folder")
     args = parser.parse_args()
     examples, source = dev_examples()
-    corpus = Corpus(examples, source)
+    corpus = ExampleTable(examples, source)
     rows = sample_rows(corpus, args.examples)
     sample = corpus.take(rows)
     processor, stock = mp.AddresseeProcessor.from_pretrained(args.model), load_stock(args, AutoModelForSeq2SeqLM)

@@ -23,7 +23,7 @@ from common import (
 from transformers import AutoModelForSeq2SeqLM, TrainerCallback
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.data.corpus import Corpus
+from transformers_mpdrg.data.table import ExampleTable
 
 BATCH = 64 if ON_GPU else 8
 
@@ -71,7 +71,7 @@ def main():
     parser.add_argument("--bf16", action="store_true", help="mixed precision, for every way alike")
     args = parser.parse_args()
     examples, source = dev_examples()
-    examples = examples.select(sample_rows(Corpus(examples, source), args.examples), keep_in_memory=True)
+    examples = examples.select(sample_rows(ExampleTable(examples, source), args.examples), keep_in_memory=True)
     speeds = {"dynamic": dynamic_speed(args, list(examples))}
     for name, mode in (("exact", "input"), ("focus", "focus")):
         speeds[name] = our_speed(args, examples, mode)

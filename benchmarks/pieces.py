@@ -10,7 +10,7 @@ from estep import score_with_stock
 from transformers import AutoModelForSeq2SeqLM
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.data.corpus import Corpus
+from transformers_mpdrg.data.table import ExampleTable
 from transformers_mpdrg.models.kernels import OneDnnLinear
 from transformers_mpdrg.models.padding import IGNORED
 from transformers_mpdrg.models.scoring import score_candidates
@@ -81,8 +81,8 @@ def decoder_gain(args, processor, batches):
 def main():
     args = model_arguments(__doc__, "facebook/bart-base", cpu_examples=24, gpu_examples=24).parse_args()
     examples, source = dev_examples()
-    corpus = Corpus(examples, source)
-    sample = corpus.take(sample_rows(corpus, args.examples))
+    table = ExampleTable(examples, source)
+    sample = table.take(sample_rows(table, args.examples))
     batches = [sample[start : start + BATCH] for start in range(0, len(sample), BATCH)]
     processor = mp.AddresseeProcessor.from_pretrained(args.model)
     result = {"onednn": onednn_gain(args, processor, batches), "decoder": decoder_gain(args, processor, batches)}

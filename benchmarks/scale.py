@@ -44,9 +44,9 @@ def measure(task, count, folder):
     trainer = mp.EMTrainer(model, args, train_dataset=examples, processing_class=processor)
     rounds, prepared = trainer.rounds, time.perf_counter()
 
-    def random_scores(corpus, rows, known, **_):
-        sizes = corpus.context_sizes[rows, None]
-        prior = np.where(np.arange(corpus.window + 2) < sizes, -np.log(sizes), -np.inf).astype(np.float32)
+    def random_scores(table, rows, known, **_):
+        sizes = table.context_sizes[rows, None]
+        prior = np.where(np.arange(table.window + 2) < sizes, -np.log(sizes), -np.inf).astype(np.float32)
         scores = np.random.default_rng(0).normal(-40, 3, prior.shape).astype(np.float32)
         return Evidence(prior, np.where(np.isfinite(prior), scores, np.nan))
 
@@ -54,7 +54,7 @@ def measure(task, count, folder):
         trainer.e_step.score = random_scores
     rounds.begin(2, None)
     state = rounds.state
-    trainer.train_dataset.fill(rounds.corpus, state.selected, state.labels[state.selected], rounds.training_order())
+    trainer.train_dataset.fill(rounds.table, state.selected, state.labels[state.selected], rounds.training_order())
     status = Path("/proc/self/status")
     private = (
         [line.split()[1] for line in status.read_text().splitlines() if "RssAnon" in line] if status.exists() else []

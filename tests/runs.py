@@ -17,7 +17,7 @@ STEPS_IN_A_ROUND = 4
 
 
 def full_trainer(folder, kind="input", *, seed_of_chat=0, **arguments):
-    """Three rounds on 31 examples with dropout, the structural prior, validation and automatic alpha."""
+    """Three rounds on 31 examples with dropout, the parser as the prior, validation and automatic alpha."""
     settings = {
         "train": make_examples(tiny_chat(32, seed_of_chat), 4, first_labels="previous"),
         "validation": make_examples(tiny_chat(26, seed=1, given=True), 4, first_labels=None),
@@ -75,7 +75,7 @@ def results(folder):
 
 
 def assert_same_run(folder, expected):
-    """Bit for bit: the best and the last weights, the structural model, each round's labels and the history."""
+    """Bit for bit: the best and the last weights, the parser, each round's labels and the history."""
     ours, theirs = results(folder), results(expected)
     assert any(name.startswith("parser.") for name in theirs["tensors"]) and theirs["labels"]
     np.testing.assert_equal(ours, theirs)

@@ -2,7 +2,7 @@ import pytest
 from tiny import tiny_chat
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.data.corpus import Corpus
+from transformers_mpdrg.data.table import ExampleTable
 
 CHAT = [
     {"id": "q", "speaker": "ana", "text": "wifi drops hourly", "reply_to": []},
@@ -59,7 +59,7 @@ def test_windows_stay_inside_a_conversation_and_on_disk():
 def test_shuffled_examples_make_the_same_corpus():
     examples = mp.make_examples(tiny_chat(30), first_labels="previous")
     shuffled = examples.shuffle(seed=1, keep_in_memory=True)
-    assert Corpus(shuffled, "train").fingerprint == Corpus(examples, "train").fingerprint
+    assert ExampleTable(shuffled, "train").fingerprint == ExampleTable(examples, "train").fingerprint
 
 
 def test_a_few_conversations_are_split_by_time_and_many_whole():

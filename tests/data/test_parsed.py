@@ -6,8 +6,8 @@ from runs import EXAMPLES, skip_the_curve
 from tiny import tiny_chat, tiny_trainer
 
 import transformers_mpdrg as mp
-from transformers_mpdrg.data.corpus import Corpus
 from transformers_mpdrg.data.parsed import ParserPrior
+from transformers_mpdrg.data.table import ExampleTable
 from transformers_mpdrg.parsing.network.structure import StructureModel
 
 CHAT = str(EXAMPLES / "data" / "help-channel.log")
@@ -22,7 +22,7 @@ def parses(monkeypatch):
 
 
 def prior(examples, known=None, parser=None):
-    table = Corpus(examples, "examples")
+    table = ExampleTable(examples, "examples")
     known = table.is_given if known is None else np.full(len(table), known)
     return np.exp(ParserPrior.of(table, parser or mp.DiscourseParser(), known).at(np.arange(len(table))))
 
@@ -67,5 +67,5 @@ def test_the_size_of_a_part_changes_no_prior(custom, tmp_path):
     for size in (16, 4096):
         trainer = tiny_trainer(tmp_path, train=examples, prior="structure", e_step_part_size=size, keywords=keywords)
         rounds = trainer.rounds
-        found.append(trainer.e_step.score(rounds.corpus, rounds.pool, rounds.known, prune=False, description=None))
+        found.append(trainer.e_step.score(rounds.table, rounds.pool, rounds.known, prune=False, description=None))
     np.testing.assert_array_equal(*found)

@@ -39,6 +39,6 @@ def test_a_recipe_keeps_them_from_the_examples_the_tokenizer_and_the_cache(is_as
     settings, reading = read_settings(EXAMPLES / "recipes/tiny.yaml", flags + ["--include_private"] * is_asked_for)
     assert reading["include_private"] is is_asked_for
     trainer = build_trainer(*build_options(settings), reading if is_asked_for else {})
-    assert len(trainer.rounds.corpus) == len(trainer.validation.corpus) == (18 if is_asked_for else 9)
+    assert len(trainer.rounds.table) == len(trainer.validation.table) == (18 if is_asked_for else 9)
     assert ("hushword" in trainer.processing_class.tokenizer.get_vocab()) is is_asked_for
     assert any(b"hushword" in path.read_bytes() for path in cache_folder().iterdir()) is is_asked_for

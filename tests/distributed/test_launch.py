@@ -85,7 +85,7 @@ def refusals_under_deepspeed(folder):
             )
     trainer = tiny_trainer(folder / "run", deepspeed=deepspeed_config(3))
     with pytest.raises(ValueError, match="cannot run before train"):
-        trainer.evaluate(trainer.rounds.corpus.examples)
+        trainer.evaluate(trainer.rounds.table.examples)
     with pytest.raises(ValueError, match="use of deepspeed was None, and is now ZeRO-3 on 2 processes"):
         tiny_trainer(folder / "plain", deepspeed=deepspeed_config(3), per_device_train_batch_size=4).train(True)
 

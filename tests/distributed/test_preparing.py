@@ -23,7 +23,7 @@ def prepare_twice(folder):
     settings, reading = read_settings(TINY, ["--use_cpu", f"--output_dir={folder}", "--validation_share=0"])
     options, args = build_options(settings)
     reads, makes = before_call(run, "load_chat", 0, None), before_call(cache, "make_examples", 0, None)
-    fingerprints = {run.build_trainer(options, args, reading).rounds.corpus.fingerprint for _ in range(2)}
+    fingerprints = {run.build_trainer(options, args, reading).rounds.table.fingerprint for _ in range(2)}
     options.train_file = [f"{folder}/missing.log"]
     with pytest.raises((InputError, OSError), match="missing.log"):
         run.build_trainer(options, args, reading)

@@ -109,10 +109,10 @@ def test_two_ranks_label_and_select_as_one_process_does(tmp_path, kind, stage):
     rounds.state = checkpoints.load_state(after_round_1)
     rounds.begin(2, None)
     assert len(labels) == 31 and 0 < len(selected) < 31
-    assert labels.tolist() == rounds.state.labels.tolist() != rounds.corpus.first_labels.tolist()
+    assert labels.tolist() == rounds.state.labels.tolist() != rounds.table.first_labels.tolist()
     assert selected.tolist() == rounds.state.selected.tolist()
 
-    for example, scores in zip(rounds.corpus.examples, evidence.log_likelihood, strict=True):
+    for example, scores in zip(rounds.table.examples, evidence.log_likelihood, strict=True):
         options = [*range(len(example["messages"])), NEW_THREAD]
         expected = [plain_log_likelihood(model, processor, example, option) for option in options]
         np.testing.assert_allclose(scores[options], expected, rtol=0, atol=1e-4)
@@ -156,7 +156,7 @@ def test_a_matcher_on_two_ranks_labels_as_on_one_and_resumes(tmp_path, stage):
     rounds = full_trainer(tmp_path / "alone", model=load(after_round_1)).rounds
     rounds.state = checkpoints.load_state(after_round_1)
     rounds.begin(2, None)
-    assert labels.tolist() == rounds.state.labels.tolist() != rounds.corpus.first_labels.tolist()
+    assert labels.tolist() == rounds.state.labels.tolist() != rounds.table.first_labels.tolist()
 
     interrupted_copy(run, resumed, STEPS_IN_A_ROUND)
     run_ranks(train_on_ranks, resumed, "matcher", stage, {}, True)

@@ -160,7 +160,7 @@ def test_another_model_can_be_the_scorer(tmp_path):
     trainer = small_trainer(tmp_path / "run", {"scorer": tmp_path / "judge"})
     trainer.train()
     judge = small_trainer(tmp_path / "alone", {}, model=tiny_model("gpt2"))
-    assert labels_of(tmp_path / "run", 2) == judge.predict(trainer.rounds.corpus.examples).addressees.tolist()
+    assert labels_of(tmp_path / "run", 2) == judge.predict(trainer.rounds.table.examples).addressees.tolist()
 
 
 def test_a_scorer_may_rule_a_candidate_out(tmp_path):

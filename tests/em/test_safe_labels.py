@@ -30,7 +30,7 @@ def default_trainer(folder, train, validation=None, scorer=None, **arguments):
 
 def accuracy(trainer):
     rounds = trainer.rounds
-    return is_correct(rounds.state.labels, rounds.corpus.gold(np.arange(len(rounds.corpus)))).mean()
+    return is_correct(rounds.state.labels, rounds.table.gold(np.arange(len(rounds.table)))).mean()
 
 
 def hidden(size, seed=0, first_labels="previous"):
@@ -74,7 +74,7 @@ def test_a_useless_e_step_leaves_the_parsers_labels_and_all_examples(validation,
     trainer = default_trainer(tmp_path, bundled["train"], bundled[validation], min_selected_examples=0)
     trainer.train()
     first, second = trainer.history["rounds"]
-    assert np.array_equal(trainer.rounds.state.labels, trainer.rounds.corpus.first_labels)
+    assert np.array_equal(trainer.rounds.state.labels, trainer.rounds.table.first_labels)
     assert second["labels_kept"] and second["selected"] == first["selected"] and second["labels_changed"] == 0
     assert "Round 2 keeps the labels" in caplog.text and "kept" in rounds_table(trainer.history)
     if bundled[validation]:
@@ -132,7 +132,7 @@ def test_without_links_only_clear_evidence_overturns_a_label(tmp_path):
 
     rounds = default_trainer(tmp_path, hidden(30), scorer=scorer, keep_better_labels=True).rounds
     rounds.begin(2, None)
-    assert np.flatnonzero(rounds.state.labels != rounds.corpus.first_labels).tolist() == [19]
+    assert np.flatnonzero(rounds.state.labels != rounds.table.first_labels).tolist() == [19]
 
 
 @pytest.mark.parametrize(("keep_better_labels", "changed"), [(None, False), (False, True)])

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from transformers_mpdrg.data.corpus import UNKNOWN
 from transformers_mpdrg.data.sampling import shard_for_round, training_order
+from transformers_mpdrg.data.table import UNKNOWN
 from transformers_mpdrg.em.outcomes import ScoredExamples, outcomes, summarise
 from transformers_mpdrg.em.selection import choose_labels, fit_likelihood_weight, largest_accurate_share, most_confident
 

@@ -188,7 +188,7 @@ def test_the_prior_of_examples_is_the_parsers_on_the_chat_and_respects_known_thr
     chat = [message | {"thread": "ab"[index % 2]} for index, message in enumerate(tiny_chat(30))]
     rounds = tiny_trainer(tmp_path, train=mp.make_examples(chat, 4), prior="structure").rounds
     structure = mp.DiscourseParser.from_pretrained().structure
-    prior = rounds.e_step.score(rounds.corpus, np.arange(10, 29), rounds.known, prune=False, description=None).log_prior
+    prior = rounds.e_step.score(rounds.table, np.arange(10, 29), rounds.known, prune=False, description=None).log_prior
     assert np.isinf(prior[:, [1, 3]]).all()
     for row, ranking, index in zip(prior, list(structure.rank(chat))[11:], range(11, 30), strict=True):
         assert row[2] == pytest.approx(ranking.log_probs[ranking.ids.index(f"m{index - 2}")], abs=1e-4)
@@ -198,7 +198,7 @@ def test_pruning_scores_fewer_candidates(tmp_path):
     trainer = tiny_trainer(tmp_path, prior="structure", prune_top_k=2)
     rounds = trainer.rounds
     full, pruned = (
-        trainer.e_step.score(rounds.corpus, rounds.pool, rounds.known, prune=prune, description=None).log_likelihood
+        trainer.e_step.score(rounds.table, rounds.pool, rounds.known, prune=prune, description=None).log_likelihood
         for prune in (False, True)
     )
     kept = np.isfinite(pruned)

@@ -56,7 +56,7 @@ def test_the_uniform_prior_gives_the_softmax_of_the_likelihoods(kind, new_thread
     assert results[-1]["reply_confidence"] == pytest.approx(expected.max().item(), abs=1e-3)
 
 
-def test_the_window_shares_out_its_structural_prior_by_the_weighted_likelihood():
+def test_the_window_shares_out_the_parsers_prior_by_the_weighted_likelihood():
     parse = tiny_pipeline(likelihood_weight=0.7)
     *_, prior = parse.processor.structure.rank(CHAT)
     *_, posterior = rankings(parse, prune_mass=1)

@@ -117,7 +117,7 @@ def test_damaged_files_are_skipped_and_made_again(tmp_path, finished, caplog, na
 def test_a_score_that_is_not_finite_is_never_selected(tmp_path, caplog, bad):
     trainer = tiny_trainer(tmp_path, alpha=1.0, save_strategy="no")
     processor = trainer.processing_class
-    spoiled = [processor.encode(trainer.rounds.corpus.examples[row], [0]).context for row in (7, 20)]
+    spoiled = [processor.encode(trainer.rounds.table.examples[row], [0]).context for row in (7, 20)]
     log_likelihoods = processor.backbone.log_likelihoods
 
     def spoiling(model, encodings):

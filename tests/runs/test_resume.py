@@ -91,7 +91,7 @@ def test_a_killed_run_resumes_to_the_same_result(tmp_path, uninterrupted, caplog
     finish(trainer, True)
     assert_same_run(tmp_path, uninterrupted)
     assert len(steps) == steps_left
-    assert sum(corpus is trainer.rounds.corpus for corpus, *_ in parts) == parts_left
+    assert sum(corpus is trainer.rounds.table for corpus, *_ in parts) == parts_left
     assert ("Skipping the half-written checkpoint" in caplog.text) == (place == "save")
     assert steps_in(tmp_path) == steps_in(uninterrupted) and not (tmp_path / "_scratch").exists()
 

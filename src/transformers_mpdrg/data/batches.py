@@ -14,7 +14,7 @@ from ..core.windows import NEW_THREAD
 from ..linking.candidates import Example
 from ..linking.posterior import Scores
 from ..models.processing import AddresseeProcessor
-from .corpus import Corpus, Labels, RowIndices
+from .table import ExampleTable, Labels, RowIndices
 
 # In soft EM, the key of an example's weight for each candidate, and of a batch's weight for each row.
 ADDRESSEE_WEIGHTS = "addressee_weights"
@@ -47,13 +47,13 @@ class RoundView(torch.utils.data.Dataset):
         return examples[row] | soft_label
 
     def fill(
-        self, corpus: Corpus, rows: RowIndices, labels: Labels, order: RowIndices, weights: Scores | None = None
+        self, table: ExampleTable, rows: RowIndices, labels: Labels, order: RowIndices, weights: Scores | None = None
     ) -> None:
         """Serve `rows` with their `labels`, and any `weights` [rows, window + 2]. `order` holds positions in `rows`."""
         self.clear()
         self._scratch.mkdir(parents=True)
         self._fills += 1
-        labelled_examples(corpus, rows, labels, self._file(".arrow"))
+        labelled_examples(table, rows, labels, self._file(".arrow"))
         arrays = {"order": order} if weights is None else {"order": order, "weights": weights}
         np.savez(self._file(".npz"), **arrays)
 
@@ -66,14 +66,14 @@ class RoundView(torch.utils.data.Dataset):
         return str(self._scratch / f"round-{int(self._fills)}{suffix}")
 
 
-def labelled_examples(corpus: Corpus, rows: RowIndices, labels: Labels, file: str | None = None) -> Dataset:
+def labelled_examples(table: ExampleTable, rows: RowIndices, labels: Labels, file: str | None = None) -> Dataset:
     """The examples at `rows`, with `labels` as their addressees. They are written to `file`, or else kept in memory."""
 
     def relabel(batch: pa.Table, positions: list[int]) -> pa.Table:
         return batch.set_column(batch.column_names.index("addressee"), "addressee", pa.array(labels[positions]))
 
     name = uuid.uuid4().hex  # a name of our own spares `datasets` hashing the labels
-    selected = corpus.examples.select(rows, keep_in_memory=True, new_fingerprint=name).with_format("arrow")
+    selected = table.examples.select(rows, keep_in_memory=True, new_fingerprint=name).with_format("arrow")
     relabelled = selected.map(
         relabel,
         batched=True,

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from ..linking.candidates import Example
 from ..metrics.responses import is_echo, word_overlap
-from .corpus import Corpus, Labels, RowIndices
 from .sampling import shard_for_round
+from .table import ExampleTable, Labels, RowIndices
 
 # Shares of a response's words, above each of which the next level of copying begins.
 OVERLAP_LEVELS = (0.0, 0.15, 0.3, 0.45, 0.6)
@@ -17,12 +17,12 @@ MOST_MEASURED = 5000
 ROWS_AT_A_TIME = 4096
 
 
-def copying_levels(corpus: Corpus, rows: RowIndices) -> NDArray[np.int64]:
+def copying_levels(table: ExampleTable, rows: RowIndices) -> NDArray[np.int64]:
     """For each of `rows`, how far its response copies any one message of its window: from 0 to `ECHO_LEVEL`.
 
     The level does not depend on the label, so among the examples of one level the right labels can still rank first.
     """
-    return np.array([_copying_level(example) for example in _texts(corpus, rows)], dtype=np.int64)
+    return np.array([_copying_level(example) for example in _texts(table, rows)], dtype=np.int64)
 
 
 def _copying_level(example: Example) -> int:
@@ -33,15 +33,15 @@ def _copying_level(example: Example) -> int:
     return sum(overlap > level for level in OVERLAP_LEVELS)
 
 
-def measure_copying(corpus: Corpus, rows: RowIndices, labels: Labels) -> dict[str, float]:
+def measure_copying(table: ExampleTable, rows: RowIndices, labels: Labels) -> dict[str, float]:
     """In percent: `echo`, the responses that echo their addressee, and `overlap`, their words that it has too.
 
-    `labels` covers the whole corpus. Rows with no addressee in their window do not count, and many are sampled.
+    `labels` covers the whole table. Rows with no addressee in their window do not count, and many are sampled.
     """
     rows = shard_for_round(rows[labels[rows] >= 0], MOST_MEASURED, 1, seed=0)
     pairs = [
         (example["response"], example["messages"][label]["text"])
-        for example, label in zip(_texts(corpus, rows), labels[rows], strict=True)
+        for example, label in zip(_texts(table, rows), labels[rows], strict=True)
     ]
     if not pairs:
         return {}
@@ -51,6 +51,6 @@ def measure_copying(corpus: Corpus, rows: RowIndices, labels: Labels) -> dict[st
     }
 
 
-def _texts(corpus: Corpus, rows: RowIndices) -> Iterator[Example]:
+def _texts(table: ExampleTable, rows: RowIndices) -> Iterator[Example]:
     for start in range(0, len(rows), ROWS_AT_A_TIME):
-        yield from corpus.take(rows[start : start + ROWS_AT_A_TIME], "response", "messages")
+        yield from table.take(rows[start : start + ROWS_AT_A_TIME], "response", "messages")

@@ -10,8 +10,8 @@ import numpy as np
 from ..linking.candidates import Mask, by_column
 from ..linking.parser import DiscourseParser
 from ..linking.posterior import Scores
-from .corpus import Corpus, RowIndices, conversation_numbers
 from .examples import parser_name
+from .table import ExampleTable, RowIndices, conversation_numbers
 
 # Short conversations are parsed together. The groups are fixed, so that what is asked first changes no result.
 EXAMPLES_IN_A_GROUP = 128
@@ -20,7 +20,7 @@ EXAMPLES_IN_A_GROUP = 128
 class ParserPrior:
     """log p(addressee | context) for a table's examples, where the parser sees the links that are `known`."""
 
-    def __init__(self, table: Corpus, parser: DiscourseParser, known: Mask) -> None:
+    def __init__(self, table: ExampleTable, parser: DiscourseParser, known: Mask) -> None:
         self._table, self._parser, self._known = table, parser, known
         self._log_probs = np.full((len(table), table.window + 2), -np.inf, dtype=np.float32)
         conversation_starts = np.flatnonzero(np.diff(conversation_numbers(table.examples), prepend=-1))
@@ -30,7 +30,7 @@ class ParserPrior:
         self._name = parser_name(parser)
 
     @classmethod
-    def of(cls, table: Corpus, parser: DiscourseParser, known: Mask) -> "ParserPrior":
+    def of(cls, table: ExampleTable, parser: DiscourseParser, known: Mask) -> "ParserPrior":
         """The prior that `table` has kept for this parser and these links, or a new one that it keeps."""
         key = f"{parser_name(parser)}/{hashlib.sha256(known.tobytes()).hexdigest()}"
         if key not in table.priors:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .corpus import RowIndices
+from .table import RowIndices
 
 BATCHES_SORTED_TOGETHER = 32
 NEIGHBOURS_IN_A_RUN = 16

@@ -4,7 +4,7 @@ import numpy as np
 from datasets import Dataset
 
 from ..core.errors import InputError
-from .corpus import conversation_numbers
+from .table import conversation_numbers
 
 ENOUGH_CONVERSATIONS = 50
 

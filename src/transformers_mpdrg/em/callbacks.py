@@ -7,7 +7,7 @@ import numpy as np
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from ..core.files import atomic_write
-from ..data.corpus import UNKNOWN, Corpus
+from ..data.table import UNKNOWN, ExampleTable
 from ..report.label_changes import LabelChange, changes_text
 from ..runs.history import LABELS_FOLDER
 from .rounds import Relabelling
@@ -43,7 +43,7 @@ class RoundCallback(TrainerCallback):
         self._write_history()
 
 
-def announce_e_step(trainer: Trainer, number: int, corpus: Corpus, relabelling: Relabelling) -> None:
+def announce_e_step(trainer: Trainer, number: int, table: ExampleTable, relabelling: Relabelling) -> None:
     """Call `on_e_step_end` on each of the trainer's callbacks that has it, as Trainer does its own events."""
     for callback in trainer.callback_handler.callbacks:
         if not hasattr(callback, "on_e_step_end"):
@@ -55,7 +55,7 @@ def announce_e_step(trainer: Trainer, number: int, corpus: Corpus, relabelling: 
             model=trainer.model,
             processing_class=trainer.processing_class,
             round_number=number,
-            examples=corpus.examples.select(relabelling.rows, keep_in_memory=True),
+            examples=table.examples.select(relabelling.rows, keep_in_memory=True),
             log_posterior=relabelling.log_posterior,
             labels=relabelling.labels,
             keep=relabelling.keep,
@@ -64,13 +64,13 @@ def announce_e_step(trainer: Trainer, number: int, corpus: Corpus, relabelling: 
             trainer.control = control
 
 
-def write_changes(folder: Path, number: int, corpus: Corpus, relabelling: Relabelling) -> None:
+def write_changes(folder: Path, number: int, table: ExampleTable, relabelling: Relabelling) -> None:
     """Write a random sample of the labels that an E-step would change, in the part of a run that is never uploaded."""
     rows, evidence, posterior, earlier, proposed, _, stands, keep = relabelling
     differing = np.flatnonzero((proposed != earlier) & (proposed != UNKNOWN))
     shown = np.sort(np.random.default_rng(number).permutation(differing)[:CHANGES_SHOWN])
     changes = []
-    for at, example in zip(shown, corpus.take(rows[shown]), strict=True):
+    for at, example in zip(shown, table.take(rows[shown]), strict=True):
         outcome = "the earlier label stands" if stands[at] else "changed"
         outcome += ", and is trained on" if keep[at] else ", and is not trained on"
         scores = evidence.log_prior[at], evidence.log_likelihood[at], posterior[at]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from accelerate.utils import gather_object
 
-from ..data.corpus import Corpus, RowIndices
+from ..data.table import ExampleTable, RowIndices
 from ..linking.candidates import Candidates, Mask
 from ..linking.evidence import Pruning, Scorer, apply_scorer, prior_and_choices
 from ..linking.posterior import Scores
@@ -48,7 +48,7 @@ class EStep:
 
     def score(
         self,
-        corpus: Corpus,
+        table: ExampleTable,
         rows: RowIndices,
         known: Mask,
         *,
@@ -61,9 +61,9 @@ class EStep:
         """The evidence on some examples.
 
         Args:
-            corpus: The examples.
+            table: The examples.
             rows: Those to score, in rising order.
-            known: For every example of `corpus`, whether the prior may see its given link.
+            known: For every example of `table`, whether the prior may see its given link.
             prune: Whether to skip the candidates that cannot matter.
             description: The title of the progress bar, or None for no bar.
             parts_folder: Keeps the finished parts, which are taken from there if the same step runs again.
@@ -73,7 +73,7 @@ class EStep:
         args, part_size = self.args, self.args.e_step_part_size
         settings = f"{args.prior}, top {args.prune_top_k}, mass {args.prune_mass}"
         store = PartStore(parts_folder, settings, self.inference.accelerator)
-        nothing = np.zeros((0, corpus.window + 2), dtype=np.float32)
+        nothing = np.zeros((0, table.window + 2), dtype=np.float32)
         if not len(rows):
             return Evidence(nothing, nothing)
         parts = []
@@ -86,14 +86,14 @@ class EStep:
 
             # Before the rows are cut into parts, whose size must not change what a prior sees.
             pruning = Pruning(args.prune_top_k, args.prune_mass) if prune else None
-            log_prior, wanted = self._prior(corpus, rows, known, pruning)
+            log_prior, wanted = self._prior(table, rows, known, pruning)
             for number, start in enumerate(range(0, len(rows), part_size)):
                 cut = slice(start, start + part_size)
                 part = rows[cut]
                 if saved := store.load(number, part):
                     evidence = Evidence(**saved)
                 else:
-                    scores = self._score_part(corpus, part, known, wanted[cut], scorer, report_progress)
+                    scores = self._score_part(table, part, known, wanted[cut], scorer, report_progress)
                     evidence = Evidence(log_prior[cut], scores)
                     store.save(number, part, evidence._asdict())
                 parts.append(evidence)
@@ -101,13 +101,13 @@ class EStep:
                 on_batch()
         return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def candidates(self, corpus: Corpus, rows: RowIndices, known: Mask) -> Candidates:
+    def candidates(self, table: ExampleTable, rows: RowIndices, known: Mask) -> Candidates:
         """The examples at `rows` as a prior is given them. The arguments are as for `score`."""
-        return corpus.candidates(rows, known, new_thread=bool(self.args.new_thread_candidate))
+        return table.candidates(rows, known, new_thread=bool(self.args.new_thread_candidate))
 
     def _score_part(
         self,
-        corpus: Corpus,
+        table: ExampleTable,
         rows: RowIndices,
         known: Mask,
         wanted: Mask,
@@ -123,14 +123,14 @@ class EStep:
             local = work  # every rank must run the model equally often, which it does on the same examples
         else:
             # Each rank gets a stretch of equal cost: all finish together, and neighbours can share their work.
-            cost = corpus.lengths[rows[work]] * wanted[work].sum(axis=1)
+            cost = table.lengths[rows[work]] * wanted[work].sum(axis=1)
             share_before = (np.cumsum(cost) - cost / 2) / max(cost.sum(), 1)
             local = work[(share_before * self._world_size).astype(int) == self._rank]
 
-        scores: Scores = np.zeros((0, corpus.window + 2))
+        scores: Scores = np.zeros((0, table.window + 2))
         if len(local) or keeps_step:
-            chat = partial(corpus.surrounding_chat, rows[local], known)
-            batch = Candidates(corpus.take(rows[local]), wanted[local], chat, report_progress)
+            chat = partial(table.surrounding_chat, rows[local], known)
+            batch = Candidates(table.take(rows[local]), wanted[local], chat, report_progress)
             scores = apply_scorer(scorer, self.inference.model, self.inference.processor, batch)
 
         log_likelihood = np.full(wanted.shape, np.nan, dtype=np.float32)
@@ -138,11 +138,13 @@ class EStep:
             log_likelihood[positions] = values
         return log_likelihood
 
-    def _prior(self, corpus: Corpus, rows: RowIndices, known: Mask, pruning: Pruning | None) -> tuple[Scores, Mask]:
+    def _prior(
+        self, table: ExampleTable, rows: RowIndices, known: Mask, pruning: Pruning | None
+    ) -> tuple[Scores, Mask]:
         """The log-prior of `rows`, and the candidates to score."""
         local = []
         for start in range(0, len(rows), PRIOR_BLOCK)[self._rank :: self._world_size]:
-            batch = self.candidates(corpus, rows[start : start + PRIOR_BLOCK], known)
+            batch = self.candidates(table, rows[start : start + PRIOR_BLOCK], known)
             local.append((start, *prior_and_choices(self.plugins.prior, batch, pruning)))
         _, priors, masks = zip(*sorted(gather_object(local), key=lambda block: block[0]), strict=True)
         return np.concatenate(priors), np.concatenate(masks)

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
 from ..data.sampling import shard_for_round
+from ..data.table import UNKNOWN, ExampleTable, Labels, RowIndices
 from ..linking.candidates import Mask, apply_prior
 from ..linking.posterior import Scores
 from ..runs.state import EMState, Record
 from .e_step import EStep
-from .plugins import StructuralPrior
+from .plugins import PriorFromParser
 from .selection import ENOUGH_LINKS, has_choice, is_correct, most_probable
 from .validation import Validation
 
@@ -26,15 +26,15 @@ LEAST_AGREEMENT = 0.4
 # Without links, a lead of so many nats overturns a label: in the likelihood, or with a fixed alpha in the posterior.
 CLEAR_LEAD, MORE_THAN_A_TIE = math.log(10), 0.3
 
-Rule = Callable[[EStep, Corpus, RowIndices, Mask], Labels]
+Rule = Callable[[EStep, ExampleTable, RowIndices, Mask], Labels]
 
 
 class LabelCheck:
-    """Guards the labels of `corpus`, whose given links the prior sees where `known`. `shard_of` a round is its rows."""
+    """Guards the labels of `table`, whose given links the prior sees where `known`. `shard_of` a round is its rows."""
 
-    def __init__(self, e_step: EStep, corpus: Corpus, known: Mask, shard_of: Callable[[int], RowIndices]) -> None:
+    def __init__(self, e_step: EStep, table: ExampleTable, known: Mask, shard_of: Callable[[int], RowIndices]) -> None:
         self.e_step, self.args = e_step, e_step.args
-        self.corpus, self.known, self.shard_of = corpus, known, shard_of
+        self.table, self.known, self.shard_of = table, known, shard_of
         # A plug-in, drawn labels and soft labels are meant to depart from the first labels. Only links overrule them.
         self._is_plain_em = self.args.hard_em and not self.args.soft_em and not e_step.plugins.custom
 
@@ -44,14 +44,14 @@ class LabelCheck:
         A validation example whose link is hidden has a first label of its own. One whose link is given has only that
         link, so the rule that labelled the training examples is run on it.
         """
-        corpus, rows, known = validation
-        linked = np.flatnonzero(corpus.has_gold[rows])
-        hidden = linked[~corpus.is_given[rows[linked]]]
-        rule = self._rule_behind(self.corpus, np.flatnonzero(~self.corpus.is_given), self.known)
-        if len(hidden) >= ENOUGH_LINKS and self._rule_behind(corpus, rows[hidden], known) is rule:
-            judged, first_labels = hidden, corpus.first_labels[rows[hidden]]
+        table, rows, known = validation
+        linked = np.flatnonzero(table.has_gold[rows])
+        hidden = linked[~table.is_given[rows[linked]]]
+        rule = self._rule_behind(self.table, np.flatnonzero(~self.table.is_given), self.known)
+        if len(hidden) >= ENOUGH_LINKS and self._rule_behind(table, rows[hidden], known) is rule:
+            judged, first_labels = hidden, table.first_labels[rows[hidden]]
         elif rule is not None:
-            judged, first_labels = linked, rule(self.e_step, corpus, rows[linked], known)
+            judged, first_labels = linked, rule(self.e_step, table, rows[linked], known)
         else:
             return {}
         return {
@@ -59,12 +59,12 @@ class LabelCheck:
             "eval_e_step_accuracy": 100 * float(is_correct(e_step_labels, gold)[judged].mean()),
         }
 
-    def _rule_behind(self, corpus: Corpus, rows: RowIndices, known: Mask) -> Rule | None:
+    def _rule_behind(self, table: ExampleTable, rows: RowIndices, known: Mask) -> Rule | None:
         """The rule that made the first labels of `rows`, or None if they came from elsewhere, such as the user."""
         rows = shard_for_round(rows, EXAMPLES_TO_TELL, 1, seed=0)
         agreement: dict[Rule, float] = {}
         for rule in (_no_label, _previous_message, _parser):
-            agreement[rule] = float(np.mean(rule(self.e_step, corpus, rows, known) == corpus.first_labels[rows]))
+            agreement[rule] = float(np.mean(rule(self.e_step, table, rows, known) == table.first_labels[rows]))
             if agreement[rule] == 1:  # which may spare parsing the chat
                 break
         closest = max(agreement, key=agreement.__getitem__)
@@ -129,17 +129,17 @@ def _e_step_accuracy(state: EMState) -> float | None:
     return state.rounds[-1].get("eval_e_step_accuracy") if state.rounds else None
 
 
-def _no_label(e_step: EStep, corpus: Corpus, rows: RowIndices, known: Mask) -> Labels:
+def _no_label(e_step: EStep, table: ExampleTable, rows: RowIndices, known: Mask) -> Labels:
     return np.full(len(rows), UNKNOWN, dtype=np.int16)
 
 
-def _previous_message(e_step: EStep, corpus: Corpus, rows: RowIndices, known: Mask) -> Labels:
-    return (corpus.context_sizes[rows] - 1).astype(np.int16)
+def _previous_message(e_step: EStep, table: ExampleTable, rows: RowIndices, known: Mask) -> Labels:
+    return (table.context_sizes[rows] - 1).astype(np.int16)
 
 
-def _parser(e_step: EStep, corpus: Corpus, rows: RowIndices, known: Mask) -> Labels:
-    batch = corpus.candidates(rows, known, new_thread=True)  # whatever the E-step's candidates are
-    return most_probable(apply_prior(StructuralPrior(e_step.inference.processor), batch))
+def _parser(e_step: EStep, table: ExampleTable, rows: RowIndices, known: Mask) -> Labels:
+    batch = table.candidates(rows, known, new_thread=True)  # whatever the E-step's candidates are
+    return most_probable(apply_prior(PriorFromParser(e_step.inference.processor), batch))
 
 
 def _agreement_beyond_chance(posterior: Scores, labels: Labels) -> float | None:

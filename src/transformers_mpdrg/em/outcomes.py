@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.windows import OUTSIDE_WINDOW
-from ..data.corpus import UNKNOWN, Labels, RowIndices
+from ..data.table import UNKNOWN, Labels, RowIndices
 from ..linking.candidates import Mask
 from ..linking.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
 from ..metrics.bootstrap import mean_interval

@@ -16,8 +16,8 @@ import torch
 from accelerate.utils import gather_object
 
 from ..core.errors import InputError
-from ..data.corpus import TableCandidates
 from ..data.parsed import ParserPrior
+from ..data.table import TableCandidates
 from ..linking.candidates import Candidates, Prior
 from ..linking.evidence import Scorer, uniform_prior
 from ..linking.parser import DiscourseParser
@@ -32,7 +32,7 @@ from .selection import Selector, TopShare
 logger = logging.getLogger(__name__)
 
 
-class StructuralPrior:
+class PriorFromParser:
     """The parser's belief, from names, timing and turn-taking in the chat around each example."""
 
     ranks_outside_window = True
@@ -103,7 +103,7 @@ def resolve_plugins(
     digests = gather_object([digests])[0]  # a plug-in may hold its own rank or device
 
     if prior is None:
-        prior = StructuralPrior(inference.processor) if args.prior == "structure" else uniform_prior
+        prior = PriorFromParser(inference.processor) if args.prior == "structure" else uniform_prior
     if scorer is None:
         scorer = ModelLikelihood(args.e_step_token_budget)
     elif isinstance(scorer, str | os.PathLike):

@@ -25,8 +25,8 @@ class ResumableRounds:
         rounds, args, inference = self.rounds, self.rounds.args, self.rounds.e_step.inference
         config, stage = inference.model.config, zero_stage(inference.accelerator)
         return {
-            "number_of_examples": len(rounds.corpus),
-            "data_fingerprint": rounds.corpus.fingerprint,
+            "number_of_examples": len(rounds.table),
+            "data_fingerprint": rounds.table.fingerprint,
             "number_of_held_out_links": len(rounds.held_out),
             "shard_size": rounds.shard_size,
             "m_step_size": rounds.m_step_size,

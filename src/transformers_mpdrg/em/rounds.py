@@ -10,9 +10,9 @@ from accelerate.utils import gather_object
 from ..core.errors import InputError
 from ..core.priors import prior_defaults
 from ..core.windows import OUTSIDE_WINDOW
-from ..data.corpus import UNKNOWN, Corpus, Labels, RowIndices
 from ..data.echo import copying_levels, measure_copying
 from ..data.sampling import order_in_runs, pair_sizes, shard_for_round, shuffled_runs, training_order
+from ..data.table import UNKNOWN, ExampleTable, Labels, RowIndices
 from ..linking.candidates import Mask
 from ..linking.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
 from ..runs.state import EMState, Record
@@ -75,24 +75,24 @@ class Rounds:
     Without validation data, some given links may be held out as such.
     """
 
-    def __init__(self, corpus: Corpus, e_step: EStep, *, has_validation: bool) -> None:
-        self.corpus, self.e_step = corpus, e_step
+    def __init__(self, table: ExampleTable, e_step: EStep, *, has_validation: bool) -> None:
+        self.table, self.e_step = table, e_step
         self.args = args = e_step.args
         self.plugins, self.processor = e_step.plugins, e_step.inference.processor
         self.new_thread = bool(args.new_thread_candidate)
         self._fits_weight = args.likelihood_weight is None and prior_defaults(args.prior).is_informative
         self.held_out = np.zeros(0, dtype=np.int64) if has_validation else self._hold_out_links()
-        self.known = corpus.is_given.copy()
+        self.known = table.is_given.copy()
         self.known[self.held_out] = False
-        self.label_check = LabelCheck(e_step, corpus, self.known, self._shard)
+        self.label_check = LabelCheck(e_step, table, self.known, self._shard)
 
-        labelled = can_train_on(corpus.first_labels, self.new_thread)
+        labelled = can_train_on(table.first_labels, self.new_thread)
         if not labelled.any():
             raise InputError(
                 "No example has an addressee in its window to start from. "
                 "Give `make_examples` first_labels='previous', or a larger window."
             )
-        in_pool = labelled | (~corpus.is_given & args.do_e_step)
+        in_pool = labelled | (~table.is_given & args.do_e_step)
         in_pool[self.held_out] = False
         self.pool = np.flatnonzero(in_pool)
         self.shard_size = min(args.shard_size or len(self.pool), len(self.pool))
@@ -103,14 +103,14 @@ class Rounds:
     def first_state(self) -> EMState:
         """The state before round 1."""
         alpha = self.args.alpha or ALPHA_WITHOUT_LINKS
-        return EMState(labels=self.corpus.first_labels.copy(), selected=self.pool[:0], alpha=alpha)
+        return EMState(labels=self.table.first_labels.copy(), selected=self.pool[:0], alpha=alpha)
 
     def begin(self, number: int, parts_folder: Path | None) -> RoundStart:
         """Label and select for a round, from 1, and add its record. Given links stay, and are always selected."""
-        corpus, state = self.corpus, self.state
+        table, state = self.table, self.state
         shard = self._shard(number)
-        is_latent = ~corpus.is_given[shard]
-        confidence = np.where(is_latent, corpus.first_confidence[shard], 1.0)
+        is_latent = ~table.is_given[shard]
+        confidence = np.where(is_latent, table.first_confidence[shard], 1.0)
         keep = can_train_on(state.labels[shard], self.new_thread)
         record: Record = {"round": number, "alpha": 1.0, "labels_changed": 0.0, "marginal_log_likelihood": None}
 
@@ -127,14 +127,14 @@ class Rounds:
         state.selected = shard[keep]
         if not keep.any():
             logger.warning(f"Round {number} selected nothing, so it trains on the first labels. Raise the window.")
-            state.selected = self.pool[can_train_on(corpus.first_labels[self.pool], self.new_thread)]
-            state.labels[state.selected] = corpus.first_labels[state.selected]
+            state.selected = self.pool[can_train_on(table.first_labels[self.pool], self.new_thread)]
+            state.labels[state.selected] = table.first_labels[state.selected]
         state.weights = self._soft_labels(relabelling) if self.args.soft_em and relabelling else None
         record["examples"] = len(shard)
         record["selected"] = len(state.selected)
         record["mean_confidence"] = _mean(confidence[is_latent])
         for name, rows in (("shard", np.union1d(shard, state.selected)), ("selected", state.selected)):
-            record |= {f"{name}_{key}": value for key, value in measure_copying(corpus, rows, state.labels).items()}
+            record |= {f"{name}_{key}": value for key, value in measure_copying(table, rows, state.labels).items()}
         state.rounds.append(record | self._accuracy_of_labels(shard[is_latent & keep]))
         return RoundStart(shard, confidence, relabelling)
 
@@ -142,12 +142,12 @@ class Rounds:
         """The E-step: equation 4 of the paper, and then the choice of what to train on."""
         state, weight = self.state, self.processor.likelihood_weight
         evidence = self.e_step.score(
-            self.corpus, rows, self.known, prune=True, description=f"E-step {number}", parts_folder=parts_folder
+            self.table, rows, self.known, prune=True, description=f"E-step {number}", parts_folder=parts_folder
         )
         _report_failures(evidence, number)
         posterior = log_posterior(evidence.log_prior, evidence.log_likelihood, weight)
         alpha = self._alpha_for(len(rows))
-        strata = self._strata(self.corpus, rows, posterior)
+        strata = self._strata(self.table, rows, posterior)
         proposed, keep = apply_selector(self.plugins.selector, posterior, alpha, self._rng(number, "labels"), strata)
 
         earlier, scored = state.labels[rows], proposed != UNKNOWN
@@ -171,18 +171,18 @@ class Rounds:
     def _soft_labels(self, relabelling: Relabelling) -> Scores:
         """For soft EM, each selected example's weights [window + 2]. A label that is given or stands has them all."""
         selected = self.state.selected
-        weights = np.eye(self.corpus.window + 2, dtype=np.float32)[self.state.labels[selected]]
+        weights = np.eye(self.table.window + 2, dtype=np.float32)[self.state.labels[selected]]
         is_soft = relabelling.keep & ~relabelling.stands
         posterior = relabelling.log_posterior[is_soft]
         posterior[:, OUTSIDE_WINDOW] = -np.inf  # no model can be shown that addressee
         weights[np.searchsorted(selected, relabelling.rows[is_soft])] = np.exp(posterior - log_sum(posterior))
         return weights
 
-    def _strata(self, corpus: Corpus, rows: RowIndices, posterior: Scores) -> Strata | None:
+    def _strata(self, table: ExampleTable, rows: RowIndices, posterior: Scores) -> Strata | None:
         if not self.args.stratify_selection or "selector" in self.plugins.custom:
             return None
         own_rows = np.array_split(rows, self.args.world_size)[self.args.process_index]
-        return stratify(posterior, np.concatenate(gather_object([copying_levels(corpus, own_rows)])))
+        return stratify(posterior, np.concatenate(gather_object([copying_levels(table, own_rows)])))
 
     def _alpha_for(self, examples: int) -> float:
         """Alpha, raised so that the round has enough distinct examples."""
@@ -201,7 +201,7 @@ class Rounds:
             return
         scored = np.flatnonzero(relabelling.labels != UNKNOWN)
         some = shard_for_round(scored, MOST_EXAMPLES_FOR_PRIOR, number, self._data_seed)
-        batch = self.e_step.candidates(self.corpus, relabelling.rows[some], self.known)
+        batch = self.e_step.candidates(self.table, relabelling.rows[some], self.known)
         rng = self._rng(number, "prior")
         self.plugins.prior.update(batch, relabelling.log_posterior[some], relabelling.keep[some], rng)
 
@@ -215,12 +215,12 @@ class Rounds:
         if not args.do_e_step:
             return
         posterior = log_posterior(scored.log_prior, scored.log_likelihood, self.processor.likelihood_weight)
-        if not self.corpus.is_given.all():
+        if not self.table.is_given.all():
             self.state.rounds[-1] |= self.label_check.measure(validation, labeller(posterior), gold)
         if args.alpha is not None:
             return
         rng = self._rng(len(self.state.rounds), "alpha")
-        strata = self._strata(validation.corpus, validation.rows, posterior)
+        strata = self._strata(validation.table, validation.rows, posterior)
         share = fit_alpha(self.plugins.selector, posterior, gold, args.alpha_target, rng, strata)
         if share is None:
             return
@@ -239,16 +239,16 @@ class Rounds:
         rng = np.random.default_rng([self._data_seed, len(self.state.rounds), *b"order"])
         if self.processor.is_matcher:
             return order_in_runs(len(selected), self.m_step_size, rng)
-        lengths = self.corpus.lengths[selected]
+        lengths = self.table.lengths[selected]
         if self.processor.backbone.reads_only_addressee:
-            lengths = pair_sizes(*self.corpus.pair_lengths(selected, self.state.labels[selected]))
+            lengths = pair_sizes(*self.table.pair_lengths(selected, self.state.labels[selected]))
         return training_order(lengths, self.m_step_size, self.batch_size, rng)
 
     def _hold_out_links(self) -> RowIndices:
         args = self.args
-        given = np.flatnonzero(self.corpus.is_given)
+        given = np.flatnonzero(self.table.is_given)
         count = min(int(HELD_OUT_SHARE * len(given)), MOST_HELD_OUT)
-        relabels = args.do_e_step and len(given) < len(self.corpus)
+        relabels = args.do_e_step and len(given) < len(self.table)
         has_use_for_them = self._fits_weight or args.alpha is None or args.keep_better_labels
         if count < ENOUGH_LINKS or not relabels or not has_use_for_them:
             return given[:0]
@@ -257,10 +257,10 @@ class Rounds:
 
     def _accuracy_of_labels(self, rows: RowIndices) -> Record:
         """How many of the predicted labels being trained on are right, where hidden links can tell."""
-        rows = rows[self.corpus.has_gold[rows]]
+        rows = rows[self.table.has_gold[rows]]
         if not len(rows):
             return {}
-        correct = is_correct(self.state.labels[rows], self.corpus.gold(rows))
+        correct = is_correct(self.state.labels[rows], self.table.gold(rows))
         return {"selected_accuracy": 100 * float(correct.mean())}
 
     def _shard(self, number: int) -> RowIndices:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..core.errors import InputError
 from ..core.windows import NEW_THREAD, OUTSIDE_WINDOW
-from ..data.corpus import UNKNOWN, Labels, RowIndices
+from ..data.table import UNKNOWN, Labels, RowIndices
 from ..linking.candidates import Mask
 from ..linking.posterior import Scores, log_posterior, log_sum
 

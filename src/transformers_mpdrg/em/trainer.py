@@ -19,7 +19,7 @@ from transformers.trainer_utils import IntervalStrategy, TrainOutput
 from ..core.errors import InputError
 from ..core.priors import resolve_likelihood_weight
 from ..data.batches import ADDRESSEE_WEIGHTS, ExampleCollator, RoundView, SoftCollator
-from ..data.corpus import Corpus
+from ..data.table import ExampleTable
 from ..linking.candidates import Prior
 from ..linking.evidence import Scorer
 from ..models.kernels import training_kernels
@@ -139,14 +139,14 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         if args.push_to_hub:
             self.publisher.check_privacy()
         if train_dataset is not None:
-            self._prepare_rounds(Corpus(train_dataset, "train_dataset"))
+            self._prepare_rounds(ExampleTable(train_dataset, "train_dataset"))
 
-    def _prepare_rounds(self, corpus: Corpus) -> None:
+    def _prepare_rounds(self, table: ExampleTable) -> None:
         args, processor = self.args, self.processing_class
-        processor.window, processor.new_thread_candidate = corpus.window, args.new_thread_candidate
-        self.rounds = rounds = Rounds(corpus, self.e_step, has_validation=bool(self.validation_sets))
+        processor.window, processor.new_thread_candidate = table.window, args.new_thread_candidate
+        self.rounds = rounds = Rounds(table, self.e_step, has_validation=bool(self.validation_sets))
         if len(rounds.held_out):
-            self.validation_sets = {"": Validation(corpus, rounds.held_out, rounds.known)}
+            self.validation_sets = {"": Validation(table, rounds.held_out, rounds.known)}
         self.store = CheckpointStore(args, self.accelerator, ResumableRounds(rounds))
         scratch = Path(args.output_dir, SCRATCH_FOLDER, str(args.process_index))
         self.train_dataset = RoundView(rounds.m_step_size, scratch)
@@ -210,13 +210,13 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
             record["e_step_seconds"] = round(time.perf_counter() - started, 2)
             self.log({f"em_{name}": value for name, value in record.items() if value is not None})
             if self.args.should_save:
-                write_labels(Path(self.args.output_dir), rounds.corpus, state, start.shard, start.confidence)
+                write_labels(Path(self.args.output_dir), rounds.table, state, start.shard, start.confidence)
                 if start.relabelling:
-                    write_changes(Path(self.args.output_dir), number, rounds.corpus, start.relabelling)
+                    write_changes(Path(self.args.output_dir), number, rounds.table, start.relabelling)
             if start.relabelling:
-                announce_e_step(self, number, rounds.corpus, start.relabelling)
+                announce_e_step(self, number, rounds.table, start.relabelling)
         labels, weights = state.labels[state.selected], state.weights if self.args.soft_em else None
-        self.train_dataset.fill(rounds.corpus, state.selected, labels, rounds.training_order(), weights)
+        self.train_dataset.fill(rounds.table, state.selected, labels, rounds.training_order(), weights)
 
     def _write_history(self) -> None:
         if self.args.should_save:
@@ -308,7 +308,7 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
             scored = self.evaluator.score(validation)
             if update_em_state and position == 0:
                 self.rounds.learn_from_validation(validation, scored, self.evaluator.label)
-            measured = self.evaluator.measure(validation.corpus, validation.rows, scored, **settings).metrics
+            measured = self.evaluator.measure(validation.table, validation.rows, scored, **settings).metrics
             if position == 0:
                 metrics |= _prefixed(metric_key_prefix, measured)
             if name:
@@ -415,8 +415,8 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         if self.train_dataset is None:
             return training_card(self.history, {}, settings, metrics, **details)
         settings["total_batch_size"] = self.rounds.batch_size
-        data = summary.card_data(self.rounds.corpus, len(self.validation.rows) if self.validation else 0)
-        examples = summary.card_examples(self.rounds.corpus, self.rounds.state.labels, self.args.card_examples)
+        data = summary.card_data(self.rounds.table, len(self.validation.rows) if self.validation else 0)
+        examples = summary.card_examples(self.rounds.table, self.rounds.state.labels, self.args.card_examples)
         return training_card(self.history, data, settings, metrics, examples, **details)
 
     def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:

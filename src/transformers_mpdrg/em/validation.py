@@ -10,8 +10,8 @@ from datasets import Dataset
 from transformers import EvalPrediction, Seq2SeqTrainer
 
 from ..data.batches import labelled_examples
-from ..data.corpus import Corpus, Labels, RowIndices
 from ..data.sampling import shard_for_round
+from ..data.table import ExampleTable, Labels, RowIndices
 from ..linking.candidates import Mask
 from ..linking.posterior import Scores, log_posterior
 from ..metrics.responses import is_echo, response_metrics
@@ -24,22 +24,22 @@ logger = logging.getLogger(__name__)
 
 
 class Validation(NamedTuple):
-    """The `rows` of `corpus` to validate on, and for each example whether its given link is `known` to the prior."""
+    """The `rows` of `table` to validate on, and for each example whether its given link is `known` to the prior."""
 
-    corpus: Corpus
+    table: ExampleTable
     rows: RowIndices
     known: Mask
 
     @classmethod
     def of(cls, examples: Dataset, name: str, limit: int | None) -> "Validation":
         """At most `limit` of `examples`, those with given links first, and the same in every run."""
-        corpus = Corpus(examples, name)
-        limit = limit or len(corpus)
-        rows = shard_for_round(np.flatnonzero(corpus.has_gold), limit, 1, seed=0)
+        table = ExampleTable(examples, name)
+        limit = limit or len(table)
+        rows = shard_for_round(np.flatnonzero(table.has_gold), limit, 1, seed=0)
         if len(rows) < limit:
-            unlinked = shard_for_round(np.flatnonzero(~corpus.has_gold), limit - len(rows), 1, seed=0)
+            unlinked = shard_for_round(np.flatnonzero(~table.has_gold), limit - len(rows), 1, seed=0)
             rows = np.union1d(rows, unlinked)
-        return cls(corpus, rows, known=np.zeros(len(corpus), dtype=bool))
+        return cls(table, rows, known=np.zeros(len(table), dtype=bool))
 
 
 def validation_sets(eval_dataset: Dataset | Mapping[str, Dataset], limit: int | None) -> dict[str, Validation]:
@@ -88,7 +88,7 @@ class Evaluator:
     def score(self, validation: Validation) -> ScoredExamples:
         """The evidence on every candidate of the validation examples, and their given links."""
         self._cast_for_full_eval()
-        corpus, rows, _ = validation
+        table, rows, _ = validation
         evidence = own = self.e_step.score(*validation, prune=False, description="Validation", on_batch=self._on_batch)
         if "scorer" in self.plugins.custom:  # the loss must still be that of the model, or it could not choose a round
             scorer = ModelLikelihood(self.args.e_step_token_budget)
@@ -97,9 +97,9 @@ class Evaluator:
             log_prior=evidence.log_prior,
             log_likelihood=evidence.log_likelihood,
             model_log_likelihood=own.log_likelihood,
-            gold=corpus.gold(rows),
-            tokens=self._response_lengths(corpus, rows),
-            context_sizes=corpus.context_sizes[rows],
+            gold=table.gold(rows),
+            tokens=self._response_lengths(table, rows),
+            context_sizes=table.context_sizes[rows],
         )
 
     def posterior(self, scored: ScoredExamples) -> Scores:
@@ -112,7 +112,7 @@ class Evaluator:
             return most_probable(posterior)
         return apply_selector(self.plugins.selector, posterior, 1.0, np.random.default_rng(self.args.seed))[0]
 
-    def measure(self, corpus: Corpus, rows: RowIndices, scored: ScoredExamples, **settings: object) -> Prediction:
+    def measure(self, table: ExampleTable, rows: RowIndices, scored: ScoredExamples, **settings: object) -> Prediction:
         """The metrics of some scored examples, with their replies if the arguments ask for them."""
         weight = self.inference.processor.likelihood_weight
         values = outcomes(scored, weight, self.label)
@@ -124,8 +124,8 @@ class Evaluator:
         replies: list[str] = []
         references: list[str] = []
         if self.args.predict_with_generate and not self.args.prediction_loss_only and len(rows):
-            replies = self._generate(corpus, rows, addressees, settings)
-            answered = corpus.take(rows, "response", "messages")
+            replies = self._generate(table, rows, addressees, settings)
+            answered = table.take(rows, "response", "messages")
             references = [example["response"] for example in answered]
             addressed = [example["messages"][at]["text"] for example, at in zip(answered, addressees, strict=True)]
             metrics["echo"] = 100 * float(np.mean(list(map(is_echo, replies, addressed))))
@@ -139,35 +139,37 @@ class Evaluator:
             last_batch = {"compute_result": True} if self.args.batch_eval_metrics else {}
             metrics |= self.trainer.compute_metrics(EvalPrediction(replies, references), **last_batch)
         elif self.trainer.compute_metrics:
-            metrics |= self._metrics_of_logits(labelled_examples(corpus, rows, addressees))
-        examples = corpus.examples.select(rows[: len(replies)], keep_in_memory=True)
+            metrics |= self._metrics_of_logits(labelled_examples(table, rows, addressees))
+        examples = table.examples.select(rows[: len(replies)], keep_in_memory=True)
         return Prediction(replies, references, metrics, examples, values)
 
     def predict(self, test_dataset: Dataset, *, linked_only: bool, **settings: object) -> Prediction:
         """The work of `EMTrainer.predict`, whose arguments these are."""
-        corpus, rows, known = Validation.of(test_dataset, "test_dataset", limit=None)
-        is_measured = corpus.has_gold if corpus.has_gold.any() else np.ones(len(corpus), dtype=bool)
+        table, rows, known = Validation.of(test_dataset, "test_dataset", limit=None)
+        is_measured = table.has_gold if table.has_gold.any() else np.ones(len(table), dtype=bool)
         if linked_only:
             rows = rows[is_measured]
-        scored = self.score(Validation(corpus, rows, known))
+        scored = self.score(Validation(table, rows, known))
         measured = np.flatnonzero(is_measured[rows])
-        prediction = self.measure(corpus, rows[measured], scored.take(measured), **settings)
+        prediction = self.measure(table, rows[measured], scored.take(measured), **settings)
 
-        in_input_order = np.full((len(corpus), corpus.window + 2), np.nan)
-        in_input_order[corpus.order[rows]] = self.posterior(scored)
+        in_input_order = np.full((len(table), table.window + 2), np.nan)
+        in_input_order[table.order[rows]] = self.posterior(scored)
         prediction.addressees = self.label(in_input_order)
         prediction.posteriors = np.exp(in_input_order)
         return prediction
 
-    def _response_lengths(self, corpus: Corpus, rows: RowIndices) -> np.ndarray:
+    def _response_lengths(self, table: ExampleTable, rows: RowIndices) -> np.ndarray:
         processor, part_size = self.inference.processor, self.args.e_step_part_size
-        parts = (corpus.take(rows[start : start + part_size]) for start in range(0, len(rows), part_size))
+        parts = (table.take(rows[start : start + part_size]) for start in range(0, len(rows), part_size))
         return np.array([len(processor.encode(example, [0]).response) for part in parts for example in part])
 
-    def _generate(self, corpus: Corpus, rows: RowIndices, addressees: Labels, settings: dict[str, object]) -> list[str]:
+    def _generate(
+        self, table: ExampleTable, rows: RowIndices, addressees: Labels, settings: dict[str, object]
+    ) -> list[str]:
         from_args = {"max_length": self.args.generation_max_length, "num_beams": self.args.generation_num_beams}
         settings = {name: value for name, value in from_args.items() if value} | settings
-        return self.inference.generate(corpus, rows, addressees.tolist(), self._on_batch, **settings)
+        return self.inference.generate(table, rows, addressees.tolist(), self._on_batch, **settings)
 
     def _metrics_of_logits(self, examples: Dataset) -> dict[str, float]:
         """`compute_metrics` through Trainer's own loop, which honours all its arguments on batches and memory."""

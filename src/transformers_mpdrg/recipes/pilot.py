@@ -205,7 +205,7 @@ def _ask_the_prior(trainer: EMTrainer) -> None:
     if trainer.args.prior != "structure":
         return
     rounds, parser = trainer.rounds, DiscourseParser(trainer.processing_class.structure)
-    scored = [(rounds.corpus, rounds.pool, rounds.known)] if trainer.args.do_e_step else []
+    scored = [(rounds.table, rounds.pool, rounds.known)] if trainer.args.do_e_step else []
     for table, rows, known in (*scored, *trainer.validation_sets.values()):
         ParserPrior.of(table, parser, known).at(rows)
 

@@ -8,9 +8,9 @@ import numpy as np
 from datasets import Dataset
 from transformers import TrainerCallback
 
-from ..data.corpus import Corpus, RowIndices
 from ..data.examples import make_examples
 from ..data.sampling import shard_for_round, shuffled_runs
+from ..data.table import ExampleTable, RowIndices
 from ..em.rounds import Rounds
 from ..em.selection import can_train_on
 from ..em.trainer import EMTrainer
@@ -38,7 +38,7 @@ def sample_examples(chat: Dataset, options: Mapping[str, Any]) -> Sample:
 
 def longest_examples(examples: Dataset, count: int) -> Dataset:
     """The longest examples that a round can train on, and the longest that an E-step would score."""
-    table = Corpus(examples, "The chat")
+    table = ExampleTable(examples, "The chat")
     longest_first = np.argsort(-table.lengths, kind="stable")
     kinds = (table.first_labels >= 0, ~table.is_given)
     rows = np.union1d(*(longest_first[is_of_kind[longest_first]][:count] for is_of_kind in kinds))
@@ -65,7 +65,7 @@ def _neighbours(rows: RowIndices, count: int, full_count: int, seed: int) -> Row
 
 def _whole_batches(rounds: Rounds, full_shard: int, seed: int) -> RowIndices:
     """The examples of the first batches of a round of full size."""
-    labelled = rounds.pool[can_train_on(rounds.corpus.first_labels[rounds.pool], rounds.new_thread)]
+    labelled = rounds.pool[can_train_on(rounds.table.first_labels[rounds.pool], rounds.new_thread)]
     whole_round = copy(rounds)
     whole_round.state = rounds.first_state()
     whole_round.state.selected = selected = shard_for_round(labelled, full_shard, 1, seed)

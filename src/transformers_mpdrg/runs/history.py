@@ -10,7 +10,7 @@ import numpy as np
 from ..core.files import atomic_write
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..core.windows import parent_ids
-from ..data.corpus import UNKNOWN, Corpus, RowIndices
+from ..data.table import UNKNOWN, ExampleTable, RowIndices
 from ..linking.posterior import Scores
 from .state import EMState, Record
 
@@ -47,12 +47,12 @@ def read_history(folder: str | Path) -> dict[str, Any]:
     return history
 
 
-def write_labels(folder: Path, corpus: Corpus, state: EMState, shard: RowIndices, confidence: Scores) -> None:
+def write_labels(folder: Path, table: ExampleTable, state: EMState, shard: RowIndices, confidence: Scores) -> None:
     """Write the current round's labels as JSON Lines: ids and numbers, no chat text."""
     selected = np.isin(shard, state.selected)
     with atomic_write(folder / LABELS_FOLDER / f"round-{len(state.rounds):03}.jsonl") as file:
         for start in range(0, len(shard), ROWS_AT_A_TIME):
-            examples = corpus.take_ids(shard[start : start + ROWS_AT_A_TIME])
+            examples = table.take_ids(shard[start : start + ROWS_AT_A_TIME])
             for position, (conversation, message_id, context_ids) in enumerate(examples, start):
                 label = int(state.labels[shard[position]])
                 row = {
@@ -61,7 +61,7 @@ def write_labels(folder: Path, corpus: Corpus, state: EMState, shard: RowIndices
                     "addressee": None if label == UNKNOWN else label,
                     "reply_to": None if label == UNKNOWN else parent_ids(context_ids, label),
                     "confidence": _finite(round(float(confidence[position]), 6)),
-                    "given": bool(corpus.is_given[shard[position]]),
+                    "given": bool(table.is_given[shard[position]]),
                     "selected": bool(selected[position]),
                 }
                 file.write(json.dumps(row, ensure_ascii=False) + "\n")

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from transformers import PreTrainedModel, TrainingArguments
 
 from ..core.errors import InputError
-from ..data.corpus import Corpus, RowIndices
+from ..data.table import ExampleTable, RowIndices
 from ..models.processing import AddresseeProcessor
 from ..models.replies import generate_replies
 from .compat import has_deepspeed_engine, zero_stage
@@ -66,7 +66,7 @@ class Inference:
 
     def generate(
         self,
-        corpus: Corpus,
+        table: ExampleTable,
         rows: RowIndices,
         addressees: Sequence[int],
         on_batch: Callable[[], None] = lambda: None,
@@ -75,7 +75,7 @@ class Inference:
         """A reply for each of `rows`. Every rank gets them all.
 
         Args:
-            corpus: The examples.
+            table: The examples.
             rows: Those to answer.
             addressees: For each of `rows`, the position of the message to answer.
             on_batch: Called after each batch.
@@ -83,7 +83,7 @@ class Inference:
         """
         rank, world_size = self.accelerator.process_index, self.accelerator.num_processes
         batch_size = self.args.per_device_eval_batch_size
-        by_length = np.argsort(corpus.lengths[rows], kind="stable")
+        by_length = np.argsort(table.lengths[rows], kind="stable")
         # Padded with repeats, so that every rank generates equally often.
         padded = np.resize(by_length, math.ceil(len(rows) / world_size) * world_size)
         local = padded[rank::world_size]
@@ -95,7 +95,7 @@ class Inference:
             for start in range(0, len(local), batch_size):
                 batch = local[start : start + batch_size]
                 chosen = [[addressees[position]] for position in batch]
-                texts = generate_replies(self.model, self.processor, corpus.take(rows[batch]), chosen, **settings)
+                texts = generate_replies(self.model, self.processor, table.take(rows[batch]), chosen, **settings)
                 replies += zip(batch.tolist(), texts, strict=True)
                 bar.update(len(batch))
                 on_batch()

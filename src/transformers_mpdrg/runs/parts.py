@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from ..core.files import atomic_write
-from ..data.corpus import RowIndices
+from ..data.table import RowIndices
 
 Arrays = dict[str, np.ndarray]
 

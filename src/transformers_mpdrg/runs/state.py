@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..data.corpus import Labels, RowIndices
+from ..data.table import Labels, RowIndices
 from ..linking.posterior import Scores
 
 Record = dict[str, float | None]  # one round of `em_history.json`

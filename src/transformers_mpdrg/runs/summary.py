@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedModel, TrainerState, TrainingArguments
 
-from ..data.corpus import Corpus, Labels, conversation_numbers
+from ..data.table import ExampleTable, Labels, conversation_numbers
 from ..linking.candidates import Example
 from ..models.processing import AddresseeProcessor
 from . import lora
@@ -58,20 +58,20 @@ def card_settings(
     return {name: value for name, value in settings.items() if name not in NOT_FOR_THE_CARD}
 
 
-def card_data(corpus: Corpus, validation_examples: int) -> dict[str, int]:
+def card_data(table: ExampleTable, validation_examples: int) -> dict[str, int]:
     """The size of the data, by the card's titles."""
     return {
-        "Examples": len(corpus),
-        "Conversations": int(conversation_numbers(corpus.examples).max()) + 1,
-        "Examples with a given link": int(corpus.is_given.sum()),
+        "Examples": len(table),
+        "Conversations": int(conversation_numbers(table.examples).max()) + 1,
+        "Examples with a given link": int(table.is_given.sum()),
         "Validation examples": validation_examples,
     }
 
 
-def card_examples(corpus: Corpus, labels: Labels, count: int) -> list[Example]:
+def card_examples(table: ExampleTable, labels: Labels, count: int) -> list[Example]:
     """The first `count` examples whose label is in the window, each with that as its addressee."""
     rows = np.flatnonzero(labels >= 0)[:count]
-    examples = corpus.take(rows)
+    examples = table.take(rows)
     return [example | {"addressee": int(label)} for example, label in zip(examples, labels[rows], strict=True)]
 
 

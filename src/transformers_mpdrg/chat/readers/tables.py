@@ -184,7 +184,7 @@ class _Table:
         id_is_position = not id or _is_set(values.get("id_is_position"))
         is_private = _is_set(values.get("is_private"))
         if "is_private" not in keys and is_our_own(record):
-            # The first release wrote neither column.
+            # Release 1 wrote neither column.
             is_private, id_is_position = is_private_name(conversation), id in ("", str(self.positions[conversation]))
         if not id and "reply_to" in keys:
             # Links name the source's positions, which sorting would change.

@@ -37,7 +37,7 @@ def conversation_numbers(dataset: Dataset) -> RowIndices:
     return names.combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
 
 
-class Corpus:
+class ExampleTable:
     """Examples in the order in which they were written, whatever order they came in. Errors call them `name`."""
 
     def __init__(self, examples: Dataset, name: str) -> None:
@@ -167,7 +167,7 @@ class Corpus:
 class TableCandidates(Candidates):
     """A batch that knows where it comes from: the `rows` of `table`, with the links that are `known`."""
 
-    table: Corpus
+    table: ExampleTable
     rows: RowIndices
     known: Mask
 
