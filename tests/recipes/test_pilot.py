@@ -41,7 +41,7 @@ def clock(monkeypatch):
         monkeypatch.setattr(owner, name, charged)
 
     steps = itertools.count()
-    charge(EMTrainer, "training_step", lambda *_, **__: 20 if next(steps) else 2000)
+    charge(EMTrainer, "training_step", lambda trainer, model, batch, *_: len(batch["labels"]) if next(steps) else 2000)
     charge(ModelLikelihood, "__call__", lambda scorer, model, processor, batch: 3 * len(batch.examples))
     charge(Inference, "generate", lambda inference, table, rows, *_, **__: 2 * len(rows))
     charge(CheckpointStore, "saving", lambda *_: 30)
@@ -53,6 +53,7 @@ def clock(monkeypatch):
     [
         ["--shard_size=null", "--num_em_rounds=3", "--predict_with_generate", "--generation_max_length=6"],
         ["--shard_size=48", "--m_step_size=160", "--max_steps=25", "--eval_strategy=steps", "--eval_steps=7"],
+        ["--shard_size=128", "--num_em_rounds=3", "--soft_em", "--validation_share=0", "--save_strategy=no"],
     ],
 )
 def test_the_forecast_counts_all_that_the_full_run_spends(flags, clock, tmp_path, monkeypatch):
@@ -62,7 +63,7 @@ def test_the_forecast_counts_all_that_the_full_run_spends(flags, clock, tmp_path
         TINY, [f"--output_dir={tmp_path / 'run'}", "--window=3", "--prior=uniform", *flags]
     )
     result = pilot.run_pilot(settings, reading)
-    assert result.history["rounds"][-1]["examples"] <= 64
+    assert result.history["rounds"][-1]["examples"] <= 96
     clock.now = 0
     train(*build_options(settings), reading)
     assert result.forecast.seconds == pytest.approx(clock.now, rel=0.1)

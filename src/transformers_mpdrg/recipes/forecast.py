@@ -55,7 +55,7 @@ def training_phases(watch: Stopwatch, pilot: RoundSize, full: RoundSize, args: E
     rounds, laps = math.ceil(steps / full.steps), watch.laps
     # Round 1 has the full run's own batches. Its very first step also sets the optimizer up.
     first_step = fmean(watch.steps_by_round[0][1:] or watch.steps_by_round[0])
-    later_step = first_step
+    later_step = fmean(watch.steps_by_round[-1]) if args.soft_em else first_step  # a row for every candidate
     training = min(steps, full.steps) * first_step + max(steps - full.steps, 0) * later_step
     labelling = (laps["labelling"][0] + (rounds - 1) * laps["labelling"][-1]) * full.shard / pilot.shard
     evaluations, checkpoints = _evaluations_and_checkpoints(args, full, steps)
