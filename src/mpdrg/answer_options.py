@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from transformers_mpdrg.core.errors import InputError
 
-from .model_options import add_device_argument, decoding_options, load_pipeline, prepare_to_load
+from .model_options import add_device_argument, decoding_options, prepare_to_load
 from .options import reader_options
 
 if TYPE_CHECKING:
@@ -88,8 +88,12 @@ def read_chat_to_answer(args: argparse.Namespace) -> Iterator[Any]:
 def load_responder(args: argparse.Namespace) -> tuple["AnsweringPipeline", dict[str, Any]]:
     """The `multi-party-response` pipeline that the flags describe, and the options to call it with."""
     _check_reply_arguments(args)
+    from transformers import pipeline
+
+    from transformers_mpdrg import AddresseeProcessor, load_model
     from transformers_mpdrg.answers.prompts import SYSTEM_PROMPT
     from transformers_mpdrg.hub.files import PRETRAINED
+    from transformers_mpdrg.pipelines.no_model import NoModel, NoModelConfig
 
     options = decoding_options(args)
     options |= {name: getattr(args, name) for name in _CALL_OPTIONS if getattr(args, name) is not None}
@@ -100,9 +104,12 @@ def load_responder(args: argparse.Namespace) -> tuple["AnsweringPipeline", dict[
         if args.seed is not None:
             options["seed"] = args.seed
     local_model = None if args.endpoint else args.model or (None if args.memory else PRETRAINED)
-    respond = load_pipeline(
-        "multi-party-response", argparse.Namespace(model=local_model, device=args.device), **settings
-    )
+    prepare_to_load(args.device)
+    # Given a name, pipeline() would bury a loading error in the tracebacks of all that it tried.
+    model = NoModel(NoModelConfig()) if local_model is None else load_model(local_model)
+    if local_model is not None:
+        settings |= {"processor": AddresseeProcessor.from_pretrained(local_model), "device": args.device}
+    respond = pipeline("multi-party-response", model=model, **settings)
 
     # A stock instruct model never learned our window of messages. A system prompt gives it the thread instead.
     if respond.has_model and respond.follows_instructions and _is_stock(args.model):

@@ -84,21 +84,6 @@ def prepare_to_load(device: str | None) -> str:
     return device
 
 
-def load_pipeline(task: str, args: argparse.Namespace, **settings: Any) -> Any:
-    """The pipeline for `task` on --model, if there is one, and --device. `settings` go to `pipeline()`."""
-    from transformers import pipeline
-
-    from transformers_mpdrg import AddresseeProcessor, load_model
-    from transformers_mpdrg.pipelines.no_model import NoModel, NoModelConfig
-
-    prepare_to_load(args.device)
-    if args.model is None:
-        return pipeline(task, model=NoModel(NoModelConfig()), **settings)
-    # Given a name, pipeline() would bury a loading error in the tracebacks of all that it tried.
-    model, processor = load_model(args.model), AddresseeProcessor.from_pretrained(args.model)
-    return pipeline(task, model=model, processor=processor, device=args.device, **settings)
-
-
 def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not kind(text) > 0:

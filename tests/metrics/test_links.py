@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
-from transformers_mpdrg.metrics.confidence import calibration_error
-from transformers_mpdrg.metrics.links import link_metrics, top_share_accuracy
+from transformers_mpdrg.metrics.confidence import calibration_error, top_share_accuracy
+from transformers_mpdrg.metrics.links import link_metrics
 from transformers_mpdrg.metrics.threads import thread_metrics
 
 

@@ -28,7 +28,6 @@ TEXT           say TEXT, and get an answer
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg chat",
         description=f"Talk to a model or a memory in a group chat. Nothing is saved. At the prompt:\n\n{HELP}",

@@ -6,7 +6,6 @@ from ..options import add_input_arguments, add_output_arguments, open_output, re
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg convert", description="Turn any supported chat into JSON Lines, one message a line."
     )

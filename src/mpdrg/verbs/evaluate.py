@@ -11,7 +11,6 @@ from ..options import add_output_arguments, add_reader_arguments, open_output, r
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg evaluate", description="Score predictions against references, as one JSON object."
     )

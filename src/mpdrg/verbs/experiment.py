@@ -25,7 +25,6 @@ class _ParserWithOverrides(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = _ParserWithOverrides(
         prog="mpdrg experiment",
         usage="mpdrg experiment RECIPE_OR_FOLDER... --output_dir DIR [options] [flags of mpdrg train]",

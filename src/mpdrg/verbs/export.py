@@ -13,7 +13,6 @@ KINDS = {
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(prog="mpdrg export", description="Write a chat's threads as JSON Lines.")
     kinds = parser.add_subparsers(dest="kind", required=True)
     for name, summary in KINDS.items():

@@ -21,7 +21,6 @@ RULES = ("all", "open")
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg generate", description="Write the next message of each conversation in INPUT."
     )

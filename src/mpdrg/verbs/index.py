@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg index",
         description="Save the questions of INPUT with their answers, for --memory. Run it again on a newer export.",

@@ -22,7 +22,6 @@ _NOT_LIVE = {
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg parse", description="Fill in a chat's reply links, confidences and threads, as JSON Lines."
     )

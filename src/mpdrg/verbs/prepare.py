@@ -13,7 +13,6 @@ A dialogue's last message is its one response, and the parser gives it an addres
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(prog="mpdrg prepare", description=DESCRIPTION)
     add_input_arguments(parser)
     add_private_argument(parser)

@@ -11,7 +11,6 @@ from ..options import add_output_arguments, check_output, open_output
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(prog="mpdrg rate", description="Export and score blind rating sheets.")
     steps = parser.add_subparsers(dest="step", required=True)
     export = steps.add_parser("export", help="write a shuffled CSV sheet, and its key")

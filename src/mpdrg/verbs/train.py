@@ -37,7 +37,6 @@ class _HelpOnlyParser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     from transformers_mpdrg.em.options import EMOptions, RunOptions
 
     parser = _HelpOnlyParser(

@@ -10,7 +10,6 @@ from .parse import share
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg train-parser", description="Train the discourse parser on a chat's reply links or threads."
     )

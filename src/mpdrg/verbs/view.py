@@ -15,7 +15,6 @@ _INPUTS_IN_TITLE = 3
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The verb's flags."""
     parser = argparse.ArgumentParser(
         prog="mpdrg view",
         description="Write a chat as one self-contained web page, for reading its threads and correcting its links. "

@@ -10,6 +10,7 @@ from .threads import Post, Thread, find_threads
 
 # A predicted link that is less sure than this is more likely wrong than right.
 LIKELY = 0.5
+_LONGEST_RUN = 4  # of messages in which one question is asked
 
 
 @dataclass(eq=False)
@@ -83,12 +84,7 @@ def find_questions(thread: Thread) -> list[Question]:
 
 
 def unanswered_questions(messages: Iterable[Row], min_confidence: float = 0.0) -> Iterator[Row]:
-    """Stream the messages that ask a question to which nobody else replied, and that the asker did not withdraw.
-
-    Examples:
-        >>> chat = DiscourseParser.from_pretrained().stream(read_messages("export.zip"))
-        >>> ids = [message["id"] for message in unanswered_questions(chat)]
-    """
+    """Stream the messages that ask a question to which nobody else replied, and that the asker did not withdraw."""
     # A thread follows the last parent of a message, but the message answers the others too.
     also_answered_by: dict[tuple[str | None, str], set[str]] = {}
 
@@ -115,10 +111,10 @@ def latest_open_question(threads: Iterable[Thread], helper: str) -> Post | None:
     return max(asking, key=lambda post: post.position, default=None)
 
 
-def own_run(post: Post, limit: int = 4) -> list[Post]:
+def own_run(post: Post) -> list[Post]:
     """A post after the ones by the same person that lead straight to it, oldest first."""
     run = [post]
-    while len(run) < limit and (parent := run[0].parent) and parent.speaker == post.speaker:
+    while len(run) < _LONGEST_RUN and (parent := run[0].parent) and parent.speaker == post.speaker:
         run.insert(0, parent)
     return run
 

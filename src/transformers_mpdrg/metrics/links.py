@@ -12,8 +12,6 @@ from ..core.versions import __version__
 from .confidence import CONFIDENCE_BINS, TOP_SHARE, accuracy_by_confidence, calibration_error, top_share_accuracy
 from .threads import connect, f1_score, thread_metrics
 
-__all__ = ["LINK_COLUMNS", "link_metrics", "top_share_accuracy"]
-
 _Key = tuple[str, str]  # a message's conversation and id
 LINK_COLUMNS = ("conversation", "id", "kind", "reply_to", "reply_source", "reply_confidence")
 _ROWS_PER_BATCH = 10_000

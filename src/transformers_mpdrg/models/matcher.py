@@ -70,10 +70,6 @@ class Matcher(SavesCode, PreTrainedModel):
 
     A generator runs once for each candidate. A matcher encodes each message once, however many it is compared with.
     Without a loaded `encoder`, a random one is built.
-
-    ```python
-    model = load_model("sentence-transformers/all-MiniLM-L6-v2")
-    ```
     """
 
     config_class = MatcherConfig

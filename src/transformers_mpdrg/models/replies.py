@@ -40,11 +40,6 @@ def generate_replies(
     """One reply for each listed addressee of each example, in order and in one batch, with real names restored.
 
     An addressee of None is no message. With `num_return_sequences`, each addressee has that many replies in a row.
-
-    ```python
-    example = {"messages": messages, "speaker": "cy"}
-    to_first, to_second = generate_replies(model.eval(), processor, [example], [[0, 1]])
-    ```
     """
     pairs = list(zip(examples, addressees, strict=True))
     encodings = [processor.encode({**example, "response": None}, chosen) for example, chosen in pairs]

@@ -43,12 +43,6 @@ def score_candidates(
     Candidates are positions in the context, or `NEW_THREAD`. A score that is not finite comes back as minus infinity.
     The model must be in evaluation mode.
 
-    ```python
-    example = {"messages": messages, "speaker": "cy", "response": "which driver is it?"}
-    (scored,) = score_candidates(model.eval(), processor, [example], [[0, 1]])
-    best = scored.log_likelihoods.argmax()
-    ```
-
     Args:
         token_budget: The size of a batch, which halves if memory runs out. The default suits the model's device.
         agree_on_batches: For ZeRO-3, where every rank must run the model equally often. It takes this rank's number of

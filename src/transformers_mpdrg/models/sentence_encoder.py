@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,28 +17,19 @@ _CHARACTERS_PER_TOKEN = 32
 
 
 class SentenceEncoder:
-    """A transformers encoder with mean pooling, as sentence-transformers models are trained.
+    """A transformers encoder with mean pooling, as sentence-transformers models are trained."""
 
-    Examples:
-        >>> encoder = SentenceEncoder.from_pretrained()
-        >>> first, second = encoder.encode(["my wifi drops", "wireless keeps disconnecting"])
-        >>> similarity = first @ second
-    """
-
-    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, max_tokens: int = MAX_TOKENS):
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self.model = model.eval()
         self.tokenizer = tokenizer
-        self.max_tokens = max_tokens
 
     @classmethod
-    def from_pretrained(
-        cls, name_or_path: str | os.PathLike[str] = DEFAULT_ENCODER, device: str | None = None, **hub_options: Any
-    ) -> "SentenceEncoder":
-        """Load an encoder. No code that comes with it is run."""
+    def from_pretrained(cls, name_or_path: str | os.PathLike[str]) -> "SentenceEncoder":
+        """Load an encoder onto the CPU. No code that comes with it is run."""
         name = os.path.abspath(name_or_path) if os.path.isdir(name_or_path) else os.fspath(name_or_path)
-        model = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False, **hub_options)
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub_options)
-        return cls(model.to(device or "cpu"), tokenizer)
+        model = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return cls(model, tokenizer)
 
     @property
     def name(self) -> str:
@@ -61,7 +51,7 @@ class SentenceEncoder:
             rows = by_length[start : start + batch_size]
             batch = [self._readable(texts[row]) for row in rows]
             inputs = self.tokenizer(
-                batch, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt"
+                batch, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
             ).to(self.model.device)
             with fast_kernels(self.model):
                 hidden_states = self.model(**inputs).last_hidden_state
@@ -71,4 +61,4 @@ class SentenceEncoder:
 
     def _readable(self, text: str) -> str:
         # Half a surrogate pair would crash the tokenizer.
-        return text[: self.max_tokens * _CHARACTERS_PER_TOKEN].encode(errors="replace").decode()
+        return text[: MAX_TOKENS * _CHARACTERS_PER_TOKEN].encode(errors="replace").decode()

@@ -47,11 +47,6 @@ class AddresseePipeline(SavesCode, Pipeline):
             raise InputError("A processor was given without its model. Pass `model` too, or neither.")
         super().__init__(model.eval(), processor=processor, **kwargs)
 
-    @property
-    def is_matcher(self) -> bool:
-        """Whether the model only finds links, and cannot write."""
-        return self.has_model and self.processor.is_matcher
-
     def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
         """Write the model, the processor, both pipelines' code and a card.
 

@@ -87,7 +87,7 @@ def plan_replies(
     question that waits for the speaker, if there is one.
     """
     _check_request(request)
-    structure = processor.structure if processor else _shipped_structure()
+    structure = processor.structure if processor else shipped_structure()
     window = processor.window if processor else DEFAULT_WINDOW
     messages, speaker = request["messages"], str(request["speaker"])
     log = Log(messages, structure, max(CHOOSE_CONTEXT, window), len(messages), withhold)
@@ -136,7 +136,7 @@ def plan_replies(
 
 
 @cache
-def _shipped_structure() -> StructureModel:
+def shipped_structure() -> StructureModel:
     return StructureModel.from_pretrained()
 
 

@@ -1,7 +1,6 @@
 """The `reply-parsing` pipeline."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -9,8 +8,8 @@ from ..core.errors import InputError
 from ..core.messages import as_row, given_id, given_links, refuse_repeated_ids
 from ..linking.parser import DiscourseParser
 from ..parsing.network.labels import given_parents
-from ..parsing.network.structure import StructureModel
 from .base import AddresseePipeline
+from .planning import shipped_structure
 
 
 class ReplyParsingPipeline(AddresseePipeline):
@@ -64,13 +63,9 @@ class ReplyParsingPipeline(AddresseePipeline):
         if self.has_model:
             parser = DiscourseParser(model=self.model, processor=self.processor, **options)
         else:
-            parser = DiscourseParser(self._shipped_parser, **options)
+            parser = DiscourseParser(shipped_structure(), **options)
         linked = parser.stream(together)
         return [(messages, list(islice(linked, len(messages)))) for messages, _ in chats]
-
-    @cached_property
-    def _shipped_parser(self) -> StructureModel:
-        return StructureModel.from_pretrained()
 
     def postprocess(self, output: tuple[list[Any], list[dict[str, Any]]]) -> list[dict[str, Any]]:
         """Put the caller's own ids back."""

@@ -34,7 +34,7 @@ class MultiPartyResponsePipeline(AddresseePipeline):
     def __init__(self, model: PreTrainedModel, processor: Any = None, **kwargs: Any) -> None:
         _refuse_without_package(kwargs, _PACKAGE_SETTINGS)
         super().__init__(model, processor, **kwargs)
-        if self.is_matcher:
+        if self.has_model and self.processor.is_matcher:
             raise InputError(CANNOT_GENERATE)
 
     @property

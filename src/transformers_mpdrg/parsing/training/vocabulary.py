@@ -11,6 +11,7 @@ from ..network.structure import StructureModel
 from ..network.text import UNKNOWN_WORD, tokenize
 
 _MOST_WORDS = 4000  # keeps a parser's file under 1 MB
+_MOST_NEW_WORDS = 1000
 _FEWEST_SPEAKERS = 2
 _FEWEST_USES = 5
 
@@ -38,13 +39,12 @@ def rarity_by_rank(num_words: int) -> np.ndarray:
     return np.concatenate([[0, 1], np.minimum(ranks, 1)]).astype(np.float32)
 
 
-def add_words(structure: StructureModel, conversations: Iterable[Sequence[Row]], limit: int = 1000) -> None:
+def add_words(structure: StructureModel, conversations: Iterable[Sequence[Row]]) -> None:
     """Give the chat's own frequent words a vector, starting from that of an unknown word."""
     known = set(structure.vocabulary)
     words = frequent_words(conversations)
-    ranks = [rank for rank, word in enumerate(words) if word not in known][
-        : max(min(limit, _MOST_WORDS - len(known)), 0)
-    ]
+    room = max(min(_MOST_NEW_WORDS, _MOST_WORDS - len(known)), 0)
+    ranks = [rank for rank, word in enumerate(words) if word not in known][:room]
     vectors = structure.weights["words"]
     structure.vocabulary = structure.vocabulary + [words[rank] for rank in ranks]
     structure.rarity = np.concatenate([structure.rarity, rarity_by_rank(len(words))[2:][ranks]])
