@@ -82,5 +82,7 @@ if __name__ == "__main__":
         for settings in runs.values():
             with tempfile.TemporaryDirectory() as folder:
                 metrics, by_round = trained(folder, row[0], test_set, **settings)
-            row.append(f"{metrics['eval_accuracy']:.1f} ({max(by_round):.1f}), {metrics['eval_perplexity']:.2f}")
+            row.append(
+                f"{by_round[0]:.1f} to {metrics['eval_accuracy']:.1f}, perplexity {metrics['eval_perplexity']:.2f}"
+            )
     print(markdown_table(["Seed", *runs], rows))
