@@ -9,7 +9,7 @@ from tiny import GENERATORS, plain_log_likelihood, tiny_chat, tiny_model
 from transformers_mpdrg import load_model, make_examples
 from transformers_mpdrg.core.windows import NEW_THREAD
 from transformers_mpdrg.models.scoring import score_candidates
-from transformers_mpdrg.runs import checkpoints
+from transformers_mpdrg.runs.checkpoints import on_disk
 
 DEVICE = "cuda"
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -48,6 +48,6 @@ def test_mixed_precision_trains_scores_generates_and_resumes(tmp_path, caplog, k
     assert len(later) == 2 and later[-1]["eval_loss"] < first["eval_loss"]
     for record in later:
         assert np.isfinite([record[name] for name in ("marginal_log_likelihood", "eval_loss", "eval_bleu_1")]).all()
-    assert 12 in checkpoints.whole_steps(tmp_path)
+    assert 12 in on_disk.whole_steps(tmp_path)
     assert (tmp_path / "checkpoint-12" / "scaler.pt").exists() == (precision == "fp16")
     assert all(weight.isfinite().all() for weight in load_model(str(tmp_path)).parameters())

@@ -14,7 +14,7 @@ from transformers_mpdrg.core.errors import InputError
 from transformers_mpdrg.data import cache
 from transformers_mpdrg.recipes import run
 from transformers_mpdrg.recipes.settings import build_options
-from transformers_mpdrg.runs import waiting
+from transformers_mpdrg.runs.distributed import waiting
 
 TINY = str(EXAMPLES / "recipes" / "tiny.yaml")
 

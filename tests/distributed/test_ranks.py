@@ -21,7 +21,7 @@ from tiny import plain_log_likelihood, tiny_model, tiny_trainer
 
 from transformers_mpdrg import AddresseeProcessor, load_model
 from transformers_mpdrg.core.windows import NEW_THREAD
-from transformers_mpdrg.runs import checkpoints
+from transformers_mpdrg.runs.checkpoints import on_disk
 from transformers_mpdrg.runs.history import read_history
 
 DDP = 0
@@ -86,7 +86,7 @@ def train_on_ranks(folder, kind, stage, settings, resume=None):
 def interrupted_copy(folder, copy, step):
     """What a run would have left had it died just after the checkpoint at `step`."""
     shutil.copytree(folder / "em_labels", copy / "em_labels")
-    for at, checkpoint in checkpoints.all_checkpoints(folder).items():
+    for at, checkpoint in on_disk.all_checkpoints(folder).items():
         if at <= step:
             shutil.copytree(checkpoint, copy / checkpoint.name, ignore=shutil.ignore_patterns("e_step"))
 
@@ -106,7 +106,7 @@ def test_two_ranks_label_and_select_as_one_process_does(tmp_path, kind, stage):
     after_round_1 = run / f"checkpoint-{STEPS_IN_A_ROUND}"
     model, processor = load(after_round_1)
     rounds = full_trainer(tmp_path / "alone", model=(model, processor)).rounds
-    rounds.state = checkpoints.load_state(after_round_1)
+    rounds.state = on_disk.load_state(after_round_1)
     rounds.begin(2, None)
     assert len(labels) == 31 and 0 < len(selected) < 31
     assert labels.tolist() == rounds.state.labels.tolist() != rounds.table.first_labels.tolist()
@@ -154,7 +154,7 @@ def test_a_matcher_on_two_ranks_labels_as_on_one_and_resumes(tmp_path, stage):
     [(_, labels, _), _] = run_ranks(train_on_ranks, run, "matcher", stage, {})
     after_round_1 = run / f"checkpoint-{STEPS_IN_A_ROUND}"
     rounds = full_trainer(tmp_path / "alone", model=load(after_round_1)).rounds
-    rounds.state = checkpoints.load_state(after_round_1)
+    rounds.state = on_disk.load_state(after_round_1)
     rounds.begin(2, None)
     assert labels.tolist() == rounds.state.labels.tolist() != rounds.table.first_labels.tolist()
 

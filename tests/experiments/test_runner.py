@@ -20,7 +20,7 @@ from transformers_mpdrg import EMTrainer, EMTrainingArguments
 from transformers_mpdrg.chat.saving import save_chat
 from transformers_mpdrg.experiments import runner
 from transformers_mpdrg.experiments.plan import Recipe
-from transformers_mpdrg.runs import waiting
+from transformers_mpdrg.runs.distributed import waiting
 
 BASE = {
     "train_file": "../train.jsonl",

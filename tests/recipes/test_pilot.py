@@ -13,8 +13,8 @@ from transformers_mpdrg.em.scorers import ModelLikelihood
 from transformers_mpdrg.recipes import pilot, pilot_examples, stopwatch
 from transformers_mpdrg.recipes.run import train
 from transformers_mpdrg.recipes.settings import build_options
-from transformers_mpdrg.runs.inference import Inference
-from transformers_mpdrg.runs.store import CheckpointStore
+from transformers_mpdrg.runs.checkpoints.store import CheckpointStore
+from transformers_mpdrg.runs.distributed.inference import Inference
 
 TINY = str(EXAMPLES / "recipes" / "tiny.yaml")
 SMALL = ["--shard_size=16", "--max_eval_examples=8", "--window=3"]

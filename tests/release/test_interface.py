@@ -18,7 +18,8 @@ from packaging.version import Version
 
 import transformers_mpdrg as mp
 from mpdrg.cli import VERBS
-from transformers_mpdrg.em.options import EMOptions, RunOptions
+from transformers_mpdrg.em.options import EMOptions
+from transformers_mpdrg.recipes.options import RunOptions
 
 ROOT = Path(__file__).parents[2]
 SNAPSHOT = Path(__file__).with_name("interface.txt")

@@ -6,7 +6,7 @@ from tiny import NAMES, TOPICS, tiny_chat, tiny_trainer
 from tiny_checkpoints import saved_checkpoint
 
 from transformers_mpdrg import AddresseeProcessor, load_model, make_examples
-from transformers_mpdrg.runs.card import training_card
+from transformers_mpdrg.runs.publishing.card import training_card
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from tiny import tiny_model, tiny_trainer
 from mpdrg.cli import main
 from transformers_mpdrg import load_model
 from transformers_mpdrg.em.trainer import EMTrainer
-from transformers_mpdrg.runs import checkpoints
+from transformers_mpdrg.runs.checkpoints import on_disk
 
 FLAGS = ["--prior=uniform", "--first_labels=previous", "--shard_size=32", "--save_total_limit=1", "--use_cpu"]
 
@@ -61,7 +61,7 @@ def test_a_fault_in_a_save_leaves_the_only_checkpoint(tmp_path, weights_without_
     last_line = outcome.output.splitlines()[-1]
     assert last_line.startswith("mpdrg train: ") and message in last_line
     assert "Traceback" not in outcome.output
-    assert list(checkpoints.all_checkpoints(tmp_path)) == [2]
+    assert list(on_disk.all_checkpoints(tmp_path)) == [2]
 
     assert main(command(tmp_path, "--resume_from_checkpoint")) == 0
     torch.testing.assert_close(load_model(str(tmp_path)).state_dict(), weights_without_fault, rtol=0, atol=1e-6)
@@ -75,9 +75,9 @@ def test_no_space_left_is_explained_whichever_library_meets_it(tmp_path):
 
     tokenizer = tiny_model()[1].tokenizer.backend_tokenizer
     for write in (write_plainly, tokenizer.save, lambda path: torch.save(torch.zeros(10_000), path)):
-        with pytest.raises(OSError, match="make room"), checkpoints.explaining_failed_writes(tmp_path):
+        with pytest.raises(OSError, match="make room"), on_disk.explaining_failed_writes(tmp_path):
             write("/dev/full")
-    with pytest.raises(ValueError, match="dict"), checkpoints.explaining_failed_writes(tmp_path):
+    with pytest.raises(ValueError, match="dict"), on_disk.explaining_failed_writes(tmp_path):
         save_file([], tmp_path / "another mistake")
 
 

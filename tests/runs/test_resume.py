@@ -21,7 +21,7 @@ from tiny import tiny_chat, tiny_model, tiny_trainer
 from transformers import TrainerCallback
 
 from transformers_mpdrg import make_examples
-from transformers_mpdrg.runs import checkpoints
+from transformers_mpdrg.runs.checkpoints import on_disk
 from transformers_mpdrg.runs.overrides import load_weights
 
 # Rounds end at steps 4, 8 and 12, so the checkpoints at 3, 6 and 9 lie inside them.
@@ -40,7 +40,7 @@ def finish(trainer, resume=None):
 
 
 def steps_in(folder):
-    return sorted(checkpoints.all_checkpoints(folder))
+    return sorted(on_disk.all_checkpoints(folder))
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def die(folder, place, call):
         "round": (trainer.rounds, "begin"),
         "validation": (trainer, "evaluate"),
         "save": (trainer, "_save_optimizer_and_scheduler"),
-        "rotation": (checkpoints, "rotate"),
+        "rotation": (on_disk, "rotate"),
     }[place]
     before_call(owner, name, call, kill_this_process)
     trainer.train()
@@ -192,7 +192,7 @@ def test_a_run_that_a_callback_stops_writes_its_last_checkpoint_once(tmp_path):
     trainer = tiny_trainer(tmp_path, callbacks=[StopOnSave()], **SETTINGS)
     saves = before_call(trainer, "_save_rng_state", 0, None)
     trainer.train()
-    assert len(saves) == 1 and checkpoints.whole_steps(tmp_path) == {3}
+    assert len(saves) == 1 and on_disk.whole_steps(tmp_path) == {3}
 
 
 def test_a_checkpoint_that_lacks_a_weight_is_refused(tmp_path, short_run):

@@ -37,7 +37,8 @@ class _HelpOnlyParser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    from transformers_mpdrg.em.options import EMOptions, RunOptions
+    from transformers_mpdrg.em.options import EMOptions
+    from transformers_mpdrg.recipes.options import RunOptions
 
     parser = _HelpOnlyParser(
         prog="mpdrg train",
@@ -76,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
     from transformers_mpdrg.recipes.run import train
     from transformers_mpdrg.recipes.settings import build_options
     from transformers_mpdrg.report.rounds import rounds_table, verdict
-    from transformers_mpdrg.runs.shutdown import leave_process_group
+    from transformers_mpdrg.runs.distributed.shutdown import leave_process_group
 
     settings, reading = read_settings(args.recipe, args.flags)
     if settings["do_predict"]:

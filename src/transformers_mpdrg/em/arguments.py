@@ -8,7 +8,7 @@ from transformers.utils import is_torch_xla_available
 
 from ..core.errors import InputError
 from ..core.priors import prior_defaults
-from ..runs import launch
+from ..runs.distributed import launch
 from .options import EMOptions, option
 
 # Of transformers' settings that cannot apply here: the values that are fine, and what to say of any other.

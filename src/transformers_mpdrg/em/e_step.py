@@ -12,8 +12,8 @@ from ..data.table import ExampleTable, RowIndices
 from ..linking.candidates import Candidates, Mask
 from ..linking.evidence import Pruning, Scorer, apply_scorer, prior_and_choices
 from ..linking.posterior import Scores
-from ..runs.inference import Inference
-from ..runs.parts import PartStore
+from ..runs.checkpoints.parts import PartStore
+from ..runs.distributed.inference import Inference
 from .arguments import EMTrainingArguments
 from .plugins import Plugins
 

@@ -23,8 +23,8 @@ from ..linking.evidence import Scorer, uniform_prior
 from ..linking.parser import DiscourseParser
 from ..linking.posterior import Scores
 from ..models.processing import AddresseeProcessor
-from ..runs.inference import Inference
-from ..runs.staging import PRIOR_FOLDER
+from ..runs.checkpoints.staging import PRIOR_FOLDER
+from ..runs.distributed.inference import Inference
 from .arguments import EMTrainingArguments
 from .scorers import ModelLikelihood, PretrainedScorer
 from .selection import Selector, TopShare

@@ -6,9 +6,9 @@ from transformers.trainer import SCHEDULER_NAME
 
 from ..core.errors import InputError
 from ..parsing.network.structure import StructureModel
-from ..runs import checkpoints
-from ..runs.checkpoints import RunIdentity
-from ..runs.compat import count_parameters, zero_stage
+from ..runs.checkpoints import on_disk
+from ..runs.checkpoints.on_disk import RunIdentity
+from ..runs.distributed.compat import count_parameters, zero_stage
 from .rounds import Rounds
 
 TEXT_SETTINGS = ("max_context_length", "max_response_length", "replace_names", "mark_addressee", "show_links")
@@ -52,11 +52,11 @@ class ResumableRounds:
         """Add the labels, the history and a custom prior's state to `checkpoint`, which makes it whole."""
         rounds = self.rounds
         rounds.plugins.save_prior(checkpoint)
-        checkpoints.write_manifest(checkpoint, rounds.state, rounds.processor.likelihood_weight, self.identity())
+        on_disk.write_manifest(checkpoint, rounds.state, rounds.processor.likelihood_weight, self.identity())
 
     def resume(self, checkpoint: Path) -> None:
         """Take all of that back from `checkpoint`. A value that the arguments fix wins over the saved one."""
-        state = checkpoints.load_state(checkpoint, self.identity())
+        state = on_disk.load_state(checkpoint, self.identity())
         if not (checkpoint / SCHEDULER_NAME).exists():
             raise InputError(
                 f"Cannot resume from {checkpoint}: save_only_model left out its optimizer. "
@@ -72,4 +72,4 @@ class ResumableRounds:
         rounds.processor.structure = StructureModel.from_pretrained(str(checkpoint))
         rounds.plugins.load_prior(checkpoint)
         if rounds.args.likelihood_weight is None:
-            rounds.processor.likelihood_weight = checkpoints.load_likelihood_weight(checkpoint)
+            rounds.processor.likelihood_weight = on_disk.load_likelihood_weight(checkpoint)

@@ -12,7 +12,7 @@ from ..linking.posterior import Scores
 from ..models.compat import is_partitioned
 from ..models.loading import load_model
 from ..models.processing import AddresseeProcessor
-from ..runs.compat import loading_whole_models
+from ..runs.distributed.compat import loading_whole_models
 
 
 class ModelLikelihood:

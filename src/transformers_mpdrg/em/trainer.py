@@ -26,14 +26,15 @@ from ..models.kernels import training_kernels
 from ..models.loading import load_for_training
 from ..models.processing import AddresseeProcessor, processor_for
 from ..report.curve import plot_history
-from ..runs import compat, summary
-from ..runs.card import training_card
-from ..runs.checkpoints import SCRATCH_FOLDER
+from ..runs.checkpoints.on_disk import SCRATCH_FOLDER
+from ..runs.checkpoints.store import CheckpointStore
+from ..runs.distributed import compat
+from ..runs.distributed.inference import Inference
 from ..runs.history import CURVE_FILE, make_history, write_history, write_labels
-from ..runs.inference import Inference
 from ..runs.overrides import PrivateOverrides, replaced
-from ..runs.publisher import Publisher, Upload
-from ..runs.store import CheckpointStore
+from ..runs.publishing import summary
+from ..runs.publishing.card import training_card
+from ..runs.publishing.publisher import Publisher, Upload
 from . import setup
 from .arguments import EMTrainingArguments
 from .callbacks import RoundCallback, announce_e_step, write_changes

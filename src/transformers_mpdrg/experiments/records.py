@@ -15,8 +15,8 @@ from ..core.files import atomic_write
 from ..core.versions import FORMAT_VERSION, check_format_version
 from ..recipes.files import FILE_KEYS
 from ..recipes.settings import SettingsParser, training_settings
+from ..runs.distributed.launch import launched_processes
 from ..runs.history import HISTORY_FILE, read_history
-from ..runs.launch import launched_processes
 from .plan import Recipe
 
 RECORD_FILE = "experiment.json"

@@ -11,16 +11,16 @@ from filelock import FileLock, Timeout
 
 from ..core.errors import InputError
 from ..em.arguments import EMTrainingArguments
-from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
 from ..models.loading import load_model
 from ..models.processing import AddresseeProcessor
+from ..recipes.options import RunOptions
 from ..recipes.run import build_trainer
 from ..recipes.settings import build_options
-from ..runs.checkpoints import all_checkpoints
-from ..runs.folder import remove_earlier_run
-from ..runs.shutdown import leave_process_group
-from ..runs.waiting import wait_until
+from ..runs.checkpoints.folder import remove_earlier_run
+from ..runs.checkpoints.on_disk import all_checkpoints
+from ..runs.distributed.shutdown import leave_process_group
+from ..runs.distributed.waiting import wait_until
 from .plan import Recipe
 from .records import (
     CONTEXTS_FILE,

@@ -17,11 +17,11 @@ from ..core.errors import InputError
 from ..core.files import atomic_write
 from ..data.parsed import ParserPrior
 from ..em.arguments import EMTrainingArguments
-from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
 from ..linking.parser import DiscourseParser
 from ..runs.history import HISTORY_FILE, LABELS_FOLDER
 from .forecast import Forecast, Phase, RoundSize, training_phases
+from .options import RunOptions
 from .pilot_examples import longest_examples, sample_examples, use_typical_examples
 from .run import example_options, load_chats, load_model_and_processor, resolved, trainer_for
 from .settings import build_options

@@ -17,7 +17,6 @@ from ..data.cache import cached_examples
 from ..data.denoising import DenoisingCollator
 from ..data.splitting import split_chat
 from ..em.arguments import EMTrainingArguments
-from ..em.options import RunOptions
 from ..em.trainer import EMTrainer
 from ..linking.parser import DiscourseParser
 from ..models.backbones.bart import BartBackbone
@@ -26,9 +25,10 @@ from ..models.loading import find_backbone, load_for_training
 from ..models.processing import AddresseeProcessor
 from ..models.seq2seq import FOCUS
 from ..parsing.network.structure import StructureModel
-from ..runs.checkpoints import resumed_identity
-from ..runs.folder import refuse_occupied
-from ..runs.waiting import once_on_each_node
+from ..runs.checkpoints.folder import refuse_occupied
+from ..runs.checkpoints.on_disk import resumed_identity
+from ..runs.distributed.waiting import once_on_each_node
+from .options import RunOptions
 from .scratch_model import build_from_scratch
 
 logger = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from transformers.hf_argparser import string_to_bool
 
 from ..core.errors import InputError
 from ..em.arguments import EMTrainingArguments
-from ..em.options import RunOptions
 from .files import read_recipe
+from .options import RunOptions
 
 # The value that restores a setting's default.
 NULL = "null"

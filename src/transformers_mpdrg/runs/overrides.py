@@ -18,10 +18,11 @@ from transformers.trainer_utils import TrainerMemoryTracker, TrainOutput
 
 from ..core.errors import InputError
 from ..models.compat import expecting_spare_tables
-from . import launch, lora
-from .compat import zero_stage
-from .publisher import Publisher
-from .store import CheckpointStore
+from . import lora
+from .checkpoints.store import CheckpointStore
+from .distributed import launch
+from .distributed.compat import zero_stage
+from .publishing.publisher import Publisher
 
 
 class PrivateOverrides(Trainer):

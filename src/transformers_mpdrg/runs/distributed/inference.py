@@ -12,10 +12,10 @@ from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel, TrainingArguments
 
-from ..core.errors import InputError
-from ..data.table import ExampleTable, RowIndices
-from ..models.processing import AddresseeProcessor
-from ..models.replies import generate_replies
+from ...core.errors import InputError
+from ...data.table import ExampleTable, RowIndices
+from ...models.processing import AddresseeProcessor
+from ...models.replies import generate_replies
 from .compat import has_deepspeed_engine, zero_stage
 
 

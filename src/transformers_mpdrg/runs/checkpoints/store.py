@@ -10,11 +10,12 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from transformers import TrainerState, TrainingArguments
 
-from ..core.errors import InputError
-from . import checkpoints, launch
-from .checkpoints import RunIdentity
-from .compat import zero_stage
+from ...core.errors import InputError
+from ..distributed import launch
+from ..distributed.compat import zero_stage
+from . import on_disk
 from .folder import holds_other_work, refuse_occupied, remove_earlier_run
+from .on_disk import RunIdentity
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class CheckpointStore:
             overwrite: Whether another run in the folder may be replaced.
         """
         self._check_ranks_agree()
-        launch.check_file_system(self.args, self.folder / checkpoints.SCRATCH_FOLDER)
+        launch.check_file_system(self.args, self.folder / on_disk.SCRATCH_FOLDER)
         self.last_saved_step = None
         takes_latest = resume_from_checkpoint is True
         checkpoint = None
@@ -85,7 +86,7 @@ class CheckpointStore:
             self.run.start()
 
         if checkpoint and all(gather_object([checkpoint.parent.resolve() == self.folder.resolve()])):
-            latest = list(checkpoints.all_checkpoints(self.folder).values())[-1:]
+            latest = list(on_disk.all_checkpoints(self.folder).values())[-1:]
             if not takes_latest and latest != [self.folder / checkpoint.name]:
                 logger.warning(f"The next save replaces the checkpoints in {self.folder} after {checkpoint.name}.")
         elif overwrite:
@@ -104,7 +105,7 @@ class CheckpointStore:
         beside = self._resumed_from.with_name(f"checkpoint-{state.best_global_step}")
         best = beside if beside.exists() else Path(state.best_model_checkpoint or beside)
         state.best_model_checkpoint = str(best)
-        if any(gather_object([checkpoints.find_corruption(best)])):
+        if any(gather_object([on_disk.find_corruption(best)])):
             logger.warning(f"The best checkpoint, {best}, is gone or damaged. Only later ones can be the best.")
             state.best_model_checkpoint = state.best_global_step = state.best_metric = None
 
@@ -114,10 +115,10 @@ class CheckpointStore:
         step = state.global_step
         checkpoint = self.path(step)
         if self.args.should_save:
-            checkpoints.remove(checkpoint)  # from an attempt that got further than the one resumed
+            on_disk.remove(checkpoint)  # from an attempt that got further than the one resumed
         self.accelerator.wait_for_everyone()
         try:
-            with checkpoints.explaining_failed_writes(checkpoint):
+            with on_disk.explaining_failed_writes(checkpoint):
                 yield
                 self.accelerator.wait_for_everyone()
                 if self.args.save_on_each_node and zero_stage(self.accelerator) is not None:
@@ -126,17 +127,17 @@ class CheckpointStore:
                     self.run.save(checkpoint)
         except BaseException:
             if self.args.should_save:
-                checkpoints.remove(checkpoint)
+                on_disk.remove(checkpoint)
             raise
         self.accelerator.wait_for_everyone()
         self.last_saved_step = step
         if self.args.should_save:
-            checkpoints.rotate(self.folder, step, self.args.save_total_limit, state.best_global_step)
+            on_disk.rotate(self.folder, step, self.args.save_total_limit, state.best_global_step)
 
     def parts_folder(self, step: int) -> Path | None:
         """Where an E-step keeps its finished parts: with the checkpoint whose weights they come from, if any."""
         checkpoint = self.path(step)
-        return checkpoint / "e_step" if (checkpoint / checkpoints.STATE_FILE).exists() else None
+        return checkpoint / "e_step" if (checkpoint / on_disk.STATE_FILE).exists() else None
 
     def _check_ranks_agree(self) -> None:
         first, *others = gather_object([self.run.identity()])
@@ -150,7 +151,7 @@ class CheckpointStore:
 
     def _checked(self, checkpoint: Path) -> Path:
         # The ranks must agree, and need not see the same files.
-        faults = [fault for fault in gather_object([checkpoints.find_corruption(checkpoint)]) if fault]
+        faults = [fault for fault in gather_object([on_disk.find_corruption(checkpoint)]) if fault]
         if faults:
             raise InputError(
                 f"Cannot resume from {checkpoint}: {faults[0]}. Name a checkpoint-N folder, or pass "
@@ -159,7 +160,7 @@ class CheckpointStore:
         return checkpoint
 
     def _latest_whole(self) -> Path | None:
-        steps_by_rank = gather_object([checkpoints.whole_steps(self.folder)])
+        steps_by_rank = gather_object([on_disk.whole_steps(self.folder)])
         if everywhere := set.intersection(*steps_by_rank):
             return self.path(max(everywhere))
         if any(steps_by_rank):

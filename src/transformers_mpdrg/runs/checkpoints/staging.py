@@ -9,9 +9,9 @@ from pathlib import Path
 
 from transformers.utils import ADAPTER_CONFIG_NAME, CONFIG_NAME
 
-from ..hub.flatten import PREFIX
-from ..hub.model_card import CARD_FILE, is_handwritten
-from .checkpoints import SCRATCH_FOLDER
+from ...hub.flatten import PREFIX
+from ...hub.model_card import CARD_FILE, is_handwritten
+from .on_disk import SCRATCH_FOLDER
 
 ADAPTER_FOLDER = "adapter"
 PRIOR_FOLDER = "prior"  # what a custom prior saves

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any
 
-from ..core.markdown import markdown_table
-from ..core.speakers import SpeakerLabels
-from ..core.versions import __version__
-from ..hub.model_card import GENERATOR, MATCHER, render_card
-from ..models.backbones.encoder import MatchingBackbone
-from ..report.rounds import rounds_table, verdict
+from ...core.markdown import markdown_table
+from ...core.speakers import SpeakerLabels
+from ...core.versions import __version__
+from ...hub.model_card import GENERATOR, MATCHER, render_card
+from ...models.backbones.encoder import MatchingBackbone
+from ...report.rounds import rounds_table, verdict
 
 METRICS_NOTE = """\
 Measured on the validation data, which also set alpha, the likelihood's weight and the best round. Accuracies and BLEU

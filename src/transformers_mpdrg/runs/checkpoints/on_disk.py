@@ -16,10 +16,10 @@ from typing import Any
 
 from safetensors.numpy import load_file, save_file
 
-from ..core.errors import InputError
-from ..core.files import atomic_write
-from ..core.versions import FORMAT_VERSION, check_format_version
-from .state import EMState
+from ...core.errors import InputError
+from ...core.files import atomic_write
+from ...core.versions import FORMAT_VERSION, check_format_version
+from ..state import EMState
 
 logger = logging.getLogger(__name__)
 

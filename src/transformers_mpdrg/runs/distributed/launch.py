@@ -10,7 +10,7 @@ import torch
 from accelerate.utils import broadcast, gather_object, parse_flag_from_env
 from transformers import TrainingArguments
 
-from ..core.errors import InputError
+from ...core.errors import InputError
 from .compat import skip_deepspeed_shared_memory_operator
 
 # srun and mpirun set only the later ones. torchrun, started by either, sets the first.

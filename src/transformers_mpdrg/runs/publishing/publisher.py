@@ -13,19 +13,20 @@ from transformers import PreTrainedModel, Trainer
 from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import HubStrategy
 
-from ..core.errors import InputError
-from ..core.files import atomic_write
-from ..hub.flatten import PREFIX
-from ..hub.model_card import CARD_FILE, is_handwritten
-from ..hub.privacy import require_private
-from ..models.adapters import is_hub_name
-from ..models.compat import is_partitioned
-from ..models.loading import load_model
-from . import lora, staging
-from .checkpoints import explaining_failed_writes
-from .compat import loading_whole_models
-from .history import CURVE_FILE, HISTORY_FILE
-from .staging import ADAPTER_FOLDER
+from ...core.errors import InputError
+from ...core.files import atomic_write
+from ...hub.flatten import PREFIX
+from ...hub.model_card import CARD_FILE, is_handwritten
+from ...hub.privacy import require_private
+from ...models.adapters import is_hub_name
+from ...models.compat import is_partitioned
+from ...models.loading import load_model
+from .. import lora
+from ..checkpoints import staging
+from ..checkpoints.on_disk import explaining_failed_writes
+from ..checkpoints.staging import ADAPTER_FOLDER
+from ..distributed.compat import loading_whole_models
+from ..history import CURVE_FILE, HISTORY_FILE
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedModel, TrainerState, TrainingArguments
 
-from ..data.table import ExampleTable, Labels, conversation_numbers
-from ..linking.candidates import Example
-from ..models.processing import AddresseeProcessor
-from . import lora
+from ...data.table import ExampleTable, Labels, conversation_numbers
+from ...linking.candidates import Example
+from ...models.processing import AddresseeProcessor
+from .. import lora
 
 TRAINING_SETTINGS = ("learning_rate", "lr_scheduler_type", "warmup_steps", "weight_decay", "bf16", "fp16", "seed")
 NOT_FOR_THE_CARD = {

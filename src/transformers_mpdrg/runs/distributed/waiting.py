@@ -8,7 +8,7 @@ from typing import TypeVar
 from accelerate import PartialState
 from accelerate.utils import gather_object
 
-from ..core.errors import InputError
+from ...core.errors import InputError
 
 Result = TypeVar("Result")
 SECONDS_BETWEEN_MEETINGS = 1

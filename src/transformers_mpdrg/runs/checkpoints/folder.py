@@ -5,11 +5,11 @@ from pathlib import Path
 
 from accelerate.utils import gather_object
 
-from ..core.errors import InputError
-from ..models.adapters import BASE_FOLDER
-from ..parsing.network.structure import PARSER_FILE
-from .checkpoints import SCRATCH_FOLDER, all_checkpoints
-from .history import CURVE_FILE, HISTORY_FILE, LABELS_FOLDER
+from ...core.errors import InputError
+from ...models.adapters import BASE_FOLDER
+from ...parsing.network.structure import PARSER_FILE
+from ..history import CURVE_FILE, HISTORY_FILE, LABELS_FOLDER
+from .on_disk import SCRATCH_FOLDER, all_checkpoints
 from .staging import ADAPTER_FOLDER, MODEL_FILES, PRIOR_FOLDER
 
 # Beside `MODEL_FILES`, saving the finished model writes these.

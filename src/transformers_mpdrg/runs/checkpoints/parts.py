@@ -9,8 +9,8 @@ from accelerate.utils import broadcast_object_list
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from ..core.files import atomic_write
-from ..data.table import RowIndices
+from ...core.files import atomic_write
+from ...data.table import RowIndices
 
 Arrays = dict[str, np.ndarray]
 

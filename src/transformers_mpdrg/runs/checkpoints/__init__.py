@@ -1,0 +1,1 @@
+"""Writing and finding checkpoints, so that a crash loses none and no run overwrites another."""

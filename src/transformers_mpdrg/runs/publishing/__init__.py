@@ -1,0 +1,1 @@
+"""The finished model: its card, its files and their upload."""
