@@ -22,25 +22,14 @@ PRIOR_BLOCK = 512
 
 
 class Evidence(NamedTuple):
-    """What is known about some examples' addressees, as tables [examples, window + 2].
+    """What is known about some examples' addressees, as tables [examples, window + 2]."""
 
-    Args:
-        log_prior: log p(addressee | context).
-        log_likelihood: log p(response | context, addressee). NaN is "not scored", and infinity "scoring failed".
-    """
-
-    log_prior: Scores
-    log_likelihood: Scores
+    log_prior: Scores  # log p(addressee | context)
+    log_likelihood: Scores  # log p(response | context, addressee). NaN is "not scored", and infinity "scoring failed"
 
 
 class EStep:
-    """Runs the prior and the scorer. Every rank calls these methods together, and every rank gets the whole result.
-
-    Args:
-        inference: The model, and how to run it.
-        plugins: The prior and the scorer.
-        args: The run's arguments.
-    """
+    """Runs the prior and the scorer. Every rank calls these methods together, and every rank gets the whole result."""
 
     def __init__(self, inference: Inference, plugins: Plugins, args: EMTrainingArguments) -> None:
         self.inference, self.plugins, self.args = inference, plugins, args
@@ -58,17 +47,10 @@ class EStep:
         scorer: Scorer | None = None,
         on_batch: Callable[[], None] = lambda: None,
     ) -> Evidence:
-        """The evidence on some examples.
+        """The evidence on the rising `rows`. `known` says of every example whether the prior may see its given link.
 
-        Args:
-            table: The examples.
-            rows: Those to score, in rising order.
-            known: For every example of `table`, whether the prior may see its given link.
-            prune: Whether to skip the candidates that cannot matter.
-            description: The title of the progress bar, or None for no bar.
-            parts_folder: Keeps the finished parts, which are taken from there if the same step runs again.
-            scorer: To use in place of the run's.
-            on_batch: Called whenever some examples are done.
+        A `description` titles the progress bar, and without one there is none. `parts_folder` keeps the finished parts
+        for a resumed run. `scorer` replaces the run's own.
         """
         args, part_size = self.args, self.args.e_step_part_size
         settings = f"{args.prior}, top {args.prune_top_k}, mass {args.prune_mass}"

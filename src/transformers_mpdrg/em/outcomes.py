@@ -24,22 +24,13 @@ TOP_SHARE = 0.3
 
 
 class ScoredExamples(NamedTuple):
-    """Some validation examples after scoring. The tables are [examples, window + 2].
-
-    Args:
-        log_prior: The prior's.
-        log_likelihood: The scorer's, which is NaN at anything but a candidate.
-        model_log_likelihood: The trained model's own. It is the same table unless the run has a custom scorer.
-        gold: True at every given parent.
-        tokens: Each response's length.
-        context_sizes: The number of messages in each window.
-    """
+    """Some validation examples after scoring. The tables are [examples, window + 2]."""
 
     log_prior: Scores
-    log_likelihood: Scores
-    model_log_likelihood: Scores
-    gold: Mask
-    tokens: NDArray[np.integer]
+    log_likelihood: Scores  # the scorer's, which is NaN at anything but a candidate
+    model_log_likelihood: Scores  # the trained model's own: the same table, unless the run has a custom scorer
+    gold: Mask  # true at every given parent
+    tokens: NDArray[np.integer]  # each response's length
     context_sizes: NDArray[np.integer]
 
     def take(self, rows: RowIndices) -> "ScoredExamples":

@@ -258,14 +258,7 @@ class EMTrainer(PrivateOverrides, Seq2SeqTrainer):
         return_outputs: bool = False,
         num_items_in_batch: Tensor | int | None = None,
     ) -> Tensor | tuple[Tensor, Mapping[str, Tensor]]:
-        """The mean negative log-probability of a response token over a whole step, or what `compute_loss_func` says.
-
-        Args:
-            model: The model, which may be wrapped.
-            inputs: One batch.
-            return_outputs: Whether to return the logits too.
-            num_items_in_batch: The response tokens in all of the step's batches.
-        """
+        """The mean negative log-probability of a response token over a whole step, or what `compute_loss_func` says."""
         if self.compute_loss_func is not None:
             outputs = model(**inputs)  # with the labels, from which BART makes its decoder's input
             loss = self.compute_loss_func(outputs, inputs["labels"], num_items_in_batch=num_items_in_batch)

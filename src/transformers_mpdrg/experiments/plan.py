@@ -16,19 +16,12 @@ ReadSettings = Callable[[Path, Sequence[str]], tuple[dict[str, Any], dict[str, A
 
 @dataclass(frozen=True)
 class Recipe:
-    """One run of an experiment.
+    """One run of an experiment."""
 
-    Attributes:
-        name: The recipe's file name, without its suffix.
-        folder: The run folder.
-        settings: The value of every field of `RunOptions` and `EMTrainingArguments`.
-        reader_options: For `load_chat`.
-    """
-
-    name: str
-    folder: Path
-    settings: dict[str, Any]
-    reader_options: dict[str, Any]
+    name: str  # its file's, without the suffix
+    folder: Path  # the run folder
+    settings: dict[str, Any]  # every field of `RunOptions` and `EMTrainingArguments`
+    reader_options: dict[str, Any]  # for `load_chat`
 
 
 def plan(

@@ -58,10 +58,7 @@ class Pilot(NamedTuple):
 def run_pilot(settings: Mapping[str, Any], reader_options: Mapping[str, Any], start_up_seconds: float = 0) -> Pilot:
     """Run two short rounds in a folder beside `output_dir`, and scale what they took. Every rank calls this.
 
-    Args:
-        settings: The full run's, from `training_settings`.
-        reader_options: Keywords for `load_chat`.
-        start_up_seconds: What the caller spent on imports, as the full run will too.
+    `start_up_seconds` is what the caller spent on imports, as the full run will too.
     """
     run, args = build_options(settings)
     run = resolved(run, args)

@@ -25,13 +25,7 @@ SEE_HELP = "See `mpdrg train --help`."
 
 
 class SettingsParser(HfArgumentParser):
-    """Reads `RunOptions`, `EMTrainingArguments` and any argument that is added to it, from a recipe and from flags.
-
-    ```python
-    settings = SettingsParser().read("examples/recipes/tiny.yaml", ["--output_dir", "run", "--shard_size", "null"])
-    run, args = build_options(training_settings(settings))
-    ```
-    """
+    """Reads `RunOptions`, `EMTrainingArguments` and any argument that is added to it, from a recipe and from flags."""
 
     def __init__(self) -> None:
         super().__init__((RunOptions, EMTrainingArguments), allow_abbrev=False, add_help=False)
@@ -41,9 +35,7 @@ class SettingsParser(HfArgumentParser):
     def read(self, recipe: str | os.PathLike[str] | None = None, flags: Sequence[str] = ()) -> Namespace:
         """Every setting's value. Unlike `build_options`, this does not look at the hardware.
 
-        Args:
-            recipe: A YAML file, whose keys are the flags' names.
-            flags: A later one overrides an earlier one, and `--name null` restores a default.
+        A later flag overrides an earlier one, and `--name null` restores a default.
         """
         values = self._recipe_values(recipe) if recipe else {}
         words: list[str] = []

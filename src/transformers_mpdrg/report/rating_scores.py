@@ -47,11 +47,7 @@ class RatingReport(TypedDict):
 
 
 def read_rating_key(path: _Path) -> RatingKey:
-    """Read the key that was saved with a sheet.
-
-    Args:
-        path: The file that `mpdrg rate export --key` wrote.
-    """
+    """Read the key that `mpdrg rate export --key` wrote."""
     key = next(iter(read_json_rows(path).values()), {})
     if not {"format_version", "systems", "rows"} <= key.keys():
         raise InputError(f"{path} is not a rating key. Pass the --key file that `mpdrg rate export` wrote.")
@@ -60,19 +56,10 @@ def read_rating_key(path: _Path) -> RatingKey:
 
 
 def score_rating_sheets(paths: Sequence[_Path], key: RatingKey) -> RatingReport:
-    """Score the systems from filled sheets.
+    """Score the systems from one filled sheet for each rater, who may leave whole items out.
 
-    Examples:
-        >>> report = score_rating_sheets(["ana.csv", "bo.csv"], read_rating_key("key.json"))
-        >>> report["systems"]["reference"]["score"]
-
-    Args:
-        paths: One sheet for each rater, who may leave whole items out.
-        key: From `write_rating_sheet` or `read_rating_key`.
-
-    Returns:
-        Each system gets `score` (0 to 3) with its 95% bootstrap interval over items, the share of responses that meet
-        each criterion and the share of `best` votes (0 to 100), and Fleiss' `kappa` on the 0 to 3 score.
+    Each system gets `score` (0 to 3) with its 95% bootstrap interval over items, the share of responses that meet each
+    criterion and the share of `best` votes (0 to 100), and Fleiss' `kappa` on the 0 to 3 score.
     """
     if len({os.path.realpath(path) for path in paths}) != len(paths) or not paths:
         raise InputError("Give each rater's sheet once.")

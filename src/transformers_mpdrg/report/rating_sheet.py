@@ -52,20 +52,8 @@ def write_rating_sheet(
 ) -> RatingKey:
     """Write a CSV sheet for a random sample of contexts. An item's responses are shuffled, and equal ones share a row.
 
-    Examples:
-        >>> with open("sheet.csv", "w", encoding="utf-8", newline="") as file:
-        ...     key = write_rating_sheet(contexts, {"em": predictions}, file)
-
-    Args:
-        contexts: Each has `messages` (with `speaker` and `text`), `addressee` (a position in them, or None), `speaker`
-            and the true `response`, which is rated as the system `reference`.
-        systems: For each system's name, its response to each context.
-        file: An open text file.
-        num_items: How many contexts to sample.
-        seed: Fixes the sample and the shuffle.
-
-    Returns:
-        The key, to be kept from the raters.
+    `systems` has each system's response to each context. A context's own `response` is rated as the system `reference`.
+    The key that is returned must be kept from the raters.
     """
     _check_arguments(contexts, systems, num_items)
     responses = {REFERENCE: [context["response"] for context in contexts], **systems}
@@ -96,12 +84,7 @@ def write_rating_sheet(
 
 
 def check_context(context: Row, place: str) -> None:
-    """Refuse a context that cannot be shown to a rater.
-
-    Args:
-        context: One of the `contexts` of `write_rating_sheet`.
-        place: Where it comes from, for the error message.
-    """
+    """Refuse a context that cannot be shown to a rater. The error says that it comes from `place`."""
     messages, addressee = context.get("messages"), context.get("addressee")
     if not (
         isinstance(messages, list)

@@ -41,11 +41,7 @@ def with_lora(
 ) -> PreTrainedModel | PeftModel:
     """The model to train: inside a `PeftModel` if an adapter is asked for, with its addressee table still trainable.
 
-    Args:
-        model: From `load_model`. A `PeftModel` keeps the adapter that it has.
-        use_lora: Whether to put LoRA on every linear layer.
-        rank: The rank of that LoRA.
-        peft_config: An adapter to use in place of that one, whatever `use_lora` says. It is not changed.
+    `use_lora` puts LoRA on every linear layer. A `peft_config` replaces that, and a `PeftModel` keeps its own adapter.
     """
     if has_transformers_adapter(model):
         raise InputError(
@@ -115,13 +111,9 @@ def _check_adapter(model: PeftModel) -> None:
 def pin_base(model: PeftModel, output_dir: str | os.PathLike[str]) -> PreTrainedModel | None:
     """Make the adapter name the very weights that it is trained on, in a place where they will stay.
 
-    Args:
-        model: Its adapter's configuration is changed in place.
-        output_dir: The run's folder. A base that lies in it would be overwritten by the run.
-
-    Returns:
-        None if the base can be loaded again from its own folder or commit. Otherwise a copy of the base, which the
-        caller must save in `model.active_peft_config.base_model_name_or_path` before it first saves the adapter.
+    Returns None if the base can be loaded again from its own commit, or from a folder outside `output_dir`. Otherwise
+    it returns a copy of the base, which the caller must save in the adapter's `base_model_name_or_path` before it first
+    saves the adapter.
     """
     run_folder = Path(output_dir).resolve()
     config = model.active_peft_config

@@ -52,14 +52,7 @@ def explaining_failed_writes(folder: str | Path) -> Iterator[None]:
 
 
 def write_manifest(checkpoint: Path, state: EMState, likelihood_weight: float, run: RunIdentity) -> None:
-    """Add EM's state and the list of files to a checkpoint that is otherwise complete.
-
-    Args:
-        checkpoint: Its folder.
-        state: EM's labels and history.
-        likelihood_weight: The weight for the next E-step.
-        run: What a resumed run must share with this one.
-    """
+    """Add EM's state and the list of files to a checkpoint that is otherwise complete."""
     soft_labels = {} if state.weights is None else {"weights": state.weights}
     save_file({"labels": state.labels, "selected": state.selected, **soft_labels}, checkpoint / LABELS_FILE)
     files = sorted(path for path in checkpoint.rglob("*") if path.is_file() and not path.name.startswith("."))

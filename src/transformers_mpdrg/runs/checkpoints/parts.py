@@ -18,10 +18,7 @@ Arrays = dict[str, np.ndarray]
 class PartStore:
     """The parts of one E-step. Only the main process touches the files, as the ranks need not share a file system.
 
-    Args:
-        folder: Where they are kept. With None, nothing is.
-        settings: What the scores depend on beside the weights. A part that was saved under others is not used.
-        accelerator: The trainer's.
+    With no `folder`, nothing is kept. A part that was saved under other `settings` is not used.
     """
 
     def __init__(self, folder: Path | None, settings: str, accelerator: Accelerator) -> None:

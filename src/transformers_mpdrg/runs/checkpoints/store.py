@@ -40,13 +40,7 @@ class Resumable(Protocol):
 
 
 class CheckpointStore:
-    """The checkpoints in `args.output_dir`. Every rank calls these methods together.
-
-    Args:
-        args: The run's arguments.
-        accelerator: The trainer's.
-        run: The algorithm's part of each checkpoint.
-    """
+    """The checkpoints in `args.output_dir`. Every rank calls these methods together."""
 
     def __init__(self, args: TrainingArguments, accelerator: Accelerator, run: Resumable) -> None:
         self.args, self.accelerator, self.run = args, accelerator, run
@@ -63,12 +57,7 @@ class CheckpointStore:
         return self.folder / f"checkpoint-{step}"
 
     def open(self, resume_from_checkpoint: str | Path | bool | None, *, overwrite: bool) -> Path | None:
-        """Restore the run from a checkpoint and return that, or make way for a new run.
-
-        Args:
-            resume_from_checkpoint: A checkpoint, or True for the latest whole one, if any.
-            overwrite: Whether another run in the folder may be replaced.
-        """
+        """Restore the run from a checkpoint (True is the latest whole one) and return it, or make way for a new run."""
         self._check_ranks_agree()
         launch.check_file_system(self.args, self.folder / on_disk.SCRATCH_FOLDER)
         self.last_saved_step = None

@@ -21,14 +21,7 @@ from .compat import has_deepspeed_engine, zero_stage
 
 @dataclass
 class Inference:
-    """A model, and how to run it on the processes of a run.
-
-    Args:
-        model: The model in training, not wrapped by DDP or DeepSpeed.
-        processor: Its processor.
-        args: The run's arguments.
-        accelerator: The trainer's.
-    """
+    """A model, not wrapped by DDP or DeepSpeed, and how to run it on the processes of a run."""
 
     model: PreTrainedModel
     processor: AddresseeProcessor
@@ -72,15 +65,7 @@ class Inference:
         on_batch: Callable[[], None] = lambda: None,
         **settings: object,
     ) -> list[str]:
-        """A reply for each of `rows`. Every rank gets them all.
-
-        Args:
-            table: The examples.
-            rows: Those to answer.
-            addressees: For each of `rows`, the position of the message to answer.
-            on_batch: Called after each batch.
-            settings: For the model's `generate`.
-        """
+        """A reply to its addressee for each of `rows`, on every rank. `settings` are for the model's `generate`."""
         rank, world_size = self.accelerator.process_index, self.accelerator.num_processes
         batch_size = self.args.per_device_eval_batch_size
         by_length = np.argsort(table.lengths[rows], kind="stable")

@@ -43,12 +43,8 @@ def training_card(
 ) -> str:
     """The text of `README.md`. Only `examples` put chat text in it.
 
-    Args:
-        history: The content of `em_history.json`.
-        data, settings, metrics: Names and values, each for a table. Settings that are None are left out.
-        examples: Rows of `make_examples`, whose addressee is in the window.
-        model_name, finetuned_from, dataset_tags: Names on the Hub.
-        dataset: What to call the training data.
+    `data`, `settings` and `metrics` each make a table, without the values that are None. `model_name`, `finetuned_from`
+    and `dataset_tags` are names on the Hub.
     """
     origin = f" from {finetuned_from}" if finetuned_from else ""
     source = f" on {', '.join(_listed(dataset))}" if dataset else ""

@@ -47,11 +47,8 @@ Upload = CommitInfo | Future[CommitInfo]
 class Publisher:
     """Saves and uploads a trainer's model, whether all of it was trained or an adapter.
 
-    Args:
-        trainer: Its model, processor, arguments and repository are used.
-        save_weights: Trainer's own saving into a folder, which every rank must run.
-        save_extras: Adds the algorithm's own files to the finished model's folder.
-        render_card: Takes the keywords of `EMTrainer.create_model_card`, and returns the card's text.
+    `save_weights` is Trainer's own saving, which every rank must run. `save_extras` adds the algorithm's files to the
+    finished model. `render_card` takes the keywords of `EMTrainer.create_model_card`.
     """
 
     def __init__(
@@ -111,12 +108,7 @@ class Publisher:
                 file.write(self._card())
 
     def check_privacy(self, token: str | None = None, *, private: bool | None = None) -> None:
-        """Stop every rank if the repository is public, and a private one has ever been asked for.
-
-        Args:
-            token: The Hub token, in place of `args.hub_token`.
-            private: What the caller asks for now, in place of `args.hub_private_repo`.
-        """
+        """Stop every rank if the repository is public, and a private one has ever been asked for."""
         if private is not None:
             self._must_be_private = private
         elif self._args.hub_private_repo:
