@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from boltons.fileutils import atomic_save
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def atomic_write(path: str | os.PathLike[str], mode: str = "w", *, overwrite: bo
             file.flush()
             check_name_is_free()
     except OSError as error:
-        if error.errno in _NO_ROOM or error.filename == str(draft):
+        if error.errno in NO_ROOM or error.filename == str(draft):
             raise OSError(error.errno, f"Cannot write {name}: {error.strerror}") from error
         raise
     finally:

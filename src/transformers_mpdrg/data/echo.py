@@ -1,7 +1,5 @@
 """How far responses copy the messages before them. A model is surest of the pairs that copy, and learns to echo."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +12,6 @@ from .table import ExampleTable, Labels, RowIndices
 OVERLAP_LEVELS = (0.0, 0.15, 0.3, 0.45, 0.6)
 ECHO_LEVEL = len(OVERLAP_LEVELS) + 1
 MOST_MEASURED = 5000
-ROWS_AT_A_TIME = 4096
 
 
 def copying_levels(table: ExampleTable, rows: RowIndices) -> NDArray[np.int64]:
@@ -22,7 +19,7 @@ def copying_levels(table: ExampleTable, rows: RowIndices) -> NDArray[np.int64]:
 
     The level does not depend on the label, so among the examples of one level the right labels can still rank first.
     """
-    return np.array([_copying_level(example) for example in _texts(table, rows)], dtype=np.int64)
+    return np.array([_copying_level(example) for example in table.stream(rows, "response", "messages")], dtype=np.int64)
 
 
 def _copying_level(example: Example) -> int:
@@ -41,7 +38,7 @@ def measure_copying(table: ExampleTable, rows: RowIndices, labels: Labels) -> di
     rows = shard_for_round(rows[labels[rows] >= 0], MOST_MEASURED, 1, seed=0)
     pairs = [
         (example["response"], example["messages"][label]["text"])
-        for example, label in zip(_texts(table, rows), labels[rows], strict=True)
+        for example, label in zip(table.stream(rows, "response", "messages"), labels[rows], strict=True)
     ]
     if not pairs:
         return {}
@@ -49,8 +46,3 @@ def measure_copying(table: ExampleTable, rows: RowIndices, labels: Labels) -> di
         "echo": 100 * float(np.mean([is_echo(*pair) for pair in pairs])),
         "overlap": 100 * float(np.mean([word_overlap(*pair) for pair in pairs])),
     }
-
-
-def _texts(table: ExampleTable, rows: RowIndices) -> Iterator[Example]:
-    for start in range(0, len(rows), ROWS_AT_A_TIME):
-        yield from table.take(rows[start : start + ROWS_AT_A_TIME], "response", "messages")

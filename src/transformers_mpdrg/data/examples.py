@@ -20,6 +20,7 @@ from ..core.windows import DEFAULT_WINDOW, NEW_THREAD, OUTSIDE_WINDOW, parent_po
 from ..linking.candidates import by_column
 from ..linking.links import link_messages
 from ..linking.parser import DiscourseParser, is_parser_alone
+from ..parsing.network.labels import without_link
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +54,6 @@ REQUIRED_COLUMNS = {
     *("addressee", "gold_addressees", "reply_source", "reply_confidence"),
 }
 PROCESSOR_COLUMNS = {"messages", "speaker", "response"}
-NO_LINK = {"reply_to": None, "reply_source": None, "reply_confidence": None}
 
 
 def make_examples(
@@ -170,7 +170,7 @@ def _labelled(
     def visible(message: Mapping[str, Any]) -> Any:
         draw = zlib.crc32(f"{message['conversation']}/{message['id']}".encode()) / 2**32
         hidden = message["reply_source"] == GIVEN and message["kind"] != "system" and draw < hidden_share
-        return {**message, **NO_LINK} if hidden else message
+        return without_link(message) if hidden else message
 
     originals, to_label = tee(messages)
     shown = map(visible, to_label)

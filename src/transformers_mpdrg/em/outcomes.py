@@ -12,15 +12,13 @@ from ..data.table import UNKNOWN, Labels, RowIndices
 from ..linking.candidates import Mask
 from ..linking.posterior import Scores, log_posterior, log_sum, marginal_log_likelihood
 from ..metrics.bootstrap import mean_interval
-from ..metrics.confidence import top_share_accuracy
+from ..metrics.confidence import TOP_SHARE, top_share_accuracy
 from .selection import is_correct, most_probable
 
 Outcomes = dict[str, np.ndarray]
 Labeller = Callable[[Scores], Labels]
 # The exponential of anything larger overflows.
 LARGEST_LOSS = 700
-# The share of most confident labels that Figure 4 of the paper reports on.
-TOP_SHARE = 0.3
 
 
 class ScoredExamples(NamedTuple):

@@ -93,12 +93,13 @@ class Evaluator:
         if "scorer" in self.plugins.custom:  # the loss must still be that of the model, or it could not choose a round
             scorer = ModelLikelihood(self.args.e_step_token_budget)
             own = self.e_step.score(*validation, prune=False, description="Loss", scorer=scorer)
+        encode = self.inference.processor.encode
         return ScoredExamples(
             log_prior=evidence.log_prior,
             log_likelihood=evidence.log_likelihood,
             model_log_likelihood=own.log_likelihood,
             gold=table.gold(rows),
-            tokens=self._response_lengths(table, rows),
+            tokens=np.array([len(encode(example, [0]).response) for example in table.stream(rows)]),
             context_sizes=table.context_sizes[rows],
         )
 
@@ -158,11 +159,6 @@ class Evaluator:
         prediction.addressees = self.label(in_input_order)
         prediction.posteriors = np.exp(in_input_order)
         return prediction
-
-    def _response_lengths(self, table: ExampleTable, rows: RowIndices) -> np.ndarray:
-        processor, part_size = self.inference.processor, self.args.e_step_part_size
-        parts = (table.take(rows[start : start + part_size]) for start in range(0, len(rows), part_size))
-        return np.array([len(processor.encode(example, [0]).response) for part in parts for example in part])
 
     def _generate(
         self, table: ExampleTable, rows: RowIndices, addressees: Labels, settings: dict[str, object]

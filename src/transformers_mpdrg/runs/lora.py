@@ -31,11 +31,6 @@ ADDED_MODULES = (*TABLES, "addressee_heads")
 TABLE_ROWS = [0, 1]
 
 
-def has_adapter(model: torch.nn.Module) -> bool:
-    """Whether `model` is a `PeftModel`."""
-    return is_peft_model(model)
-
-
 def with_lora(
     model: PreTrainedModel | PeftModel, use_lora: bool, rank: int, peft_config: PeftConfig | None = None
 ) -> PreTrainedModel | PeftModel:
@@ -48,7 +43,7 @@ def with_lora(
             "This model's adapter was added by transformers, and cannot be merged. "
             "Open the adapter with `load_model`, or wrap the model with peft's `get_peft_model`."
         )
-    if has_adapter(model):
+    if is_peft_model(model):
         if peft_config is not None:
             raise InputError("The model already has an adapter. Leave out peft_config, or merge that adapter first.")
     elif use_lora or peft_config is not None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import cast
 
 import torch
+from accelerate.utils import is_peft_model
 from torch import Tensor, nn
 from torch.utils.data import Dataset, Sampler, SequentialSampler
 from transformers import PreTrainedModel, Trainer, TrainingArguments
@@ -18,7 +19,6 @@ from transformers.trainer_utils import TrainerMemoryTracker, TrainOutput
 
 from ..core.errors import InputError
 from ..models.compat import expecting_spare_tables
-from . import lora
 from .checkpoints.store import CheckpointStore
 from .distributed import launch
 from .distributed.compat import zero_stage
@@ -70,7 +70,7 @@ class PrivateOverrides(Trainer):
             return super()._finalize_training(*args, **kwargs)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        if lora.has_adapter(self.model):
+        if is_peft_model(self.model):
             with expecting_spare_tables():
                 super()._load_from_checkpoint(resume_from_checkpoint, model)
         else:
@@ -78,7 +78,7 @@ class PrivateOverrides(Trainer):
 
     def _load_best_model(self) -> None:
         best = self.state.best_model_checkpoint
-        if self.is_deepspeed_enabled or lora.has_adapter(self.model):
+        if self.is_deepspeed_enabled or is_peft_model(self.model):
             with expecting_spare_tables():
                 super()._load_best_model()
         else:

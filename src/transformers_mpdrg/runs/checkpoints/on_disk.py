@@ -3,7 +3,6 @@
 `em_state.json` is written last and lists every other file with its size. A checkpoint is whole if that list holds.
 """
 
-import errno
 import json
 import logging
 import os
@@ -17,7 +16,7 @@ from typing import Any
 from safetensors.numpy import load_file, save_file
 
 from ...core.errors import InputError
-from ...core.files import atomic_write
+from ...core.files import NO_ROOM, atomic_write
 from ...core.versions import FORMAT_VERSION, check_format_version
 from ..state import EMState
 
@@ -42,7 +41,7 @@ def explaining_failed_writes(folder: str | Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        is_own = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        is_own = isinstance(error, OSError) and error.errno in NO_ROOM
         if not (is_own or FAILED_WRITE.search(str(error))):
             raise
         raise OSError(

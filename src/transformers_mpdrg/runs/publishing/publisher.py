@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from accelerate.utils import gather_object
+from accelerate.utils import gather_object, is_peft_model
 from huggingface_hub import CommitInfo, HfApi
 from transformers import PreTrainedModel, Trainer
 from transformers.trainer import TRAINING_ARGS_NAME
@@ -69,7 +69,7 @@ class Publisher:
     def track(self, model: PreTrainedModel) -> None:
         """Note where the weights of `model` came from, before training changes them."""
         self._base_name = model.name_or_path if is_hub_name(model.name_or_path) else None
-        self._unsaved_base = lora.pin_base(model, self._args.output_dir) if lora.has_adapter(model) else None
+        self._unsaved_base = lora.pin_base(model, self._args.output_dir) if is_peft_model(model) else None
 
     def save(self, folder: Path) -> None:
         """Replace the model in `folder`, which stays whole until the new one is. An adapter is merged in."""
@@ -162,7 +162,7 @@ class Publisher:
 
     @property
     def _has_adapter(self) -> bool:
-        return lora.has_adapter(self._trainer.model)
+        return is_peft_model(self._trainer.model)
 
     @property
     def _adapter_base(self) -> str:

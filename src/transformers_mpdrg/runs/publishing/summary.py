@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from accelerate.utils import is_peft_model
 from transformers import PreTrainedModel, TrainerState, TrainingArguments
 
 from ...data.table import ExampleTable, Labels, conversation_numbers
 from ...linking.candidates import Example
 from ...models.processing import AddresseeProcessor
-from .. import lora
 
 TRAINING_SETTINGS = ("learning_rate", "lr_scheduler_type", "warmup_steps", "weight_decay", "bf16", "fp16", "seed")
 NOT_FOR_THE_CARD = {
@@ -51,7 +51,7 @@ def card_settings(
 ) -> dict[str, Any]:
     """The settings that shaped the model: EM's own `names` in `args`, Trainer's main ones, and the rest."""
     settings = {name: getattr(args, name) for name in (*names, *TRAINING_SETTINGS)} | processor.to_dict()
-    adapter = model.active_peft_config if lora.has_adapter(model) else None
+    adapter = model.active_peft_config if is_peft_model(model) else None
     settings["use_lora"] = adapter is not None
     settings["lora_rank"] = getattr(adapter, "r", None)
     settings["addressee_mode"] = getattr(model.config, "addressee_mode", None)
