@@ -29,7 +29,7 @@ def ubuntu_examples(data: Path, count: int) -> Dataset:
     examples = mp.make_examples(data / "ubuntu-irc" / "train", WINDOW)
     logs = np.array(examples["conversation"])
     is_linked = np.array(examples["reply_source"]) == "given"
-    first_links = [np.argmax(is_linked & (logs == log)) for log in dict.fromkeys(logs[is_linked])]
+    first_links = [int(np.argmax(is_linked & (logs == log))) for log in dict.fromkeys(logs[is_linked])]
     length = count // len(first_links)
     starts = [max(first - int(UNLINKED_SHARE * length), 0) for first in first_links]
     return examples.select(np.unique([np.arange(start, start + length) for start in starts]))

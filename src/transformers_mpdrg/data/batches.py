@@ -106,7 +106,8 @@ class SoftCollator:
     def __call__(self, examples: list[Example]) -> Mapping[str, torch.Tensor]:
         if ADDRESSEE_WEIGHTS not in examples[0]:  # as in round 1, and in evaluation
             return self.collator(examples)
-        rows, weights = [], []
+        rows: list[Example] = []
+        weights = []
         for example in examples:
             of_candidates = example[ADDRESSEE_WEIGHTS]
             for column in np.flatnonzero(of_candidates).tolist():

@@ -85,7 +85,7 @@ def _response_outcomes(scored: ScoredExamples) -> Outcomes:
     uses_marginal = ~gold.any(axis=1)
     # A small set may have no parent in any window, and a round must still be chosen.
     if np.isnan(np.where(uses_marginal, marginal, under_parent)).all():
-        uses_marginal[:] = True
+        uses_marginal = np.ones(len(gold), dtype=bool)
     explained = np.where(uses_marginal, marginal, under_parent)
     information = np.where(uses_marginal, _information(scored.log_prior, log_likelihood), 0.0)
 

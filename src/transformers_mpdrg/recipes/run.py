@@ -82,7 +82,7 @@ def load_model_and_processor(run: RunOptions, chat: Dataset, seed: int) -> tuple
     else:
         name, trust = run.model_name_or_path, {"trust_remote_code": True} if run.trust_remote_code else {}
         backbone = find_backbone(name, **trust)
-        applies = {BartBackbone: mode.keys(), FocusBackbone: {"addressee_mode"}}.get(backbone, ())
+        applies = {BartBackbone.name: mode.keys(), FocusBackbone.name: {"addressee_mode"}}.get(backbone.name, ())
         if unused := [setting for setting in mode if setting not in applies]:
             logger.info(f"{name} is not BART, so these settings do not apply: {', '.join(unused)}.")
         mode = {setting: value for setting, value in mode.items() if setting in applies}
