@@ -6,6 +6,7 @@ import pytest
 from tiny import tiny_chat
 
 import transformers_mpdrg as mp
+from transformers_mpdrg.core.files import atomic_write
 from transformers_mpdrg.data import cache
 
 
@@ -47,6 +48,16 @@ def test_the_cache_is_its_owners_alone_and_forgets_what_is_unused(made):
     os.utime(old, (0, time.time() - 31 * 24 * 3600))
     prepare(window=4)
     assert not old.exists() and len(list(folder.iterdir())) == 1
+
+
+def test_the_draft_of_a_killed_run_is_forgotten_too(made):
+    folder = cache.cache_folder()
+    with atomic_write(folder / "examples.arrow", "wb"):
+        (draft,) = folder.iterdir()
+    draft.touch()
+    os.utime(draft, (0, time.time() - 31 * 24 * 3600))
+    prepare()
+    assert not draft.exists()
 
 
 def test_a_damaged_entry_is_replaced(made):

@@ -60,7 +60,7 @@ def cached_examples(chat: Dataset, options: Mapping[str, Any]) -> Dataset:
 
 def _forget_unused(folder: Path) -> None:
     """Text that has left a chat should not stay here for ever. Nor should the draft of a killed process."""
-    for path in (*folder.glob("*.arrow"), *folder.glob(".*.arrow.*")):
+    for path in (*folder.glob("*.arrow"), *folder.glob(".mpdrg-*.tmp")):
         with suppress(FileNotFoundError):  # another run was first
             if time.time() - path.stat().st_mtime > DAYS_KEPT * 24 * 3600:
                 path.unlink()
