@@ -24,8 +24,10 @@ from generators import (
     shown,
     train_once,
     ubuntu_logs,
+    write_replies,
 )
 
+import transformers_mpdrg as mp
 from transformers_mpdrg.metrics.bootstrap import mean_interval, ratio_interval
 from transformers_mpdrg.metrics.responses import is_echo
 
@@ -68,6 +70,14 @@ def rated(examples, replies, ratings):
     return [shown(mean_interval(100.0 * column), 0) for column in np.array(columns).T]
 
 
+def likeliest_beams(name, examples, file):
+    """What the model would reply if its beams were not ranked again."""
+    if not file.exists():
+        model, processor = mp.load_model(name), mp.AddresseeProcessor.from_pretrained(name)
+        file.write_text(json.dumps(write_replies(model, processor, examples, num_return_sequences=2)[::2]))
+    return json.loads(file.read_text())
+
+
 def scored(result):
     return [
         shown(mean_interval(result["nats"]), 2),
@@ -80,7 +90,7 @@ def scored(result):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--models", nargs="*", default=["mpdrg-bart-base"], help="to set beside the paper's model")
+    parser.add_argument("--models", nargs="+", default=["mpdrg-bart-base"], help="to set beside the paper's model")
     args = parser.parse_args()
     examples = list(linked_examples(corpus("ubuntu-irc", "dev"), SCORED, 4))
     to_rate = examples[:: SCORED // RATED]
@@ -94,6 +104,7 @@ def main():
         for name in (paper, *args.models)
     }
     replies = {name: result["replies"] for name, result in results.items()}
+    replies["its likeliest beam"] = likeliest_beams(args.models[0], to_rate, args.folder / "beams.json")
     replies["the real reply"] = [example["response"] for example in to_rate]
     write_sheets(args.folder, to_rate, replies)
 

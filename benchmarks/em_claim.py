@@ -28,7 +28,7 @@ from transformers_mpdrg.metrics.responses import corpus_scores, sentence_statist
 
 ALPHA, FINE_TUNING_LINKS = 0.5, 500
 # Copying is one of the things measured, so no model is kept from it.
-PLAIN_DECODING = {"num_beams": 1, "max_length": 32, "encoder_no_repeat_ngram_size": 0, "repetition_penalty": 1.0}
+PLAIN_DECODING = {"num_beams": 1, "max_length": 32, "encoder_no_repeat_ngram_size": 0, "no_repeat_ngram_size": 3}
 
 
 def labelled(examples, labels):

@@ -85,7 +85,7 @@ def install(adapter: Path) -> None:
     """Copy the adapter into the package, in half precision. The tokenizer and the parser are not part of it."""
     weights = safetensors.torch.load_file(adapter / "adapter_model.safetensors")
     halved = {name: weight.half() for name, weight in weights.items()}
-    safetensors.torch.save_file(halved, SHIPPED / "adapter_model.safetensors", metadata={"format": "pt"})
+    (SHIPPED / "adapter_model.safetensors").write_bytes(safetensors.torch.save(halved, metadata={"format": "pt"}))
     for name in ("adapter_config.json", "generation_config.json", "processor_config.json"):
         settings = json.loads((adapter / name).read_text())
         settings.pop("auto_map", None)

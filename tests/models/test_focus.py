@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 from tiny import BART, TOPICS, plain_log_likelihood, tiny_chat, tiny_model
@@ -23,6 +24,8 @@ from transformers import (
 
 import transformers_mpdrg as mp
 from mpdrg.cli import main
+from transformers_mpdrg.models.backbones.focus import CONTRAST
+from transformers_mpdrg.models.replies import generate_replies
 from transformers_mpdrg.models.scoring import score_candidates
 
 MESSAGES = [{"speaker": "ana", "text": "wifi driver"}, {"speaker": "bo", "text": "printer sound swap"}]
@@ -76,11 +79,13 @@ def test_a_stock_model_trains_reloads_and_heeds_its_addressee(tmp_path, kind, us
         assert scored.log_likelihoods == pytest.approx(expected, abs=1e-3)
 
     request = {"messages": MESSAGES, "speaker": "cy", "addressee": 0}
-    (written,) = model.generate(**processor(request), max_length=8)
+    (written,) = model.generate(**processor(request), max_length=8, num_beams=1)
     learned = processor(EXAMPLE)["labels"]
     assert written[0] == model.prepare_decoder_input_ids_from_labels(learned)[0, 0]
     assert written[-1] == processor.backbone.closing[0]
-    reply = pipeline("multi-party-response", model=str(tmp_path / "run"))(request, max_length=8)["response"]
+    reply = pipeline("multi-party-response", model=str(tmp_path / "run"))(request, max_length=8, num_beams=1)[
+        "response"
+    ]
     text = processor.tokenizer.decode(written, skip_special_tokens=True)
     assert reply.replace(" ", "") == processor.restore_names(request, text).replace(" ", "")
 
@@ -150,6 +155,22 @@ def test_a_message_is_encoded_once_for_all_its_replies_and_never_from_old_weight
         plain_log_likelihood(model, processor, examples[9], 2), abs=1e-3
     )
     assert after[9].log_likelihoods[2] != pytest.approx(before[9].log_likelihoods[2], abs=1e-3)
+
+
+def test_the_beam_that_its_addressee_explains_best_is_the_reply():
+    model, processor = tiny_model("focus")
+    example, options = {"messages": MESSAGES, "speaker": "cy"}, {"num_beams": 4, "max_length": 7}
+    words = [ids[0] for topic in TOPICS if len(ids := processor.backbone.tokenize(topic, 9)) == 1][-4:]
+    options["prefix_allowed_tokens_fn"] = lambda _, ids: [0] if len(ids) == 1 else words + [2] * (len(ids) > 4)
+    for addressee in (0, 1):
+        beams = generate_replies(model, processor, [example], [[addressee]], num_return_sequences=4, **options)
+        merits = [
+            plain_log_likelihood(model, processor, example | {"response": beam}, addressee)
+            - CONTRAST * plain_log_likelihood(model, processor, example | {"response": beam}, None)
+            for beam in beams
+        ]
+        assert len(set(beams)) == 4
+        assert generate_replies(model, processor, [example], [[addressee]], **options) == [beams[np.argmax(merits)]]
 
 
 def test_a_trained_model_keeps_its_mode_and_settings_of_the_window_keep_the_papers(tmp_path):

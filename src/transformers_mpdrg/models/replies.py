@@ -7,17 +7,22 @@ import torch
 from transformers import PreTrainedModel
 
 from .backbones.base import Backbone, Encoding
+from .backbones.seq2seq import is_focused
 from .kernels import fast_kernels
 from .processing import AddresseeProcessor, Example
 from .seq2seq import PAPER_DECODING
 
 # A reply may share no run of this many tokens with its context, nor repeat one of its own.
 COPIED_TOKENS, LOOPED_TOKENS = 4, 3
+# With one message to read, a model copies more readily. Its long replies ramble, and its beams are ranked again.
+FOCUS_DECODING = {"encoder_no_repeat_ngram_size": 3, "no_repeat_ngram_size": 2, "length_penalty": 0.5, "num_beams": 6}
 
 
 def forbid_echo(model: PreTrainedModel) -> None:
     """Change a model's generation config so that a reply neither copies its context nor loops."""
-    if model.config.is_encoder_decoder:
+    if is_focused(model):
+        model.generation_config.update(**FOCUS_DECODING)
+    elif model.config.is_encoder_decoder:
         model.generation_config.update(encoder_no_repeat_ngram_size=COPIED_TOKENS, no_repeat_ngram_size=LOOPED_TOKENS)
     else:
         model.generation_config.update(no_repeat_ngram_size=COPIED_TOKENS)  # its context counts as its own text
@@ -27,6 +32,8 @@ def has_own_echo_settings(model: PreTrainedModel) -> bool:
     """Whether somebody has already chosen what `forbid_echo` would set."""
     settings = model.generation_config
     is_stock = settings.no_repeat_ngram_size in (None, 0, PAPER_DECODING["no_repeat_ngram_size"])
+    if is_focused(model):
+        is_stock &= settings.num_beams == PAPER_DECODING["num_beams"] and settings.length_penalty in (None, 1)
     return not is_stock or bool(settings.encoder_no_repeat_ngram_size)
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -19,6 +20,9 @@ from .seq2seq import Seq2SeqBackbone, is_focused
 Tokens = tuple[int, ...]
 # How many messages' encoder states are kept while scoring: about 100 MB for bart-base.
 KEPT_MESSAGES = 1024
+# In choosing among beams: the weight of a reply's log-probability with no addressee, and the cost of a copy, in nats.
+CONTRAST, COPY_PENALTY = 0.75, 100.0
+LONGEST_RANKED_REPLY = 256
 
 
 class FocusBackbone(Seq2SeqBackbone):
@@ -91,6 +95,36 @@ class FocusBackbone(Seq2SeqBackbone):
     def scoring_cost(self, model: PreTrainedModel, context: int, variants: int, variant: int, response: int) -> int:
         # The decoder does nearly all the work, so batches form around replies of one length unless a message is long.
         return variants * max(response, variant // 4)
+
+    def generate(self, model: PreTrainedModel, inputs: dict[str, Tensor], **options: Any) -> list[str]:
+        """Of a beam search's replies, the one that its addressee explains best. The likeliest would fit any message."""
+        given = options.get("generation_config") or model.generation_config
+        beams, samples, returned = (
+            options.get(name, getattr(given, name)) or 0 for name in ("num_beams", "do_sample", "num_return_sequences")
+        )
+        if beams < 2 or samples or returned > 1:
+            return super().generate(model, inputs, **options)
+
+        replies = super().generate(model, inputs, **options | {"num_return_sequences": beams})
+        rows = zip(inputs["input_ids"], inputs["attention_mask"].bool(), strict=True)
+        messages = [tuple(ids[is_token].tolist()) for ids, is_token in rows for _ in range(beams)]
+        responses = [self.framed(reply, LONGEST_RANKED_REPLY) for reply in replies]
+        pairs = list(zip(messages, responses, strict=True))
+        no_message = (*self.opening, *self.closing)
+        try:
+            scores = self.log_likelihoods(model, [Encoding([], [message, no_message], ids) for message, ids in pairs])
+        finally:
+            self.finish_scoring()
+        addressed, unaddressed = scores.cpu().view(-1, 2).T
+        copies = torch.tensor([self._is_copy(*pair) for pair in pairs])
+        merit = addressed - CONTRAST * unaddressed - COPY_PENALTY * copies
+        best = merit.view(-1, beams).argmax(dim=1).tolist()
+        return [replies[row * beams + beam] for row, beam in enumerate(best)]
+
+    def _is_copy(self, message: Tokens, response: list[int]) -> bool:
+        """Whether half of the response's pairs of tokens are the message's, which makes it likely for a bad reason."""
+        pairs = set(pairwise(response[len(self.opening) : -len(self.closing)]))
+        return 2 * len(pairs.intersection(pairwise(message))) >= len(pairs)
 
     def check_model(self, model: PreTrainedModel) -> None:
         if not is_focused(model):
