@@ -102,6 +102,13 @@ def test_a_whole_accounts_pages_are_private_and_its_other_pages_are_no_chats(fol
     assert "no known chat format" not in capsys.readouterr().err
 
 
+def test_an_export_in_both_formats_is_read_once(samples, folder):
+    export = folder(
+        {"result.json": (samples / "telegram.json").read_bytes(), "messages.html": telegram_page(post(1, "A", "a"))}
+    )
+    assert list(read_messages(export)) == list(read_messages(samples / "telegram.json"))
+
+
 def test_discords_page(samples):
     chat = list(read_messages(samples / "platforms/discord.html"))
     assert columns(chat, "conversation", "speaker", "text", "time", "kind", "is_private") == [

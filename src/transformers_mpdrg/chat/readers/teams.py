@@ -131,7 +131,7 @@ def _body(fields: Fields) -> tuple[str, list[str]]:
     content = as_text(body.get("content"))
     # PowerShell may write the type as a number, or as an empty object.
     kind = as_text(body.get("contentType")).lower()
-    if kind not in ("html", "1") and (kind or not content.startswith("<")):
+    if kind in ("text", "0") or (kind not in ("html", "1") and not content.startswith("<")):
         return content, []
     parents = []
     if quote := _QUOTED_REPLY.search(content):

@@ -48,9 +48,12 @@ def part_of(document: Document) -> str:
 
 
 def is_companion(file: ChatFile) -> bool:
-    """Whether this is one of the pages that list a whole account's chats, contacts and sessions."""
-    is_list = file.path.parent.name == "lists" and file.neighbour(f"../{_ACCOUNT_PAGE}") is not None
-    return not file.named_by_user and (is_list or file.path.name == _ACCOUNT_PAGE)
+    """Whether this page lists a whole account's chats or contacts, or repeats the JSON beside it, which says more."""
+    if file.named_by_user or file.path.suffix != ".html":
+        return False
+    is_list = file.path.parent.name == "lists" and file.neighbour(f"../{_ACCOUNT_PAGE}")
+    is_copy = _PAGE.fullmatch(file.stem) and file.neighbour("result.json")
+    return bool(is_list or is_copy) or file.path.name == _ACCOUNT_PAGE
 
 
 def attachments(document: Document) -> list[str]:
