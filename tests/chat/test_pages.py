@@ -197,3 +197,9 @@ def test_a_damaged_page_is_refused(read, monkeypatch, end, problem):
     monkeypatch.setattr(limits, "RECORD_CHARACTERS", 100_000)
     with pytest.raises(ChatError, match=problem):
         read(discord_page(said(1, "Ana", "hi"), said(2, "Bo", "ho"))[:-40] + end)
+
+
+def test_a_page_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(limits, "PAGE_BYTES", 100_000)
+    with pytest.raises(ChatError, match="limit of 100,000 bytes"):
+        read(discord_page(*(said(id, "Ana", "x" * 10_000) for id in range(1, 20))))

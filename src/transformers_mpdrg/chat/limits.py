@@ -11,6 +11,8 @@ ARCHIVE_ENTRIES = 1_000_000
 COMPRESSION_RATIO = 500
 COMPRESSION_RATIO_ABOVE_BYTES = 100 * 10**6
 HTML_DEPTH = 200
+# lxml holds a page's text until its end, and gives up at a gigabyte.
+PAGE_BYTES = 900_000_000
 # The cells from A1 to a sheet's last value, of which a stray one can make billions. A full sheet may be larger.
 SHEET_AREA = 5_000_000
 SHEET_AREA_PER_VALUE = 20

@@ -1,4 +1,4 @@
-"""HTML, parsed by lxml: the text of a message, and the blocks of a page of any length."""
+"""HTML, parsed by lxml: the text of a message, and the blocks of a long page."""
 
 import re
 from collections import defaultdict
@@ -83,11 +83,16 @@ def page_blocks(chunks: Iterable[str], classes: set[str], location: str) -> Iter
     """A page's outermost elements that have one of these classes. A page with none gives nothing, and no error."""
     blocks = _Blocks(lambda attributes: not classes.isdisjoint(attributes.get("class", "").split()))
     parser = HTMLParser(target=blocks, encoding="utf-8", huge_tree=True)
-    count, characters_in_block, tail, problem = 0, 0, "", ""
+    count = size = characters_in_block = 0
+    tail = problem = ""
     try:
         for chunk in chunks:
             _feed(parser, chunk)
             characters_in_block = 0 if blocks.done else characters_in_block + len(chunk)
+            size += len(chunk.encode(errors="replace"))
+            if size > limits.PAGE_BYTES:
+                problem = f"the page is over the limit of {limits.PAGE_BYTES:,} bytes, past which only JSON is read"
+                break
             if characters_in_block > limits.RECORD_CHARACTERS:
                 problem = f"one message is over the limit of {limits.RECORD_CHARACTERS:,} characters of HTML"
                 break
