@@ -32,7 +32,7 @@ class Cleaner:
         """Clean messages from `arrange`, in place. An empty id becomes the position. `location` is for errors."""
         for name, conversation in groupby(messages, itemgetter("conversation")):
             self._context.totals["conversations"] += 1
-            unique = _unused(_whole_characters(name), self._names)
+            unique = unused_name(_whole_characters(name), self._names)
             self._context.count("conversations renamed, as an earlier one has the name", unique != name)
             if is_whole:
                 self._context.coverage.whole.add(unique)
@@ -188,7 +188,8 @@ class _Conversation:
         return sorted(earlier, key=self._positions.__getitem__)
 
 
-def _unused(name: str, uses: dict[str, int]) -> str:
+def unused_name(name: str, uses: dict[str, int]) -> str:
+    """`name`, or `name~2` and so on if it is among `uses`, to which it is added."""
     unique = name
     while unique in uses:
         uses[name] += 1

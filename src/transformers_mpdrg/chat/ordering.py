@@ -5,6 +5,7 @@ import math
 import tempfile
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from enum import Enum, auto
 from itertools import pairwise
 from typing import Generic, TypeVar
@@ -57,19 +58,13 @@ class Spool(Generic[Row]):
 
 
 def arrange(messages: Iterable[Message], order: Order, context: ReadContext) -> Iterator[Message]:
-    """The messages by conversation, in order of first appearance, each oldest first.
-
-    Args:
-        messages: In the order of the source.
-        order: What the format promises about that order.
-        context: Counts what is reordered, for the summary.
-    """
+    """The messages by conversation, in order of first appearance, each oldest first."""
     if order is Order.FINAL:
         yield from messages
         return
-    spool, times = Spool[Message](), array("d")
+    times = array("d")
     conversations: dict[str, array[int]] = {}
-    try:
+    with closing(Spool[Message]()) as spool:
         for message in messages:
             if message["conversation"] not in conversations:
                 conversations[message["conversation"]] = array("q")
@@ -78,8 +73,6 @@ def arrange(messages: Iterable[Message], order: Order, context: ReadContext) -> 
             spool.append(message)
         for positions in conversations.values():
             yield from spool.read(_oldest_first(positions, times, spool, order, context))
-    finally:
-        spool.close()
 
 
 def _oldest_first(

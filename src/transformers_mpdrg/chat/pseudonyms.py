@@ -10,6 +10,7 @@ from typing import cast
 
 from ..core.mentions import Roster
 from ..core.schema import PARSED_THREAD, SYSTEM, Message, names_of
+from .cleaning import unused_name
 from .names import Form, Found, NameIndex, Search, find_names
 from .ordering import Spool
 
@@ -62,8 +63,8 @@ class Pseudonyms:
         """A copy of one of the chat's messages, with no name in any column. Give the messages in their order."""
         hidden = {
             **self._hide_link(message),
-            "conversation": self.conversation(message["conversation"]),
-            "id": self._label(message["id"]),
+            "conversation": self.label(message["conversation"]),
+            "id": self.label(message["id"]),
             "speaker": self._by_key.get(message["speaker"], ""),
             "speaker_name": None,
             "text": self._text_of(message),
@@ -74,7 +75,7 @@ class Pseudonyms:
         if isinstance(former := message.get("uncorrected"), dict):
             hidden["uncorrected"] = self._hide_link(former)
         if isinstance(candidates := message.get("reply_candidates"), list):
-            hidden["reply_candidates"] = [{**each, "id": each["id"] and self._label(each["id"])} for each in candidates]
+            hidden["reply_candidates"] = [{**each, "id": each["id"] and self.label(each["id"])} for each in candidates]
         return cast(Message, hidden)
 
     def text(self, text: str, conversation: str | None = None) -> str:
@@ -85,13 +86,13 @@ class Pseudonyms:
         """A person's pseudonym, or None for a stranger."""
         return self._by_key.get(key_or_name) or self._everyone.person(key_or_name)
 
-    def conversation(self, name: str) -> str:
-        """What a conversation is called in the pseudonymous chat."""
-        return self._label(name)
-
-    def id(self, conversation: str, id: str) -> str:
-        """A message's id in the pseudonymous chat."""
-        return self._label(id)
+    def label(self, label: str) -> str:
+        """An id, or the name of a conversation or a thread, as it is in the pseudonymous chat."""
+        if label not in self._labels:
+            if (hidden := self.text(label)) == label:
+                return label
+            self._labels[label] = unused_name(hidden, self._taken_labels)
+        return self._labels[label]
 
     def _pseudonym(self, key: str) -> str:
         if key not in self._by_key:
@@ -133,22 +134,11 @@ class Pseudonyms:
     def _hide_link(self, row: Mapping[str, object]) -> dict[str, object]:
         hidden = dict(row)
         if isinstance(parents := row.get("reply_to"), list):
-            hidden["reply_to"] = list(map(self._label, parents))
+            hidden["reply_to"] = list(map(self.label, parents))
         if isinstance(thread := row.get("thread"), str):
             root = thread.removeprefix(PARSED_THREAD)
-            hidden["thread"] = thread.removesuffix(root) + self._label(root)
+            hidden["thread"] = thread.removesuffix(root) + self.label(root)
         return hidden
-
-    def _label(self, label: str) -> str:
-        if label not in self._labels:
-            unique = hidden = self.text(label)
-            if hidden == label:
-                return label
-            while unique in self._taken_labels:
-                self._taken_labels[hidden] += 1
-                unique = f"{hidden}~{self._taken_labels[hidden]}"
-            self._labels[label], self._taken_labels[unique] = unique, 1
-        return self._labels[label]
 
 
 def with_pseudonyms(messages: Iterable[Message]) -> Iterator[Message]:

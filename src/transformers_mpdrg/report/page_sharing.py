@@ -61,8 +61,8 @@ def _hide_in_reply(reply: Row, pseudonyms: Pseudonyms) -> Row:
     speaker = as_text(reply.get("speaker"))
     return {
         **reply,
-        "conversation": pseudonyms.conversation(as_text(reply.get("conversation"))),
-        "addressee_id": reply["addressee_id"] and pseudonyms.id("", as_text(reply["addressee_id"])),
+        "conversation": pseudonyms.label(as_text(reply.get("conversation"))),
+        "addressee_id": reply["addressee_id"] and pseudonyms.label(as_text(reply["addressee_id"])),
         "speaker": pseudonyms.speaker(speaker) or speaker,
         "response": pseudonyms.text(reply["response"]),
         "sources": [_hide_in_source(source, pseudonyms) for source in sources_of(reply)],
@@ -73,7 +73,7 @@ def _hide_in_source(source: Row, pseudonyms: Pseudonyms) -> Row:
     conversation, id = source_key(source)
     hidden = {name: source.get(name) for name in ("similarity", "confirmed")}
     hidden |= {name: pseudonyms.text(as_text(source.get(name))) for name in ("text", "question")}
-    return {**hidden, "conversation": pseudonyms.conversation(conversation), "id": pseudonyms.id(conversation, id)}
+    return {**hidden, "conversation": pseudonyms.label(conversation), "id": pseudonyms.label(id)}
 
 
 def _is_held(source: Row, texts: Texts) -> bool:

@@ -141,7 +141,7 @@ class Addition:
         """Store a conversation that is to be answered from, and return its number."""
         key = conversation_key(name)
         old = self._database.execute("SELECT * FROM conversations WHERE key = ?", [key]).fetchone()
-        shown = self._pseudonyms.conversation(name) if self._pseudonyms and isinstance(name, str) else name
+        shown = self._pseudonyms.label(name) if self._pseudonyms and isinstance(name, str) else name
         row = {"number": old and old["number"], "key": key, "name": shown, "is_private": name in self._export.private}
         return self._database.put("conversations", row | {"is_served": True})
 
@@ -194,7 +194,7 @@ class Addition:
         conversation = database.value("SELECT number FROM conversations WHERE key = ?", conversation_key(name))
         shown = self._opt_outs.quotations.remove_from(storable(text or ""))
         if self._pseudonyms:
-            id, shown = self._pseudonyms.id(name, id), self._pseudonyms.text(shown)
+            id, shown = self._pseudonyms.label(id), self._pseudonyms.text(shown)
         query = "SELECT * FROM messages WHERE conversation = ? AND id = ? AND withheld IS NULL"
         for old in database.execute(query, (conversation, id)).fetchall():
             if editor is not None and self._people.number(editor) != old["person"]:
