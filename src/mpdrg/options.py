@@ -27,6 +27,7 @@ FORMATS = (
     "google_chat",
     "zulip",
     "mattermost",
+    "reddit",
     "examples",
     "hu",
     "udc",

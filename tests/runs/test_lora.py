@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -221,13 +222,13 @@ def test_an_adapter_finds_its_base_on_the_hub_after_the_branch_has_moved(tmp_pat
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the process's memory map")
 def test_no_file_is_replaced_while_it_is_mapped(tmp_path, monkeypatch):
-    replace, was_mapped = Path.replace, {}
+    replace, was_mapped = os.rename, {}
 
     def watched(draft, target):
         was_mapped[Path(target).name] = str(target) in Path("/proc/self/maps").read_text()
         return replace(draft, target)
 
-    monkeypatch.setattr(Path, "replace", watched)
+    monkeypatch.setattr(os, "rename", watched)
     with_lora(tiny_model()[0], use_lora=True, rank=2).save_pretrained(tmp_path)
     assert was_mapped["adapter_model.safetensors"] is False
 

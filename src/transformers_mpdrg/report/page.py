@@ -63,7 +63,7 @@ def write_thread_page(
     if not include_private:
         rows = list(without_private(rows))
     data, title = _content(rows, check_replies(replies or ()), title, is_private, exclude_speakers, pseudonyms)
-    _write(data, title, file)
+    _write({**data, "has_corrections": False}, title, file)
 
 
 def view_chat(

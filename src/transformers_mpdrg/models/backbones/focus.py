@@ -124,7 +124,7 @@ class FocusBackbone(Seq2SeqBackbone):
     def _is_copy(self, message: Tokens, response: list[int]) -> bool:
         """Whether half of the response's pairs of tokens are the message's, which makes it likely for a bad reason."""
         pairs = set(pairwise(response[len(self.opening) : -len(self.closing)]))
-        return 2 * len(pairs.intersection(pairwise(message))) >= len(pairs)
+        return bool(pairs) and 2 * len(pairs.intersection(pairwise(message))) >= len(pairs)
 
     def check_model(self, model: PreTrainedModel) -> None:
         if not is_focused(model):
