@@ -186,6 +186,18 @@ def test_a_person_keeps_one_pseudonym_in_every_export_even_if_it_does_not_know_t
         memory.exclude("Kovac")
 
 
+def test_a_recurring_question_takes_work_in_proportion(remember):
+    def sqlite_steps(times):
+        lines = [line for n in range(times) for line in (("ines", VPN, None), ("yemi", f"run `vpnctl up {n}`", 2 * n))]
+        memory, steps = remember(), []
+        memory._database._connection.set_progress_handler(lambda: steps.append(1), 100)
+        memory.add(linked_chat(*lines, start=1.7e9))
+        assert memory._database.value("SELECT count(*) FROM answers") == times
+        return len(steps)
+
+    assert 0 < sqlite_steps(400) < 5 * sqlite_steps(100)
+
+
 def test_a_conversation_is_followed_under_a_new_name(remember):
     memory = remember(CHAT, [row | {"conversation": "help (1)"} for row in EDITED])
     assert answers(memory, BILLING) == [EDITED[4]["text"]] and memory.search(VPN)[0]["conversation"] == "help (1)"
