@@ -4,6 +4,7 @@ import json
 import random
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from html import escape
 
 START = 1710500000
 TOPICS = ["connect to the office vpn", "reset the printer", "open the billing report", "rotate my key", "mount a disk"]
@@ -92,6 +93,12 @@ def with_handles(post, text=None):
     return f"{text or post.final_text} -- @{post.by.handle} aka {post.by.nick}"
 
 
+def marked_up(text, quotation="<blockquote>{}</blockquote>"):
+    """Text as HTML, where `quotation` is the form that a line after `>` takes."""
+    lines = [quotation.format(escape(line[2:])) if line[:2] == "> " else escape(line) for line in text.split("\n")]
+    return "".join(lines)
+
+
 def slack(posts, people):
     def events(post):
         stamp, root = f"{post.time}.000100", f"{(post.root or post).time}.000100"
@@ -153,7 +160,7 @@ def teams(posts, people):
             "createdDateTime": post.date,
             "deletedDateTime": post.date if post.is_deleted else None,
             "from": {"user": {"id": post.by.number, "displayName": post.by.name}},
-            "body": {"contentType": "text", "content": post.final_text},
+            "body": {"contentType": "html", "content": marked_up(post.final_text)},
         }
 
     return {"messages.json": {"value": list(map(message, posts))}}
@@ -181,7 +188,9 @@ def telegram(posts, people):
             {"type": "mention_name", "text": post.by.nick, "user_id": post.by.number},
         ]
         writer = {"from": post.by.name, "from_id": f"user{post.by.number}"}
-        words = {"text": [f"{post.final_text} -- ", *names], "reply_to_message_id": post.root and post.root.number}
+        *quotations, own = post.final_text.split("\n")
+        parts = [*({"type": "blockquote", "text": line.removeprefix("> ")} for line in quotations), f"{own} -- "]
+        words = {"text": parts + names, "reply_to_message_id": post.root and post.root.number}
         return {"id": post.number, "type": "message", "date": post.date, **writer, **words}
 
     chats = [{"name": "help", "type": "public_supergroup"}, {"name": people[1].name, "type": "personal_chat"}]
@@ -189,6 +198,66 @@ def telegram(posts, people):
         f"{id}/result.json": chat | {"id": id, "messages": list(map(message, standing(part)))}
         for id, chat, part in zip((1, people[1].number), chats, apart(posts), strict=True)
     }
+
+
+def discord_html(posts, people):
+    def snowflake(post):
+        return (post.time * 1000 - 1_420_070_400_000) << 22
+
+    def message(post):
+        name = f"title={post.by.handle} data-user-id={post.by.number}>{post.by.name}"
+        text = marked_up(post.final_text, "<div class=chatlog__markdown-quote>{}</div>")
+        mention = f"<span class=chatlog__markdown-mention title={post.by.handle}>@{post.by.nick}</span>"
+        # A reply shows the words of its parent.
+        reply = post.root and (
+            f"<div class=chatlog__reply><span class=chatlog__reply-link onclick=\"scrollToMessage(event,'"
+            f"{snowflake(post.root)}')\">{post.root.text}</span></div>"
+        )
+        return (
+            f"<div class=chatlog__message-container data-message-id={snowflake(post)}>{reply or ''}"
+            f"<span class=chatlog__author {name}</span><div class=chatlog__content>{text} -- {mention}</div></div>"
+        )
+
+    files = {}
+    for titles, part in zip((("Co", "help"), ("Direct Messages", people[1].name)), apart(posts), strict=True):
+        preamble = "".join(f"<div class=preamble__entry>{title}</div>" for title in titles)
+        chat = f"<div class=chatlog>{''.join(map(message, standing(part)))}</div>"
+        files[f"{' - '.join(titles)}.html"] = f"<!doctype html><html><style>.chatlog{{}}</style>{preamble}{chat}"
+    return files
+
+
+def telegram_html(posts, people):
+    def message(post):
+        date = f"{datetime.fromtimestamp(post.time, UTC):%d.%m.%Y %H:%M:%S} UTC+00:00"
+        reply = f'<div class="reply_to"><a href="#go_to_message{post.root.number}">this</a></div>' if post.root else ""
+        text = marked_up(post.final_text)
+        names = f'<a href="">@{post.by.handle}</a> aka <a onclick="return ShowMentionName()">{post.by.nick}</a>'
+        return (
+            f'<div class="message default" id="message{post.number}"><div class="date" title="{date}"></div>'
+            f'<div class="from_name">{post.by.name}</div>{reply}<div class="text">{text} -- {names}</div></div>'
+        )
+
+    header = f'<div class="page_header"><div class="text bold">Friends of {people[1].name}</div></div>'
+    messages = "".join(map(message, standing(apart(posts)[0])))
+    return {"messages.html": f'<!DOCTYPE html><html><div class="page_wrap">{header}{messages}</div></html>'}
+
+
+def reddit(posts, people):
+    def record(post):
+        root, text = post.root or post, escape(f"{post.final_text} -- u/{post.by.handle}")
+        for person in people:
+            text = text.replace(person.name, f"u/{person.handle}")
+        author, text = ("[deleted]", "[deleted]") if post.is_deleted else (post.by.handle, text)
+        # The posts on somebody's profile are in a subreddit of that name.
+        fields = {"id": f"p{post.number}", "author": author, "subreddit": f"u_{people[0].handle}"}
+        fields |= {"created_utc": post.time, "subreddit_type": "private" if post.is_private else "user"}
+        if post is root:
+            return fields | {"title": text, "selftext": ""}
+        return fields | {"body": text, "link_id": f"t3_p{root.number}", "parent_id": f"t3_p{root.number}"}
+
+    # Each post is a conversation, and pre-training takes none of under four turns.
+    closings = [replace(post, number=post.number + 100, text="solved", root=post) for post in posts if not post.root]
+    return {"dump.jsonl": "\n".join(json.dumps(record(post)) for post in posts + closings)}
 
 
 def matrix(posts, people):
@@ -273,9 +342,9 @@ def irc(posts, people):
     return {name: "".join(map(lines, part)) for name, part in zip(names, apart(standing(posts)), strict=True)}
 
 
-# All of a WhatsApp or Messenger export is private, so those two are one chat, which counts as asked for.
-WORKSPACES = [slack, mattermost, zulip, teams, discord, telegram, matrix, google_chat, table, irc]
-SINGLE_CHATS = [whatsapp, messenger]
+# All of an export of the second kind is private, so each is one chat, which counts as asked for.
+WORKSPACES = [slack, mattermost, zulip, teams, discord, telegram, matrix, google_chat, table, irc, discord_html, reddit]
+SINGLE_CHATS = [whatsapp, messenger, telegram_html]
 
 
 def write_export(folder, platform, posts, people):

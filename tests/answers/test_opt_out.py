@@ -42,6 +42,17 @@ def test_what_others_wrote_stays_even_if_he_quoted_it():
     assert [row["text"] for row in rows[4:]] == ["", "thanks, that worked", "", kept] and shown == [replies[1]]
 
 
+def test_a_forward_goes_but_not_what_an_app_writes_for_everybody(remember, tmp_path):
+    notice = "This message was deleted"
+    chat = office_chat(("yemi", HIS, 3), ("dario", notice, 0), ("yemi", notice, 0))
+    chat[6:] = [row | {"is_target": False} for row in chat[6:]]
+    assert [row["text"] for row in leave_out(chat, "dario")[0][6:]] == ["[…]", "", notice]
+    memory = remember(chat)
+    memory.exclude("dario")
+    memory.save_pretrained(tmp_path)
+    assert b"SECRET" not in (tmp_path / MEMORY_FILE).read_bytes()
+
+
 def test_a_new_display_name_hides_nobody():
     chat = office_chat(("dario", "good night", None))
     chat[4]["speaker_name"] = "DK"

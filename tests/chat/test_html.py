@@ -14,6 +14,7 @@ from transformers_mpdrg.chat.containers.html import html_text
         ('<a href="https://x.org/">x.org</a> <a href="https://x.org/a">é</a>', "x.org é (https://x.org/a)"),
         ('<meta charset="koi8-r">é \0 1 < 2</body></html> more', "é \ufffd 1 < 2\nmore"),
         ("<pre>if a:\n    b</pre>", "if a:\n    b"),
+        ("a<blockquote>b<br>c<blockquote><p>d</blockquote></blockquote>e", "a\n> b\n> c\n> d\ne"),
         ("", ""),
     ],
 )

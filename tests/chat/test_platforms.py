@@ -202,7 +202,7 @@ def test_zulips_html_loses_only_the_quoted_parent(read):
     chat = read({"messages": [{**common, "id": id, "content": html} for id, html in enumerate(contents, 1)]})
     assert [(m["text"], m["reply_to"], m["is_target"]) for m in chat] == [
         ("[file]", None, False),
-        ("It says\nreboot", ["1"], True),
+        ("It says\n> reboot", ["1"], True),
     ]
 
 

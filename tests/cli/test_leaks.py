@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from planted_exports import SINGLE_CHATS, WORKSPACES, Story, discord, irc, write_export
+from planted_exports import SINGLE_CHATS, WORKSPACES, Story, discord, discord_html, irc, telegram_html, write_export
 from tiny_encoder import saved_encoder
 
 import transformers_mpdrg as mp
@@ -96,8 +96,8 @@ def test_pages_and_exports(story, run, platform, naming):
 @with_and_without_pseudonyms
 def test_a_memory_that_follows_the_chat(story, run, platform, encoder, naming, monkeypatch):
     assert run("index", "earlier", "--output_dir=memory", "--encoder", encoder, *naming, files=["memory"]) >= WITHDRAWN
-    # These two leave no trace of a deleted message, nor of a filter, so the user must say that nothing was filtered.
-    whole = ["--whole_export"] if platform in (discord, irc) else []
+    # These leave no trace of a deleted message, nor of a filter, so the user must say that nothing was filtered.
+    whole = ["--whole_export"] if platform in (discord, discord_html, telegram_html, irc) else []
     found = run("index", "export", "--output_dir=memory", *whole, *naming, *opt_out(story), files=["memory"])
     assert "kept" in found and found.isdisjoint(NOT_TO_PASS_ON)
     monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(story.questions.values())))

@@ -9,7 +9,7 @@ from functools import lru_cache
 from ..chat.ordering import Spool
 from ..core.errors import InputError
 from ..core.schema import names_of
-from ..parsing.network.labels import Row
+from ..parsing.network.labels import Row, is_system
 from .quotations import Quotations, digest
 
 Speakers = str | Iterable[str]
@@ -95,7 +95,9 @@ class OptOuts:
             return {**message, "excluded": True}
         parents = {(message.get("conversation"), parent) for parent in message.get("reply_to") or ()}
         written = message.get("text") or ""
-        text = self.quotations.remove_from(written, answers_them=not parents.isdisjoint(self._their_messages))
+        answers_them = not parents.isdisjoint(self._their_messages)
+        may_be_forward = message.get("is_target") is False and not is_system(message)
+        text = self.quotations.remove_from(written, answers_them=answers_them, may_be_forward=may_be_forward)
         if text == written:
             return message
         named = [person for person in message.get("named_people") or () if person["name"] in text]

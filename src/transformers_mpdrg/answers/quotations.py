@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 
+from ..chat.readers.common.markers import is_marker
 from ..core.mentions import MARKS, UNSPACED
 
 CUT = "[…]"
@@ -49,12 +50,16 @@ class Quotations:
                 self._runs.update(_runs(words))
                 self._words.update(words)
 
-    def remove_from(self, text: str, *, answers_them: bool = False) -> str:
-        """Somebody else's text without their words. In an answer to them, every marked quotation is theirs."""
+    def remove_from(self, text: str, *, answers_them: bool = False, may_be_forward: bool = False) -> str:
+        """Somebody else's text without their words. In an answer to them, every marked quotation is theirs.
+
+        A chat marks a forward only as no target, like the stand-ins that an app writes for everybody alike.
+        """
+        pasted_words = _CITED_WORDS if may_be_forward and not is_marker(text) else _PASTED_WORDS
         kept = []
         for line, is_quoted in _lines(text):
             if not is_quoted:
-                kept.append(self._without_citation(line))
+                kept.append(self._without_citation(line, pasted_words))
             elif not answers_them and not self.is_theirs(line):
                 kept.append(line)
         return "\n".join(kept)
@@ -68,11 +73,11 @@ class Quotations:
             return bool(words) and self._words.issuperset(words)
         return 2 * sum(end - start for start, end in self._spans(words)) >= len(words)
 
-    def _without_citation(self, line: str) -> str:
+    def _without_citation(self, line: str, pasted_words: int) -> str:
         """A line that is not marked as a quotation, without what it pastes or cites."""
         found = list(_WORD.finditer(line))
         words = [word[0].casefold() for word in found]
-        if len(words) >= _PASTED_WORDS and digest(" ".join(words)) in self.lines:
+        if len(words) >= pasted_words and digest(" ".join(words)) in self.lines:
             return CUT
         if self._names.isdisjoint(words) and not _QUOTATION_MARK.search(line):
             return line

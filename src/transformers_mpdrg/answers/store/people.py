@@ -128,11 +128,12 @@ def _erase_messages(index: AnswerIndex, opt_outs: OptOuts) -> None:
         opt_outs.quotations.add(row["text"], names_of(dict(row)))
         if row["withheld"] is None:
             rewrite_message(index, number, "", EXCLUDED)
-    redacted = [
-        (row["number"], text)
-        for row in database.execute("SELECT number, parent, text FROM messages WHERE withheld IS NULL")
-        if (text := opt_outs.quotations.remove_from(row["text"], answers_them=row["parent"] in theirs)) != row["text"]
-    ]
+    redacted = []
+    others = database.execute("SELECT number, parent, text, is_target FROM messages WHERE withheld IS NULL")
+    for number, parent, written, is_target in others:
+        text = opt_outs.quotations.remove_from(written, answers_them=parent in theirs, may_be_forward=not is_target)
+        if text != written:
+            redacted.append((number, text))
     for number, text in redacted:
         rewrite_message(index, number, text)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
-from .html import as_block, by_class, classes_of, element_text, page_blocks
+from .html import as_block, by_class, classes_of, element_text, page_blocks, quoted
 from .records import Fields, Record
 
 MARK = "chatlog"
@@ -127,5 +127,5 @@ def _spell(element: Element) -> str | None:
     if "chatlog__markdown-pre--inline" in classes:
         return "`" + "".join(element.itertext()) + "`"
     if "chatlog__markdown-quote" in classes:
-        return as_block("\n".join(f"> {line}" for line in _text([element]).split("\n")))
+        return as_block(quoted(_text([element])))
     return None

@@ -11,7 +11,7 @@ from lxml.etree import HTMLParser
 from .. import limits
 from ..errors import ChatError
 
-_BLOCK_TAGS = frozenset(("p", "div", "li", "tr", "pre", "blockquote", "h1", "h2", "h3", "h4", "h5", "h6"))
+_BLOCK_TAGS = frozenset(("p", "div", "li", "tr", "pre", "h1", "h2", "h3", "h4", "h5", "h6"))
 _HIDDEN_TAGS = ("script", "style")
 _BLOCK_EDGE = "\0"  # the parser lets none through
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*\n)+")
@@ -123,8 +123,11 @@ def by_class(root: Element) -> dict[str, list[Element]]:
 
 def element_text(element: Element, spell: Spelling) -> str:
     """The text within an element, with a line for each block."""
-    blocks = inner_text(element, spell).split(_BLOCK_EDGE)
-    return "\n".join(block.strip("\n") for block in blocks if block.strip()).strip()
+    return _with_lines(inner_text(element, spell))
+
+
+def _with_lines(text: str) -> str:
+    return "\n".join(block.strip("\n") for block in text.split(_BLOCK_EDGE) if block.strip()).strip()
 
 
 def inner_text(element: Element, spell: Spelling) -> str:
@@ -140,6 +143,8 @@ def _outer_text(element: Element, spell: Spelling) -> str:
     text = "" if element.tag in _HIDDEN_TAGS else inner_text(element, spell)
     if element.tag == "br":
         return "\n"
+    if element.tag == "blockquote":
+        return as_block(quoted(_with_lines(text)))
     if element.tag in _BLOCK_TAGS:
         return as_block(text)
     if element.tag in ("td", "th"):
@@ -151,3 +156,8 @@ def _outer_text(element: Element, spell: Spelling) -> str:
 def as_block(text: str) -> str:
     """For a `Spelling`: text that stands on lines of its own."""
     return f"{_BLOCK_EDGE}{text}{_BLOCK_EDGE}"
+
+
+def quoted(text: str) -> str:
+    """Text with `>` before each line. A line that has one gets no second, so that nesting cannot multiply a text."""
+    return "\n".join(line if line.startswith(">") else f"> {line}" for line in text.splitlines())

@@ -6,13 +6,14 @@ from itertools import chain, groupby
 from string import ascii_lowercase
 
 from ...core.schema import MESSAGE, SYSTEM, Message, new_message
+from ..containers.html import quoted
 from ..containers.records import Fields, Record
 from ..containers.sources import ChatFile
 from ..context import NOT_A_REPLY
 from ..documents import Document, FileDocument
 from ..ordering import Order
 from ..people import People
-from .common.fields import as_list, as_text, first_text, joined_parts, object_at, objects_in
+from .common.fields import as_list, as_object, as_text, first_text, joined_parts, object_at, objects_in
 from .common.markers import is_marker
 from .common.markup import poll_text
 from .common.times import TimeReader
@@ -131,9 +132,24 @@ def _add_people(people: People, fields: Fields) -> None:
 
 def _text(fields: Fields) -> str:
     for key in ("text", "text_entities", "caption"):
-        if text := joined_parts(fields.get(key)):
+        if text := _with_quotations(fields.get(key)):
             return text
     return _rich_text(fields.get("rich_message"))
+
+
+def _with_quotations(value: object) -> str:
+    """A quotation gets lines of its own after `>`, by which an opt-out knows it."""
+    if not any(map(_is_quotation, as_list(value))):
+        return joined_parts(value)
+    blocks = []
+    for is_quotation, parts in groupby(as_list(value), _is_quotation):
+        text = joined_parts(list(parts)).strip()
+        blocks.append(quoted(text) if is_quotation else text)
+    return "\n".join(filter(None, blocks))
+
+
+def _is_quotation(part: object) -> bool:
+    return as_object(part).get("type") == "blockquote"
 
 
 def _rich_text(node: object, *, is_inline: bool = False) -> str:
