@@ -68,13 +68,21 @@ def decoding_options(args: argparse.Namespace) -> dict[str, Any]:
     return {"do_sample": True, "num_beams": 1, **options} if samples else options
 
 
+def tidy_progress_bars() -> None:
+    """Keep transformers' bars, such as "Loading weights", out of a log, and clear them from a terminal once full."""
+    from transformers.utils import logging
+
+    if sys.stderr.isatty():
+        logging.set_tqdm_hook(lambda make_bar, args, options: make_bar(*args, **options | {"leave": False}))
+    else:
+        logging.disable_progress_bar()
+
+
 def prepare_to_load(device: str | None) -> str:
     """Check --device and keep progress bars out of logs. Returns the device: by default, a GPU if there is one."""
     import torch
-    from transformers.utils import logging
 
-    if not sys.stderr.isatty():
-        logging.disable_progress_bar()
+    tidy_progress_bars()
     if device is None:
         return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
     try:

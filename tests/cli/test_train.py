@@ -20,6 +20,20 @@ def test_the_tiny_recipe_trains_offline_from_any_folder(tmp_path):
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     assert [line[0] for line in result.stdout.splitlines()] == ["|"] * 4
+    ours = (
+        "Read 283",
+        "211 examples",
+        "53 examples",
+        "There are only",
+        "Round ",
+        "Step ",
+        "Training took",
+        "The model is that of",
+        "Saved the model",
+    )
+    assert [line for line in result.stderr.splitlines() if not line.startswith(ours)] == []
+    assert "Round 2 of 2: inferring" in result.stderr
+    assert result.stderr.count("the validation loss is") == result.stderr.count("the training loss is") == 2
     rounds = json.loads((tmp_path / "out" / "em_history.json").read_text())["rounds"]
     assert [record["alpha"] for record in rounds] == [1.0, 0.25]
     assert {"model.safetensors", "processor_config.json"} < {path.name for path in (tmp_path / "out").iterdir()}
@@ -74,6 +88,13 @@ def test_progress_from_every_folder_is_shown_on_the_main_rank_alone(folder, caps
         with progress_to_stderr(is_main=is_main):
             logging.getLogger(f"transformers_mpdrg.{folder}.module").info(f"main: {is_main}")
     assert capsys.readouterr().err == "main: True\n"
+
+
+def test_a_log_has_a_bar_if_asked_and_still_no_dicts(tmp_path, capsys):
+    short = ["--num_em_rounds=1", "--shard_size=4", "--validation_share=0", "--save_strategy=no"]
+    assert main(["train", TINY, "--output_dir", str(tmp_path), *short, "--disable_tqdm=false"]) == 0
+    log = capsys.readouterr().err
+    assert "100%|" in log and "Step 1 of 1: the training loss is" in log and "{" not in log
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from typing import Any
 
 from transformers_mpdrg.core.errors import InputError
 
+from ..model_options import tidy_progress_bars
 from ..options import add_private_argument, add_reader_arguments, reader_options
 
 DESCRIPTION = """Train a model that answers a chosen message, or a matcher. Both learn by EM who replies to what.
@@ -113,13 +114,16 @@ def read_settings(recipe: str | Path | None, flags: Sequence[str]) -> tuple[dict
 @contextmanager
 def progress_to_stderr(*, is_main: bool) -> Iterator[None]:
     """Show the package's log and Trainer's progress on standard error. Other ranks than the main one log errors."""
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    tidy_progress_bars()
     log = logging.getLogger("transformers_mpdrg")
     handler = logging.StreamHandler()
     level = log.level
     log.setLevel(logging.INFO if is_main else logging.ERROR)
     log.addHandler(handler)
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), logging_redirect_tqdm([log]):  # a line goes above a bar, not through it
             yield
     finally:
         log.removeHandler(handler)

@@ -2,13 +2,14 @@
 
 import shutil
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import torch
-from datasets import Dataset
+from datasets import Dataset, disable_progress_bars, enable_progress_bars, is_progress_bar_enabled
 
 from ..core.windows import NEW_THREAD
 from ..linking.candidates import Example
@@ -74,17 +75,30 @@ def labelled_examples(table: ExampleTable, rows: RowIndices, labels: Labels, fil
 
     name = uuid.uuid4().hex  # a name of our own spares `datasets` hashing the labels
     selected = table.examples.select(rows, keep_in_memory=True, new_fingerprint=name).with_format("arrow")
-    relabelled = selected.map(
-        relabel,
-        batched=True,
-        with_indices=True,
-        cache_file_name=file,
-        keep_in_memory=file is None,
-        load_from_cache_file=False,
-        new_fingerprint=name,
-        desc="Labelling",
-    )
+    with _without_progress_bar():
+        relabelled = selected.map(
+            relabel,
+            batched=True,
+            with_indices=True,
+            cache_file_name=file,
+            keep_in_memory=file is None,
+            load_from_cache_file=False,
+            new_fingerprint=name,
+        )
     return relabelled.with_format(None)
+
+
+@contextmanager
+def _without_progress_bar() -> Iterator[None]:
+    """`map` would leave a bar behind for every round and process, and has no argument against it."""
+    if not is_progress_bar_enabled():
+        yield
+        return
+    disable_progress_bars()
+    try:
+        yield
+    finally:
+        enable_progress_bars()
 
 
 class ExampleCollator:

@@ -1,5 +1,6 @@
 """The settings of an EM run."""
 
+import os
 from dataclasses import dataclass
 
 import torch
@@ -48,6 +49,9 @@ class EMTrainingArguments(EMOptions, Seq2SeqTrainingArguments):
         self.remove_unused_columns = False  # the collator reads them, and passes none on to the model
         if launch.launched_processes() == 1 and not (torch.accelerator.is_available() or is_torch_xla_available()):
             self.use_cpu = True  # without which transformers refuses bf16 on a CPU
+        if self.use_cpu and not torch.accelerator.is_available():
+            # accelerate imports DeepSpeed wherever it is installed, which would then warn that it found no GPU.
+            os.environ.setdefault("DS_ACCELERATOR", "cpu")
         if launch.wants_deepspeed(self):
             launch.check_deepspeed_launch(self)
         # Every round ends with an evaluation and a save, so the base class's check that they line up does not apply.

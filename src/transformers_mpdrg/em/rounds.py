@@ -141,6 +141,7 @@ class Rounds:
     def _relabel(self, number: int, rows: RowIndices, parts_folder: Path | None) -> tuple[Relabelling, Record]:
         """The E-step: equation 4 of the paper, and then the choice of what to train on."""
         state, weight = self.state, self.processor.likelihood_weight
+        logger.info(f"Round {number} of {self.args.num_em_rounds}: inferring the addressees of {len(rows):,} examples.")
         evidence = self.e_step.score(
             self.table, rows, self.known, prune=True, description=f"E-step {number}", parts_folder=parts_folder
         )

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from accelerate.utils import gather_object
 from datasets import Dataset
-from transformers import PrinterCallback
 
 from ..core.errors import InputError
 from ..core.files import atomic_write
@@ -155,7 +154,6 @@ class _Pilot:
         watch = Stopwatch()
         with _errors_only():
             trainer = self._trainer(train, validation, **sizes, **quiet)
-            trainer.remove_callback(PrinterCallback)
             trainer.add_callback(watch)
             trainer.train()
 

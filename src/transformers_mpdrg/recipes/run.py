@@ -29,6 +29,7 @@ from ..runs.checkpoints.folder import refuse_occupied
 from ..runs.checkpoints.on_disk import resumed_identity
 from ..runs.distributed.waiting import once_on_each_node
 from .options import RunOptions
+from .progress import report_in_sentences
 from .scratch_model import build_from_scratch
 
 logger = logging.getLogger(__name__)
@@ -154,7 +155,9 @@ def trainer_for(
 ) -> EMTrainer:
     """A trainer with the objective and the scorer that `run` names."""
     collator = DenoisingCollator(processor, args.seed) if run.objective == "denoising" else None
-    return EMTrainer(model, args, collator, train, validation, processor, scorer=run.scorer)
+    trainer = EMTrainer(model, args, collator, train, validation, processor, scorer=run.scorer)
+    report_in_sentences(trainer)
+    return trainer
 
 
 def train(run: RunOptions, args: EMTrainingArguments, reader_options: Mapping[str, Any]) -> EMTrainer:

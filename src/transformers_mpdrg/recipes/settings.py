@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import sys
 from argparse import Action, ArgumentTypeError, Namespace, _AppendAction
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
@@ -91,6 +92,8 @@ def build_options(settings: Mapping[str, Any]) -> tuple[RunOptions, EMTrainingAr
         raise InputError("Give --train_file, the chat to learn from, and --output_dir, the folder for the model.")
     if run.bf16_if_supported and not arguments["fp16"] and _has_bf16(use_cpu=arguments["use_cpu"]):
         arguments["bf16"] = True
+    if arguments["disable_tqdm"] is None and not sys.stderr.isatty():
+        arguments["disable_tqdm"] = True  # a log file would keep every redrawing of a bar
     try:
         return run, EMTrainingArguments(**arguments)
     except InputError:
