@@ -126,6 +126,7 @@ def test_training_holds_out_calibrates_and_scores():
 def test_a_pushed_parser_is_private_and_keeps_an_existing_card(parser, monkeypatch, tmp_path):
     with running_hub() as hub:
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # its shared client remembers its first endpoint
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
         parser.push_to_hub("me/parser", token="made-up")
         files = hub.commits["me/parser"][-1]

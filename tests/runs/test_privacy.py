@@ -2,10 +2,9 @@
 
 import pytest
 from hub_stand_in import running_hub
-from huggingface_hub import HfApi, constants
+from huggingface_hub import constants
 from runs import skip_the_curve
 from tiny import tiny_model, tiny_trainer
-from transformers import trainer as upstream
 
 TOKEN = "hf_madeUpForThisTest"
 
@@ -19,8 +18,8 @@ def no_curve(monkeypatch):
 def hub(monkeypatch):
     with running_hub() as hub:
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # its shared client remembers its first endpoint
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
-        monkeypatch.setattr(upstream, "hf_api", HfApi)
         yield hub
 
 
